@@ -1,0 +1,1 @@
+"""Reshape frozen agent environments around an agent's weaknesses."""

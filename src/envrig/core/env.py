@@ -1,0 +1,142 @@
+"""The interface of an environment."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from envrig.core.nouns import DO, Action, Choice, Observation, Tokens, Tool, Verdict
+
+
+class Env(ABC):
+    """A resettable world with tasks and a verifier. One instance plays one episode at a time, and is reused."""
+
+    tools: Sequence[Tool] = (DO,)
+    max_steps: int = 50
+    about: str = ""
+    """A paragraph that tells the designer how this world works."""
+    splits: Sequence[str] = ("train",)
+    """Names that `tasks` accepts. The first is the default, and the one that `learner` practises on."""
+    runs_in: Literal["inline", "thread", "process"] = "thread"
+    """Use "inline" only if no method ever waits, and "process" if instances cannot share an interpreter."""
+    deterministic: bool = True
+    """Whether the same task, seed and actions always give the same observations and verdict."""
+    secret_solution: bool = False
+    """If true, `solution()` serves the certifier alone and reaches no Stage, hint, prompt or harness file."""
+    reply_tool: str | None = None
+    """The tool, of one string argument, that receives the agent's plain replies."""
+    local_options: Sequence[str] = ()
+    """Options that say how this machine runs the environment and not what it does; harness files leave them out."""
+
+    @abstractmethod
+    def tasks(self, split: str) -> list[str]:
+        """The ids of a split's tasks, always in the same order."""
+
+    @abstractmethod
+    def reset(self, task: str, seed: int) -> Observation:
+        """Start an episode. The observation carries the goal."""
+
+    @abstractmethod
+    def step(self, action: Action) -> Observation:
+        """Carry out an action whose arguments fit its tool's schema."""
+
+    @abstractmethod
+    def evaluate(self) -> Verdict:
+        """Judge the episode as it stands."""
+
+    def state(self) -> dict[str, Any]:
+        """Plain data that contracts and the designer may read. Never the verifier's secrets."""
+        return {}
+
+    def solution(self) -> Sequence[Choice] | None:
+        """Actions that win from the current state, or None if none are known."""
+        return None
+
+    def snapshot(self) -> object | None:
+        """A value from which `restore` returns to this moment any number of times. With None, envrig replays."""
+        return None
+
+    def restore(self, snapshot: Any) -> None:
+        """Return to a snapshot that this instance took."""
+        raise NotImplementedError(f"{type(self).__name__} defines snapshot() but not restore()")
+
+    def close(self) -> None:  # noqa: B027 (optional)
+        """Free what the instance holds."""
+
+    def report_tokens(self, model: str, input_tokens: int | None, output_tokens: int | None) -> None:
+        """Count a model call of the environment's own, such as a simulated user's, in the run's cost."""
+        vars(self).setdefault("_reported_tokens", []).append(Tokens(model, input_tokens, output_tokens))
+
+    def _take_tokens(self) -> list[Tokens]:
+        tokens: list[Tokens] = vars(self).pop("_reported_tokens", [])
+        return tokens
+
+    def _legs_left(self) -> int:
+        """How many legs of a Chain follow the current one."""
+        return 0
+
+
+DECLARATIONS = (
+    "tools",
+    "max_steps",
+    "about",
+    "splits",
+    "runs_in",
+    "deterministic",
+    "secret_solution",
+    "reply_tool",
+    "local_options",
+)
+
+
+class _Forwarded:
+    """Reads an attribute from the wrapped environment, unless the wrapper has set its own."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, wrapper: "Wrapper | None", owner: type) -> object:
+        return getattr(Env if wrapper is None else wrapper._env, self.name)
+
+
+class Wrapper(Env):
+    """An environment that hands everything on to `_env`; subclasses override what they change."""
+
+    def __init__(self, env: Env) -> None:
+        self._env = env
+
+    def tasks(self, split: str) -> list[str]:
+        return self._env.tasks(split)
+
+    def reset(self, task: str, seed: int) -> Observation:
+        return self._env.reset(task, seed)
+
+    def step(self, action: Action) -> Observation:
+        return self._env.step(action)
+
+    def evaluate(self) -> Verdict:
+        return self._env.evaluate()
+
+    def state(self) -> dict[str, Any]:
+        return self._env.state()
+
+    def solution(self) -> Sequence[Choice] | None:
+        return self._env.solution()
+
+    def snapshot(self) -> object | None:
+        return self._env.snapshot()
+
+    def restore(self, snapshot: Any) -> None:
+        self._env.restore(snapshot)
+
+    def close(self) -> None:
+        self._env.close()
+
+    def _take_tokens(self) -> list[Tokens]:
+        return self._env._take_tokens()
+
+    def _legs_left(self) -> int:
+        return self._env._legs_left()
+
+
+for _name in DECLARATIONS:
+    setattr(Wrapper, _name, _Forwarded(_name))

@@ -1,0 +1,151 @@
+"""The environments of a run: binds names to sources, and lends out instances."""
+
+import json
+import math
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, Protocol, Self
+
+from envrig.core.env import Env, Wrapper
+from envrig.core.errors import EpisodeError, InputError
+from envrig.core.hosting import Hosted, InProcess, InThread
+from envrig.core.lookup import Source
+from envrig.core.nouns import Action, Observation, Tokens, Verdict
+
+DEFAULT_TIMEOUT = 600.0
+_NEED_NO_PLACE = ("house", "toy24")
+
+
+class Lend(Protocol):
+    """Gives the instance that one episode uses for an environment's name and a harness file's options."""
+
+    def __call__(self, name: str, options: Mapping[str, Any] | None = None) -> Env: ...
+
+
+class Envs:
+    """Instances are costly, so each goes back to a pool after its episode. The first source is the main one."""
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        *,
+        max_steps: int | None = None,
+        success_at: float | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> None:
+        self.sources = list(sources)
+        self.max_steps = max_steps
+        self.success_at = success_at
+        self.timeout = timeout
+        self.on_tokens: Callable[[list[Tokens]], None] | None = None
+        """Told of the model calls that environments make, in episodes and replays alike."""
+        self._idle: defaultdict[str, list[Original]] = defaultdict(list)
+        self._runs_in: dict[str, str] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def main(self) -> Source:
+        return self.sources[0]
+
+    def source(self, name: str) -> Source:
+        """The source that a harness file's `env` means."""
+        for source in self.sources:
+            own = not isinstance(source.target, str) or source.target.startswith("py:")
+            if name.lower() == source.name.lower() or (name == "py" and own):
+                return source
+        if name.lower() in _NEED_NO_PLACE:
+            return Source.of(name)
+        given = ", ".join(source.name for source in self.sources)
+        raise InputError(f"No --env gives the environment {name!r} (given: {given}). Add --env NAME:WHERE for it.")
+
+    @contextmanager
+    def lease(self) -> Iterator[Lend]:
+        """Lend instances for one episode or replay. Asking twice for the same one gives the same instance."""
+        lent: dict[str, Original] = {}
+
+        def lend(name: str, options: Mapping[str, Any] | None = None) -> Env:
+            source = self.source(name)
+            if options:
+                source = replace(source, options={**options, **source.options})
+            key = source.name + (json.dumps(source.options, sort_keys=True, default=repr) if source.options else "")
+            if key not in lent:
+                with self._lock:
+                    idle = self._idle[key].pop() if self._idle[key] else None
+                lent[key] = idle or Original(self._host(key, source), self.max_steps, self.success_at)
+            return lent[key]
+
+        try:
+            yield lend
+        finally:
+            for key, env in lent.items():
+                self._take_back(key, env)
+
+    def close(self) -> None:
+        with self._lock:
+            idle = [env for envs in self._idle.values() for env in envs]
+            self._idle.clear()
+        for env in idle:
+            env.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _take_back(self, key: str, env: "Original") -> None:
+        if (tokens := env._take_tokens()) and self.on_tokens:
+            self.on_tokens(tokens)
+        if isinstance(env._env, Hosted) and env._env.lost:
+            env.close()
+        else:
+            with self._lock:
+                self._idle[key].append(env)
+
+    def _host(self, key: str, source: Source) -> Env:
+        if key not in self._runs_in:
+            factory, _ = source.factory()
+            if isinstance(factory, type) and issubclass(factory, Env):
+                self._runs_in[key] = factory.runs_in
+            else:  # a function tells where its environment runs only by making one
+                trial = InThread(source.make, self.timeout)
+                self._runs_in[key] = trial.runs_in
+                if trial.runs_in == "thread":
+                    return trial
+                trial.close()
+        if self._runs_in[key] == "inline":
+            return source.make()
+        return (InProcess if self._runs_in[key] == "process" else InThread)(source.make, self.timeout)
+
+
+class Original(Wrapper):
+    """The unharnessed environment under a run's step budget and pass mark, held to the interface's types."""
+
+    def __init__(self, env: Env, max_steps: int | None, success_at: float | None) -> None:
+        super().__init__(env)
+        self._success_at = success_at
+        if max_steps is not None:
+            self.max_steps = max_steps
+
+    def reset(self, task: str, seed: int) -> Observation:
+        return _checked(self._env.reset(task, seed), "reset")
+
+    def step(self, action: Action) -> Observation:
+        # The record keeps `action`, so the environment gets arguments of its own to pop from.
+        return _checked(self._env.step(Action(action.tool, dict(action.args))), "step")
+
+    def evaluate(self) -> Verdict:
+        verdict = self._env.evaluate()
+        if not isinstance(verdict, Verdict) or not math.isfinite(verdict.score):
+            raise EpisodeError(f"The environment's evaluate() returned {verdict!r:.100}, not Verdict(success, score).")
+        success = verdict.success if self._success_at is None else verdict.score >= self._success_at - 1e-9
+        return Verdict(bool(success), float(verdict.score))
+
+
+def _checked(answer: Observation, method: str) -> Observation:
+    if not isinstance(answer, Observation) or not isinstance(answer.text, str):
+        raise EpisodeError(f"The environment's {method}() returned {answer!r:.100}, not an Observation with text.")
+    return replace(answer, choices=tuple(answer.choices)) if isinstance(answer.choices, list) else answer

@@ -1,0 +1,93 @@
+"""The record of an episode: both sides of the harness, step by step."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from envrig.core.nouns import Action, Observation, Tokens, Verdict
+
+
+class Effect(NamedTuple):
+    """An action that reached the original environment, and its true answer."""
+
+    action: Action
+    observation: Observation
+
+
+@dataclass(frozen=True, slots=True)
+class Shown(Observation):
+    """A component's answer, which carries along what really happened beneath it."""
+
+    effects: tuple[Effect, ...] = ()
+    blocked: bool = False
+
+
+def effects_of(action: Action, answer: Observation) -> tuple[Effect, ...]:
+    """What the original environment did while `action` was being answered."""
+    return answer.effects if isinstance(answer, Shown) else (Effect(action, answer),)
+
+
+class Stop(StrEnum):
+    """Why an episode ended."""
+
+    DONE = "done"
+    MAX_STEPS = "max_steps"
+    AGENT = "agent_stopped"
+    CONTEXT = "context_full"
+    ERROR = "error"
+
+
+class Slip(StrEnum):
+    """Why a turn cost a step and reached no hook or environment."""
+
+    INVALID = "invalid"  # an unknown tool, or arguments that do not fit
+    FORMAT = "format"  # no action could be read from the model's reply
+    CUT_OFF = "cut_off"  # the reply met the token limit
+    PARSER = "parser"  # the server left a tool call unparsed: no weakness of the agent
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One turn: the action proposed, the observation shown, and the `effects` that lie between them."""
+
+    action: Action | None
+    shown: Observation
+    effects: tuple[Effect, ...] = ()
+    blocked: bool = False
+    slip: Slip | None = None
+
+    @property
+    def refused(self) -> bool:
+        """Whether the environment itself turned the action down."""
+        return bool(self.effects) and self.effects[0].observation.refused
+
+    @property
+    def worked(self) -> bool:
+        """Whether the action reached the environment and was carried out."""
+        return bool(self.effects) and not self.refused
+
+
+@dataclass(frozen=True, slots=True)
+class Episode:
+    """One attempt at a task. With an `error` it has no verdict, and belongs in no rate."""
+
+    task: str
+    goal: str
+    first: Observation
+    steps: tuple[Step, ...]
+    stop: Stop
+    verdict: Verdict | None
+    error: str | None = None
+    staged: tuple[Effect, ...] = ()
+    """What a Stage did before the agent's first turn."""
+    tokens: tuple[Tokens, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def won(self) -> bool:
+        return self.verdict is not None and self.verdict.success
+
+    @property
+    def actions(self) -> list[Action]:
+        """What the agent proposed, without its slips: replaying these repeats the episode."""
+        return [step.action for step in self.steps if step.action is not None and step.slip is None]

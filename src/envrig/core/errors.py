@@ -1,0 +1,33 @@
+"""What can go wrong, by who has to act on it."""
+
+
+class EnvrigError(Exception):
+    """Base of the errors that envrig raises on purpose."""
+
+
+class InputError(EnvrigError):
+    """Wrong use or bad input. The message says where, what and what next."""
+
+
+class RunStopped(EnvrigError):
+    """The run cannot go on (a wrong key, a spent budget). What finished is kept, and the same command resumes."""
+
+
+class EpisodeError(EnvrigError):
+    """One episode broke for a reason that is not the agent's skill, so it stays out of every rate."""
+
+
+class ContractError(EpisodeError):
+    """A contract failed. `kind` is "invalid" if it did not load and "crash" if a hook went wrong."""
+
+    def __init__(self, message: str, kind: str = "crash") -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class StageError(EpisodeError):
+    """A Stage did not arrive. `solved` is true if it ended the episode by winning it."""
+
+    def __init__(self, message: str, solved: bool = False) -> None:
+        super().__init__(message)
+        self.solved = solved

@@ -1,0 +1,129 @@
+"""Finds environments by name, and a user's objects by `py:` address. Nothing is imported before it is asked for."""
+
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+from envrig.core.env import Env
+from envrig.core.errors import InputError
+from envrig.core.playthrough import describe
+
+BUILT_IN = {
+    "house": "envrig.envs.house:House",
+    "toy24": "envrig.envs.toy24:Toy24",
+    "alfworld": "envrig.envs.alfworld:open_alfworld",
+}
+ENTRY_POINTS = "envrig.envs"
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """How to make an environment, and the name under which harness files know it."""
+
+    name: str
+    target: str | Callable[..., Env]
+    """`NAME[:WHERE]` as `--env` takes it, or a class or function that makes the environment."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, target: str | Callable[..., Env], options: Mapping[str, Any] | None = None) -> "Source":
+        if not isinstance(target, str):
+            if isinstance(target, Env):
+                raise InputError(
+                    f"Pass the class {type(target).__name__}, not an instance: each episode needs its own."
+                )
+            name = getattr(getattr(target, "func", target), "__name__", type(target).__name__)
+        elif target.startswith("py:"):
+            name = target.rpartition(":")[2]
+        else:
+            name = target.partition(":")[0].lower()
+        return cls(name, target, dict(options or {}))
+
+    def factory(self) -> tuple[Callable[..., Env], tuple[str, ...]]:
+        """What makes the environment, and its positional arguments."""
+        if not isinstance(self.target, str):
+            return self.target, ()
+        where = self.target.partition(":")[2]
+        if self.target.startswith("py:"):
+            return load_object(where), ()
+        if self.name in BUILT_IN:
+            return load_object(BUILT_IN[self.name]), (where,) if where else ()
+        plugins = entry_points(group=ENTRY_POINTS)
+        if self.name in plugins.names:
+            return plugins[self.name].load(), (where,) if where else ()
+        known = ", ".join(sorted({*BUILT_IN, *plugins.names}))
+        raise InputError(f"--env {self.target}: no such environment. Choose from {known}, or py:FILE:NAME.")
+
+    def make(self) -> Env:
+        """A new instance on the calling thread."""
+        factory, where = self.factory()
+        try:
+            inspect.signature(factory).bind(*where, **self.options)
+        except TypeError as error:
+            takes = ", ".join(inspect.signature(factory).parameters) or "nothing"
+            raise InputError(f"Environment {self.name}: {error}. It takes: {takes}.") from None
+        try:
+            env = factory(*where, **self.options)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"Environment {self.name} could not be made:\n{describe(error)}") from None
+        if not isinstance(env, Env):
+            raise InputError(f"Environment {self.name} is a {type(env).__name__}; it must subclass envrig.Env.")
+        return env
+
+
+def load_object(address: str) -> Any:
+    """The object at `FILE_OR_MODULE:NAME`."""
+    place, _, name = address.rpartition(":")
+    if not place or not name:
+        raise InputError(f"py:{address}: expected py:FILE_OR_MODULE:NAME, such as py:desk.py:Desk.")
+    try:
+        if place.endswith(".py") or "/" in place:
+            module = _load_file(Path(place).expanduser().resolve())
+        else:
+            _importable(Path.cwd())
+            module = importlib.import_module(place)
+    except InputError:
+        raise
+    except ModuleNotFoundError as error:
+        raise InputError(f"py:{address}: {error}.") from None
+    except Exception as error:
+        raise InputError(f"py:{address} could not be imported:\n{describe(error)}") from None
+    if not hasattr(module, name):
+        raise InputError(f"py:{address}: {place} defines no {name}.")
+    return getattr(module, name)
+
+
+@cache
+def _load_file(path: Path) -> object:
+    # The file's own name, where free, lets its neighbours import the same module and its classes pickle.
+    name = path.stem
+    _importable(path.parent)
+    known = sys.modules.get(name)
+    if known and getattr(known, "__file__", None) == str(path):
+        return known
+    if known:
+        name = f"{name}_{len(sys.modules)}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise InputError(f"{path}: no such Python file.")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
+
+
+def _importable(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))

@@ -1,0 +1,83 @@
+"""The rules of one episode: the step budget, argument checks, what the agent may see, and the record."""
+
+import traceback
+from collections.abc import Iterable
+
+from envrig.core.env import Env
+from envrig.core.episode import Episode, Shown, Slip, Step, Stop, effects_of
+from envrig.core.errors import EnvrigError
+from envrig.core.nouns import NEXT_LEG, Action, Choice, Observation, as_action
+from envrig.core.schema import misfit
+
+
+class Playthrough:
+    """An episode in progress. Making one resets the environment; what the environment raises passes through."""
+
+    def __init__(self, env: Env, task: str, seed: int) -> None:
+        answer = env.reset(task, seed)
+        self.env = env
+        self.task = task
+        self.goal = self._first_goal = answer.goal or ""
+        self.observation = self.first = Observation(answer.text, _copy(answer.choices), False, answer.done, self.goal)
+        self.staged = answer.effects if isinstance(answer, Shown) else ()
+        self.steps: list[Step] = []
+        self.stop: Stop | None = Stop.DONE if answer.done else None
+        self._budget = env.max_steps
+
+    def step(self, choice: Choice) -> Observation:
+        """Take one step, and return what the agent may see of the answer."""
+        action = as_action(choice)
+        env = self.env
+        if (problem := misfit(action, env.tools)) and not (action == NEXT_LEG and env._legs_left()):
+            return self.slip(Slip.INVALID, problem, action)
+        answer = env.step(action)
+        shown = self._show(answer.text, answer.choices, answer.done, answer.goal)
+        self.steps.append(Step(action, shown, effects_of(action, answer), isinstance(answer, Shown) and answer.blocked))
+        return shown
+
+    def slip(self, slip: Slip, message: str, action: Action | None = None) -> Observation:
+        """Spend a step on a turn that gave no usable action."""
+        shown = self._show(message, self.observation.choices, False, None)
+        self.steps.append(Step(action, shown, slip=slip))
+        return shown
+
+    def finish(self) -> Episode:
+        """Ask the verifier, and return the record."""
+        stop = self.stop or Stop.AGENT
+        verdict = self.env.evaluate()
+        return Episode(self.task, self._first_goal, self.first, tuple(self.steps), stop, verdict, staged=self.staged)
+
+    def broken(self, error: BaseException) -> Episode:
+        """The record of an episode that `error` cut short."""
+        steps = tuple(self.steps)
+        return Episode(self.task, self._first_goal, self.first, steps, Stop.ERROR, None, describe(error), self.staged)
+
+    def _show(self, text: str, choices: Iterable[Choice] | None, done: bool, goal: str | None) -> Observation:
+        if done:
+            self.stop = Stop.DONE
+        elif len(self.steps) + 1 >= self._budget:
+            self.stop = Stop.MAX_STEPS
+        if goal is not None:
+            self.goal = goal
+        self.observation = Observation(text, _copy(choices), False, self.stop is not None, goal)
+        return self.observation
+
+
+def replay(env: Env, task: str, seed: int, actions: Iterable[Choice]) -> Episode:
+    """Play fixed actions until they or the episode run out."""
+    play = Playthrough(env, task, seed)
+    for action in actions:
+        if play.stop:
+            break
+        play.step(action)
+    return play.finish()
+
+
+def describe(error: BaseException) -> str:
+    """envrig's own errors explain themselves; anyone else's need their traceback."""
+    return str(error) if isinstance(error, EnvrigError) else "".join(traceback.format_exception(error)).rstrip()
+
+
+def _copy(choices: Iterable[Choice] | None) -> tuple[Choice, ...] | None:
+    # An environment may go on changing the list that it returned.
+    return None if choices is None else tuple(choices)

@@ -1,0 +1,41 @@
+"""Rates, their intervals, and seeds that do not depend on the order of work."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+
+Z95 = 1.959964
+
+
+def wilson(wins: float, episodes: float) -> tuple[float, float]:
+    """The 95% Wilson interval. For scores between 0 and 1, pass their sum: the interval is then on the wide side."""
+    if episodes <= 0:
+        return 0.0, 1.0
+    rate, spread = wins / episodes, Z95**2 / episodes
+    centre = (rate + spread / 2) / (1 + spread)
+    half = math.sqrt(spread * max(rate * (1 - rate), 0) + spread**2 / 4) / (1 + spread)
+    return (0.0 if wins <= 0 else centre - half), (1.0 if wins >= episodes else centre + half)
+
+
+def clustered(groups: Sequence[tuple[float, int]]) -> tuple[float, float]:
+    """The 95% interval of a rate over tasks, from each task's (wins, episodes).
+
+    Episodes of one task resemble each other, so they count for less than as many tasks would: this is Wilson's
+    interval at the effective sample size that the spread between tasks implies.
+    """
+    groups = [(wins, episodes) for wins, episodes in groups if episodes]
+    wins, episodes, tasks = sum(w for w, _ in groups), sum(n for _, n in groups), len(groups)
+    if tasks < 2:
+        return wilson(wins, episodes)
+    rate = wins / episodes
+    variance = tasks / (tasks - 1) * sum((w - rate * n) ** 2 for w, n in groups) / episodes**2
+    if rate in (0, 1):
+        effective = float(tasks)
+    else:
+        effective = max(tasks, min(episodes, rate * (1 - rate) / variance if variance else episodes))
+    return wilson(rate * effective, effective)
+
+
+def seed_of(*parts: object) -> int:
+    """A 31-bit seed, the same in every process, from values whose `repr` is stable."""
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=4).digest()) >> 1

@@ -1,0 +1,34 @@
+"""A thread that can be abandoned."""
+
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Worker:
+    """Runs calls in order on one daemon thread. Python waits at exit for an executor's hung thread, and not for this."""
+
+    def __init__(self) -> None:
+        self._calls: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = queue.SimpleQueue()
+        threading.Thread(target=self._serve, name="envrig", daemon=True).start()
+
+    def submit(self, function: Callable[..., T], *args: object) -> Future[T]:
+        future: Future[T] = Future()
+        self._calls.put((future, lambda: function(*args)))
+        return future
+
+    def close(self) -> None:
+        self._calls.put(None)
+
+    def _serve(self) -> None:
+        while call := self._calls.get():
+            future, function = call
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(function())
+                except BaseException as error:
+                    future.set_exception(error)

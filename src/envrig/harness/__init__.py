@@ -1,0 +1,1 @@
+"""Stage, Contract, Chain and their file."""

@@ -1,0 +1,134 @@
+"""A harness as data: what its file holds."""
+
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
+
+from envrig.core.nouns import Action, as_action, as_data
+
+FileAction: TypeAlias = Annotated[Action, PlainValidator(as_action), PlainSerializer(as_data)]
+Share: TypeAlias = Annotated[float, Field(ge=0, le=1)]
+
+
+class Data(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Tied(Data):
+    """A number that follows the dial in a straight line, from `easy` at 0 to `hard` at 1."""
+
+    easy: float
+    hard: float
+
+    def at(self, dial: float) -> float:
+        return round(self.easy + (self.hard - self.easy) * dial, 6)
+
+
+class StageSpec(Data):
+    """Actions played before the agent's first turn; with `length`, only that many of them."""
+
+    actions: tuple[FileAction, ...]
+    length: int | Tied | None = None
+
+
+class ContractSpec(Data):
+    """Sandboxed `code`, or the name of a `kit` contract with its `params`, of which any number may be tied."""
+
+    code: str | None = None
+    kit: str | None = None
+    params: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _code_or_kit(self) -> Self:
+        if (self.code is None) == (self.kit is None):
+            raise ValueError("a contract has either `code` or `kit`")
+        return self
+
+
+class Leg(Data):
+    """A further task of a Chain. Its `env` and `options` default to the harness's."""
+
+    task: str
+    env: str | None = None
+    seed: int = 0
+    options: dict[str, Any] | None = None
+    components: tuple["Component", ...] = ()
+
+
+class ChainSpec(Data):
+    """Tasks that follow; with `legs`, only that many of them. `max_steps` defaults to the sum over all legs."""
+
+    then: tuple[Leg, ...]
+    legs: int | Tied | None = None
+    max_steps: int | None = None
+
+
+class Component(Data):
+    """Exactly one of the three."""
+
+    stage: StageSpec | None = None
+    contract: ContractSpec | None = None
+    chain: ChainSpec | None = None
+
+    @model_validator(mode="after")
+    def _exactly_one(self) -> Self:
+        if sum(part is not None for part in (self.stage, self.contract, self.chain)) != 1:
+            raise ValueError("a component is exactly one of `stage`, `contract` and `chain`")
+        return self
+
+
+class Certificate(Data):
+    """How the harness was shown to be winnable."""
+
+    kind: Literal["replay", "live"]
+    """"live" is the weaker kind: the environment is not deterministic, so the witness is a recorded win."""
+    witness_from: str
+    blind_rate: Share
+    """How often the best of the blind players wins."""
+
+
+class Rate(Data):
+    """A measured success rate or mean score, with its 95% interval."""
+
+    rate: Share
+    interval: tuple[Share, Share]
+    rollouts: int
+    mean_steps: float | None = None
+    method: str = "wilson"
+
+
+class Target(Data):
+    """The weakness aimed at, and how often an episode put it to the test without and with the harness."""
+
+    name: str
+    summary: str = ""
+    tests_before: float | None = None
+    tests_after: float | None = None
+
+
+class Measured(Data):
+    """Who was measured, and how they did without and with the harness."""
+
+    agent: str
+    metric: Literal["success", "score"] = "success"
+    before: Rate
+    after: Rate
+    curve: tuple[tuple[Share, float, int], ...] = ()
+    """(dial, wins, rollouts) for each setting tried."""
+
+
+class Harness(Data):
+    """A task of an environment, and the components around it, innermost first."""
+
+    format: Literal[1] = 1
+    env: str
+    task: str
+    seed: int = 0
+    options: dict[str, Any] = {}
+    success_at: Share | None = None
+    dial: Share = 1.0
+    components: tuple[Component, ...] = ()
+    witness: tuple[FileAction, ...] | None = None
+    certificate: Certificate | None = None
+    weakness: Target | None = None
+    measured: Measured | None = None

@@ -1,0 +1,1 @@
+"""Chat clients and their prices."""

@@ -1,0 +1,1 @@
+"""Diagnose, design, certify, calibrate."""

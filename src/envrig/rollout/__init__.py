@@ -1,0 +1,1 @@
+"""Playing episodes and recording them in a run."""
