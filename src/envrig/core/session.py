@@ -24,7 +24,7 @@ class EpisodeOver(BaseException):
 
 
 class Session:
-    """All that an agent has of an episode. The episode ends at an observation with `done`, or when the agent returns."""
+    """All that an agent has of an episode, which ends at an observation with `done`, or when the agent returns."""
 
     def __init__(self, play: Playthrough, seed: int, skills: Sequence[str], worker: Worker | None) -> None:
         self.seed = seed
@@ -101,7 +101,7 @@ class Session:
         async with self._turn:
             if self._on_step:
                 self._on_step(True)
-            result = await _call(self._worker, self._guarded, function, *args)
+            result: T = await _call(self._worker, self._guarded, function, *args)
             if self._on_step:
                 self._on_step(False)
             return result

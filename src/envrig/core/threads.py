@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class Worker:
-    """Runs calls in order on one daemon thread. Python waits at exit for an executor's hung thread, and not for this."""
+    """Runs calls in order on one daemon thread. Unlike an executor's, a hung one does not hold up the exit."""
 
     def __init__(self) -> None:
         self._calls: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = queue.SimpleQueue()
