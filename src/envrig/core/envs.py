@@ -1,5 +1,6 @@
 """The environments of a run: binds names to sources, and lends out instances."""
 
+import asyncio
 import json
 import math
 import threading
@@ -50,6 +51,11 @@ class Envs:
     def main(self) -> Source:
         return self.sources[0]
 
+    @property
+    def inline(self) -> bool:
+        """Whether every environment made so far runs inline."""
+        return bool(self._runs_in) and all(place == "inline" for place in self._runs_in.values())
+
     def source(self, name: str) -> Source:
         """The source that a harness file's `env` means."""
         for source in self.sources:
@@ -79,6 +85,10 @@ class Envs:
 
         try:
             yield lend
+        except (KeyboardInterrupt, asyncio.CancelledError):
+            while lent:  # they may be in the middle of a call
+                lent.popitem()[1].close()
+            raise
         finally:
             for key, env in lent.items():
                 self._take_back(key, env)

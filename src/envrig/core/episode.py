@@ -82,6 +82,8 @@ class Episode:
     """What a Stage did before the agent's first turn."""
     tokens: tuple[Tokens, ...] = ()
     warnings: tuple[str, ...] = ()
+    harness_broke: bool = False
+    """Whether the `error` is a Stage's or a contract's."""
 
     @property
     def won(self) -> bool:

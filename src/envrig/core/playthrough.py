@@ -2,10 +2,11 @@
 
 import traceback
 from collections.abc import Iterable
+from dataclasses import replace
 
 from envrig.core.env import Env
 from envrig.core.episode import Episode, Shown, Slip, Step, Stop, effects_of
-from envrig.core.errors import EnvrigError
+from envrig.core.errors import ContractError, EnvrigError, StageError
 from envrig.core.nouns import NEXT_LEG, Action, Choice, Observation, as_action
 from envrig.core.schema import misfit
 
@@ -49,8 +50,8 @@ class Playthrough:
 
     def broken(self, error: BaseException) -> Episode:
         """The record of an episode that `error` cut short."""
-        steps = tuple(self.steps)
-        return Episode(self.task, self._first_goal, self.first, steps, Stop.ERROR, None, describe(error), self.staged)
+        episode = unstarted(self.task, error)
+        return replace(episode, goal=self._first_goal, first=self.first, steps=tuple(self.steps), staged=self.staged)
 
     def _show(self, text: str, choices: Iterable[Choice] | None, done: bool, goal: str | None) -> Observation:
         if done:
@@ -71,6 +72,12 @@ def replay(env: Env, task: str, seed: int, actions: Iterable[Choice]) -> Episode
             break
         play.step(action)
     return play.finish()
+
+
+def unstarted(task: str, error: BaseException) -> Episode:
+    """The record of an episode that `error` kept from starting."""
+    harness_broke = isinstance(error, ContractError | StageError)
+    return Episode(task, "", Observation(""), (), Stop.ERROR, None, describe(error), harness_broke=harness_broke)
 
 
 def describe(error: BaseException) -> str:

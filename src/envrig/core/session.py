@@ -12,8 +12,8 @@ from envrig.core.env import Env
 from envrig.core.episode import Episode, Slip, Stop
 from envrig.core.errors import EpisodeError, InputError, RunStopped
 from envrig.core.nouns import NEXT_LEG, Action, Choice, Observation, Tokens, Tool, as_action
-from envrig.core.playthrough import Playthrough, describe
-from envrig.core.threads import Worker
+from envrig.core.playthrough import Playthrough, unstarted
+from envrig.core.threads import Worker, call_on
 
 T = TypeVar("T")
 Agent: TypeAlias = Callable[["Session"], Awaitable[object]]
@@ -101,7 +101,7 @@ class Session:
         async with self._turn:
             if self._on_step:
                 self._on_step(True)
-            result: T = await _call(self._worker, self._guarded, function, *args)
+            result: T = await call_on(self._worker, self._guarded, function, *args)
             if self._on_step:
                 self._on_step(False)
             return result
@@ -123,15 +123,15 @@ async def play_episode(
     worker = None if env.runs_in == "inline" else Worker()
     try:
         try:
-            play = await _call(worker, Playthrough, env, task, seed)
+            play = await call_on(worker, Playthrough, env, task, seed)
         except (InputError, RunStopped):
             raise
         except Exception as error:
-            return Episode(task, "", Observation(""), (), Stop.ERROR, None, describe(error))
+            return unstarted(task, error)
         session = Session(play, agent_seed, skills, worker)
         try:
             await _act_on_every_leg(agent, session)
-            episode = await _call(worker, play.finish)
+            episode = await call_on(worker, play.finish)
         except (InputError, RunStopped):
             raise
         except Exception as error:
@@ -162,7 +162,3 @@ async def _act_on_every_leg(agent: Agent, session: Session) -> None:
             raise
     if session._error:
         raise session._error
-
-
-async def _call(worker: Worker | None, function: Callable[..., T], *args: object) -> T:
-    return function(*args) if worker is None else await asyncio.wrap_future(worker.submit(function, *args))

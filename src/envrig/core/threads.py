@@ -1,9 +1,11 @@
 """A thread that can be abandoned."""
 
+import asyncio
 import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import closing
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -32,3 +34,16 @@ class Worker:
                     future.set_result(function())
                 except BaseException as error:
                     future.set_exception(error)
+
+
+async def call_on(worker: Worker | None, function: Callable[..., T], *args: object) -> T:
+    """Call the function on the worker's thread, or at once where there is none."""
+    return function(*args) if worker is None else await asyncio.wrap_future(worker.submit(function, *args))
+
+
+async def call_aside(inline: bool, function: Callable[..., T], *args: object) -> T:
+    """Call a function that may wait without holding up the event loop; an `inline` one never waits."""
+    if inline:
+        return function(*args)
+    with closing(Worker()) as worker:
+        return await call_on(worker, function, *args)

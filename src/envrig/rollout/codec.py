@@ -1,0 +1,73 @@
+"""An episode as the bytes that a run stores: compressed JSON."""
+
+import json
+import zlib
+from dataclasses import astuple
+from typing import Any
+
+from envrig.core.episode import Effect, Episode, Slip, Step, Stop
+from envrig.core.nouns import Action, Observation, Tokens, Verdict, as_action, as_data
+
+
+def encode(episode: Episode) -> bytes:
+    # Most steps show the true observation, and most choices repeat, so each distinct list is written once.
+    lists: dict[tuple[Any, ...], int] = {}
+
+    def observation(seen: Observation) -> list[Any]:
+        choices = None if seen.choices is None else lists.setdefault(tuple(seen.choices), len(lists))
+        return [seen.text, choices, seen.refused, seen.done, seen.goal]
+
+    def effects(done: tuple[Effect, ...]) -> list[Any]:
+        return [[as_data(action), observation(answer)] for action, answer in done]
+
+    data = {
+        "task": episode.task,
+        "goal": episode.goal,
+        "first": observation(episode.first),
+        "staged": effects(episode.staged),
+        "steps": [
+            [s.action and as_data(s.action), observation(s.shown), effects(s.effects), s.blocked, s.slip]
+            for s in episode.steps
+        ],
+        "stop": episode.stop,
+        "verdict": episode.verdict and [episode.verdict.success, episode.verdict.score],
+        "error": episode.error,
+        "harness_broke": episode.harness_broke,
+        "tokens": [astuple(tokens) for tokens in episode.tokens],
+        "warnings": episode.warnings,
+        "choices": list(lists),
+    }
+    return zlib.compress(json.dumps(data, default=_plain, separators=(",", ":")).encode(), 1)
+
+
+def decode(blob: bytes) -> Episode:
+    data = json.loads(zlib.decompress(blob))
+    lists = [tuple(c if isinstance(c, str) else as_action(c) for c in choices) for choices in data["choices"]]
+
+    def observation(row: list[Any]) -> Observation:
+        return Observation(row[0], None if row[1] is None else lists[row[1]], *row[2:])
+
+    def effects(rows: list[Any]) -> tuple[Effect, ...]:
+        return tuple(Effect(as_action(action), observation(answer)) for action, answer in rows)
+
+    steps = tuple(
+        Step(None if a is None else as_action(a), observation(shown), effects(done), blocked, slip and Slip(slip))
+        for a, shown, done, blocked, slip in data["steps"]
+    )
+    return Episode(
+        data["task"],
+        data["goal"],
+        observation(data["first"]),
+        steps,
+        Stop(data["stop"]),
+        data["verdict"] and Verdict(*data["verdict"]),
+        data["error"],
+        effects(data["staged"]),
+        tuple(Tokens(*tokens) for tokens in data["tokens"]),
+        tuple(data["warnings"]),
+        data["harness_broke"],
+    )
+
+
+def _plain(value: object) -> object:
+    return {"tool": value.tool, "args": value.args} if isinstance(value, Action) else str(value)

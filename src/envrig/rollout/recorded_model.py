@@ -1,0 +1,35 @@
+"""Model calls that a run counts, limits and remembers."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from envrig.models.chat import Model
+from envrig.rollout.runner import Runner
+
+
+class RecordedModel:
+    """Asks a model for text. A resumed run gets the earlier answer to the same question for nothing."""
+
+    def __init__(self, model: Model, runner: Runner, role: str) -> None:
+        self.name = model.name
+        self._model = model
+        self._runner = runner
+        self._role = role
+
+    async def ask(
+        self, messages: Sequence[dict[str, Any]], schema: Mapping[str, Any] | None = None, max_tokens: int | None = None
+    ) -> str:
+        store = self._runner.store
+        question = {"role": self._role, "messages": list(messages)}
+        key = hashlib.blake2b(json.dumps([question, schema]).encode(), digest_size=12).hexdigest()
+        if known := store.note("reply", key):
+            return str(known["text"])
+        async with self._runner.turn():
+            seed = (int(key, 16) + self._runner.seed) % 2**31
+            reply = await self._model.complete(messages, schema=schema, seed=seed, max_tokens=max_tokens)
+            with store.together():
+                store.put_note("reply", key, {**question, "text": reply.text})
+                self._runner.ledger.add(self._role, [reply.tokens])
+        return reply.text

@@ -1,0 +1,173 @@
+"""A run's SQLite file: its settings, episodes, spending, and whatever else it must not pay for twice."""
+
+import json
+import platform
+import sqlite3
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Self
+
+from envrig.core.episode import Episode
+from envrig.core.errors import InputError, RunStopped
+from envrig.rollout.codec import decode, encode
+
+FORMAT = 1
+FILE_NAME = "run.sqlite"
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE notes (kind TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (kind, key));
+CREATE TABLE episodes (
+    id TEXT PRIMARY KEY, harness TEXT NOT NULL, purpose TEXT NOT NULL, task TEXT NOT NULL,
+    success INTEGER, score REAL, steps INTEGER NOT NULL, error TEXT, record BLOB NOT NULL
+);
+CREATE INDEX episodes_by_harness ON episodes (harness);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class Store:
+    """Every write is committed at once, so a killed run keeps all that had finished."""
+
+    def __init__(self, path: Path | str, *, read_only: bool = False) -> None:
+        self._path = path
+        self._lock = threading.RLock()
+        self._release: Any = None
+        try:
+            address = f"{Path(path).resolve().as_uri()}?mode=ro" if read_only else path
+            self._db = sqlite3.connect(address, uri=read_only, check_same_thread=False, isolation_level=None)
+            found = self._db.execute("PRAGMA user_version").fetchone()[0]
+            empty = not self._db.execute("SELECT 1 FROM sqlite_master").fetchone()
+            if empty and not read_only:
+                self._db.execute("PRAGMA journal_mode = WAL")
+                self._db.executescript(_SCHEMA)
+            elif found > FORMAT:
+                raise InputError(
+                    f"{path}: this run has format {found}, and this envrig reads {FORMAT}. Upgrade envrig."
+                )
+            elif found != FORMAT:
+                raise InputError(f"{path}: this is no envrig run.")
+            self._db.execute("PRAGMA synchronous = NORMAL")
+        except sqlite3.Error as error:
+            raise InputError(f"{path}: cannot open the run ({error}).") from None
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        """Open a run, finished or not, without changing it."""
+        if not (folder / FILE_NAME).is_file():
+            raise InputError(f"{folder}: this is no run; it holds no {FILE_NAME}.")
+        return cls(folder / FILE_NAME, read_only=True)
+
+    @classmethod
+    def begin(cls, folder: Path | None, settings: Mapping[str, Any]) -> Self:
+        """Start a run, or resume one that has the same settings. With no folder, it lives in memory."""
+        lock = None if folder is None else _lock(folder)
+        try:
+            store = cls(":memory:" if folder is None else folder / FILE_NAME)
+        except InputError:
+            if lock:
+                lock.release()
+            raise
+        store._release = lock and lock.release
+        settings = json.loads(json.dumps(settings))
+        if changes := differences(store.note("run", "settings") or settings, settings):
+            store.close()
+            raise InputError(
+                f"{folder} was started with other settings, which would change its results:\n  "
+                + "\n  ".join(changes)
+                + "\nRepeat the first command to resume it, or choose another --out."
+            )
+        store.put_note("run", "settings", settings)
+        versions = {name: version(name) for name in ("envrig", "openai", "pydantic-monty")}
+        store.put_note("try", datetime.now(UTC).isoformat(), {"python": platform.python_version(), **versions})
+        return store
+
+    def note(self, kind: str, key: str) -> Any:
+        """The JSON value stored under a key, or None."""
+        rows = self._run("SELECT value FROM notes WHERE kind = ? AND key = ?", kind, key)
+        return json.loads(rows[0][0]) if rows else None
+
+    def notes(self, kind: str) -> dict[str, Any]:
+        rows = self._run("SELECT key, value FROM notes WHERE kind = ? ORDER BY key", kind)
+        return {key: json.loads(value) for key, value in rows}
+
+    def put_note(self, kind: str, key: str, value: object) -> None:
+        self._run("INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", kind, key, json.dumps(value))
+
+    def episode(self, episode_id: str) -> Episode | None:
+        """A finished episode. One that ended in an error is not finished, and is played again."""
+        rows = self._run("SELECT record FROM episodes WHERE id = ? AND error IS NULL", episode_id)
+        return decode(rows[0][0]) if rows else None
+
+    def episodes(self, *, harness: str | None = None, purposes: Sequence[str] = ()) -> dict[str, Episode]:
+        """The finished episodes by id, of one harness or of some purposes."""
+        where = " AND harness = ?" * (harness is not None)
+        where += f" AND purpose IN ({', '.join('?' * len(purposes))})" * bool(purposes)
+        values = [harness] * (harness is not None) + list(purposes)
+        rows = self._run(f"SELECT id, record FROM episodes WHERE error IS NULL{where} ORDER BY id", *values)
+        return {episode_id: decode(record) for episode_id, record in rows}
+
+    def put_episode(self, episode_id: str, harness: str, purpose: str, episode: Episode) -> None:
+        verdict = episode.verdict
+        error = episode.error and episode.error.encode(errors="replace").decode()
+        judged = (verdict and verdict.success, verdict and verdict.score, len(episode.steps), error)
+        row = (episode_id, harness, purpose, episode.task, *judged, encode(episode))
+        self._run("INSERT OR REPLACE INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *row)
+
+    def count(self, *, errors: bool = False) -> int:
+        """How many episodes finished, or how many ended in an error."""
+        return int(self._run("SELECT count(*) FROM episodes WHERE (error IS NOT NULL) = ?", errors)[0][0])
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """Writes inside the block are kept all or not at all."""
+        with self._lock, self._db:
+            self._run("BEGIN")
+            yield
+            self._run("COMMIT")
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+        if self._release:
+            self._release()
+
+    def _run(self, query: str, *values: object) -> list[Any]:
+        try:
+            with self._lock:
+                return self._db.execute(query, values).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise RunStopped(f"{self._path}: {error}. What was written before is kept.") from None
+
+
+def differences(was: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """One line for each setting that differs."""
+    lines = []
+    for name in dict.fromkeys([*was, *now]):
+        old, new = was.get(name), now.get(name)
+        if old == new:
+            continue
+        if isinstance(old, list) and isinstance(new, list) and max(len(old), len(new)) > 2:
+            odd = [item for item in old + new if item not in old or item not in new]
+            lines.append(f"{name}: was {len(old)}, now {len(new)}; " + (f"{odd[0]} differs" if odd else "reordered"))
+        else:
+            lines.append(f"{name}: was {json.dumps(old)}, now {json.dumps(new)}")
+    return lines
+
+
+def _lock(folder: Path) -> Any:
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / "run.lock", blocking=False, thread_local=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise RunStopped(f"{folder} is in use by another process. Wait for it, or choose another --out.") from None
+    except OSError as error:
+        raise InputError(f"--out {folder}: cannot write there ({error.strerror}).") from None
+    return lock
