@@ -1,0 +1,105 @@
+"""The learner as an agent, and its update rule."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from random import Random
+from statistics import fmean, pstdev
+from typing import Self
+
+from envrig.agents.learner.memory import Memory
+from envrig.agents.learner.policy import Gradient, Policy
+from envrig.agents.learner.reading import label_of
+from envrig.core.episode import Episode
+from envrig.core.nouns import Choice
+from envrig.core.session import Session
+
+RATE = 1.0
+_DISCOUNT = 0.98
+"""A step's cost in reward, so that a group of wins still teaches the shorter way."""
+_SPREAD_FLOOR = 0.1
+"""Keeps a group whose rewards barely differ from counting as much as one with wins and losses."""
+_MAX_NORM = 2.0
+
+
+class Learner:
+    """A softmax policy over the offered choices. Without weights it picks among them evenly."""
+
+    def __init__(self, weights: Mapping[str, float] | None = None) -> None:
+        self._policy = Policy(dict(weights or {}))
+
+    async def __call__(self, session: Session) -> None:
+        memory = Memory(session.goal, session.observation)
+        while memory.choices and not session.done:
+            memory.see(await session.step(self._choose(memory, session.random)))
+
+    def update(self, groups: Iterable[Sequence[Episode]], rate: float = RATE) -> None:
+        """Take one step towards the better episodes of each group, which holds this learner's tries at one task.
+
+        Episodes with an error are left out, and so are steps whose action was not among the choices.
+        """
+        gradient = Gradient(self._policy)
+        for group in groups:
+            for episode, advantage in _advantages(group):
+                _credit(gradient, episode, advantage)
+        slopes = gradient.by_feature()
+        if not slopes:
+            return
+        rate /= max(1.0, math.hypot(*slopes.values()) / _MAX_NORM)
+        weights = dict(self._policy.weights)
+        for name, slope in slopes.items():
+            # Rounding hides the last bits, in which Python versions and maths libraries differ.
+            if change := round(rate * slope, 4):
+                weights[name] = round(weights.get(name, 0.0) + change, 4) + 0.0
+        self._policy = Policy(weights)
+
+    def fingerprint(self) -> str:
+        """A short hash of the weights."""
+        return hashlib.sha256(json.dumps(self._policy.weights, sort_keys=True).encode()).hexdigest()[:12]
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the weights as JSON, for `load` and `--agent learner:FILE`."""
+        from envrig.agents.learner.storage import write_weights
+
+        write_weights(Path(path), self._policy.weights)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Read what `save` wrote."""
+        from envrig.agents.learner.storage import read_weights
+
+        return cls(read_weights(Path(path)))
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Mapping[str, float]]]:
+        # Copies and pickles leave the caches behind.
+        return type(self), (self._policy.weights,)
+
+    def _choose(self, memory: Memory, rng: Random) -> Choice:
+        (choice,) = rng.choices(memory.choices, self._policy.odds(memory.view()))
+        memory.did(choice)
+        return choice
+
+
+def _advantages(group: Sequence[Episode]) -> list[tuple[Episode, float]]:
+    """How much better each episode did than its group, as a share of the group's step. Nothing if all did alike."""
+    judged = [(e, e.verdict.score * _DISCOUNT ** len(e.steps)) for e in group if e.verdict is not None]
+    rewards = [reward for _, reward in judged]
+    if len(set(rewards)) < 2:
+        return []
+    mean, scale = fmean(rewards), (pstdev(rewards) + _SPREAD_FLOOR) * len(rewards)
+    return [(episode, (reward - mean) / scale) for episode, reward in judged]
+
+
+def _credit(gradient: Gradient, episode: Episode, advantage: float) -> None:
+    memory = Memory(episode.goal, episode.first)
+    for step in episode.steps:
+        if step.action is not None:
+            view, label = memory.view(), label_of(step.action)
+            labels = [option.label for option in view.options]
+            if label in labels:
+                gradient.add(view, labels.index(label), advantage)
+            memory.did(step.action)
+        memory.see(step.shown)

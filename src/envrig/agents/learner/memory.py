@@ -1,0 +1,86 @@
+"""What the learner remembers within an episode. Playing and updating share it, so both see the same features."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from envrig.agents.learner.reading import Option, label_of, read_goal
+from envrig.core.nouns import Choice, Observation
+
+START = "start"
+
+
+class Phase(NamedTuple):
+    """Where in its task the learner is. This changes a few times in an episode."""
+
+    goal: str
+    progress: str
+    """The shape of the last thing done to a subject of the goal."""
+    at_hand: bool
+    """Whether any choice names a subject of the goal."""
+
+
+class Moment(NamedTuple):
+    """What may change with every step."""
+
+    progress: str
+    at_hand: bool
+    last: str
+    ending_shown: bool
+
+
+class Standing(NamedTuple):
+    """How one choice stands to the history and to the latest text."""
+
+    shape: str
+    tried: str
+    mentioned: str
+
+
+class View(NamedTuple):
+    """All that one decision rests on: for each choice, a kind within the phase and a standing within the moment."""
+
+    phase: Phase
+    moment: Moment
+    options: list[Option]
+    standings: list[tuple[str, str, str]]
+    """Plain tuples of `Standing`'s fields, which are several times quicker to make."""
+
+
+class Memory:
+    def __init__(self, goal: str, first: Observation) -> None:
+        self._begin(goal)
+        self.see(first)
+
+    def _begin(self, goal: str) -> None:
+        self.choices: Sequence[Choice] = ()
+        self._goal = read_goal(goal)
+        self._progress = self._last = START
+        self._tried: dict[str, str] = {}
+
+    def see(self, shown: Observation) -> None:
+        """Take in an observation. One with a goal opens a new leg; one without choices leaves the last ones."""
+        if shown.goal is not None:
+            self._begin(shown.goal)
+        if shown.choices is not None:
+            self.choices = shown.choices
+        self._text = shown.text.lower()
+
+    def did(self, choice: Choice) -> None:
+        option = self._goal[label_of(choice)]
+        self._last = option.shape
+        if option.on_subject and option.shape != self._progress:
+            self._progress = option.shape
+            self._tried = dict.fromkeys(self._tried, "earlier")
+        self._tried[option.label] = "again" if self._tried.get(option.label) in ("once", "again") else "once"
+
+    def view(self) -> View:
+        goal, text, tried = self._goal, self._text, self._tried.get
+        options = [goal[choice if isinstance(choice, str) else label_of(choice)] for choice in self.choices]
+        standings = [
+            (shape, tried(label, "never"), ("quoted" if label in text else "named") if tail in text else "absent")
+            for label, _, shape, tail, _ in options
+        ]
+        at_hand = True in [option.on_subject for option in options]
+        ending_shown = True in [word in text for word in goal.endings]
+        moment = Moment(self._progress, at_hand, self._last, ending_shown)
+        return View(Phase(goal.text, self._progress, at_hand), moment, options, standings)

@@ -1,0 +1,70 @@
+"""A linear softmax over choices, and its gradient."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
+from functools import lru_cache, partial
+from typing import Any
+
+from envrig.agents.learner import features
+from envrig.agents.learner.memory import Moment, Phase, View
+
+_MAX_SCORE = 150.0
+"""Keeps the product of two exponentials, and a sum of many such, inside a float."""
+
+
+class _Odds(dict[Hashable, float]):
+    """The exponential of the summed weights of a key's features, worked out when first asked for."""
+
+    def __init__(self, weights: Mapping[str, float], features_of: Callable[[Any, Any], list[str]], context: object):
+        self._weight, self._features_of, self._context = weights.get, features_of, context
+
+    def __missing__(self, key: Hashable) -> float:
+        score = sum([self._weight(name, 0.0) for name in self._features_of(self._context, key)])
+        odds = self[key] = math.exp(max(-_MAX_SCORE, min(_MAX_SCORE, score)))
+        return odds
+
+
+class Policy:
+    """Fixed weights. A score has two parts that each recur often, so a choice costs two look-ups and a product."""
+
+    def __init__(self, weights: Mapping[str, float]) -> None:
+        self.weights = weights
+        self._of_phase = lru_cache(maxsize=4096)(partial(_Odds, weights, features.of_kind))
+        self._of_moment = lru_cache(maxsize=4096)(partial(_Odds, weights, features.of_standing))
+
+    def odds(self, view: View) -> list[float]:
+        """Each choice's probability, times a constant."""
+        kinds, standings = self._of_phase(view.phase), self._of_moment(view.moment)
+        return [kinds[o.kind] * standings[s] for o, s in zip(view.options, view.standings, strict=True)]
+
+
+class Gradient:
+    """A weighted sum of the gradients of log-probabilities, gathered by part before it is spread over features."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+        self._kinds: dict[Phase, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        self._standings: dict[Moment, dict[tuple[str, str, str], float]] = defaultdict(lambda: defaultdict(float))
+
+    def add(self, view: View, chosen: int, advantage: float) -> None:
+        kinds, standings = self._kinds[view.phase], self._standings[view.moment]
+        odds = self._policy.odds(view)
+        scale = advantage / sum(odds)
+        for option, standing, share in zip(view.options, view.standings, odds, strict=True):
+            kinds[option.kind] -= scale * share
+            standings[standing] -= scale * share
+        kinds[view.options[chosen].kind] += advantage
+        standings[view.standings[chosen]] += advantage
+
+    def by_feature(self) -> dict[str, float]:
+        total: dict[str, float] = defaultdict(float)
+        for phase, kinds in self._kinds.items():
+            for kind, amount in kinds.items():
+                for name in features.of_kind(phase, kind):
+                    total[name] += amount
+        for moment, standings in self._standings.items():
+            for standing, amount in standings.items():
+                for name in features.of_standing(moment, standing):
+                    total[name] += amount
+        return total

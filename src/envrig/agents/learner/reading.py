@@ -1,0 +1,62 @@
+"""How the learner reads a choice: as a verb and words, each of which may have a role in the goal."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from envrig.core.nouns import Action, Choice, command_of
+
+_WORD = re.compile(r"(\w+)([.,;:!?]|\s*$)?")
+_FILLER = frozenset("a an and at for from in into is it of on some the then to with".split())  # noqa: SIM905
+_MAX_GOAL_WORDS = 24
+_MAX_CHOICE_WORDS = 6
+_MAX_OPTIONS = 5000
+
+# A clause tends to end in where or how, and to name before that the thing that it is about.
+SUBJECT, ENDING, OTHER = "<subject>", "<ending>", "_"
+
+
+class Option(NamedTuple):
+    """A choice, as read against one goal."""
+
+    label: str
+    kind: str
+    """Its words without numbers, so that what is learned of one numbered thing holds for the next."""
+    shape: str
+    """Its verb, and the roles of its other words. This is what carries over to things never seen."""
+    tail: str
+    """Its last word, which is looked for in the latest text."""
+    on_subject: bool
+
+
+class Goal(dict[str, Option]):
+    """The roles of a goal's words. Looking up a label reads it, once."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        found = [(word, end) for word, end in _WORD.findall(text.lower() + ".") if word not in _FILLER]
+        self.roles = {word: ENDING if end else SUBJECT for word, end in found[-_MAX_GOAL_WORDS:]}
+        self.endings = [word for word, role in self.roles.items() if role == ENDING]
+
+    def __missing__(self, label: str) -> Option:
+        if len(self) >= _MAX_OPTIONS:
+            self.clear()
+        verb, *rest = [word for word, _ in _WORD.findall(label.lower())] or [OTHER]
+        words = [word for word in rest if word not in _FILLER and (word in self.roles or not word.isdigit())]
+        words = words[:_MAX_CHOICE_WORDS]
+        roles = [self.roles.get(word, OTHER) for word in words]
+        kind, shape = " ".join((verb, *words)), " ".join((verb, *roles))
+        option = self[label] = Option(label, kind, shape, (verb, *words)[-1], SUBJECT in roles)
+        return option
+
+
+read_goal = lru_cache(maxsize=512)(Goal)
+
+
+def label_of(choice: Choice) -> str:
+    """A command as it stands, or a tool's name and the values of its arguments."""
+    if not isinstance(choice, Action):
+        return choice
+    if (command := command_of(choice)) is not None:
+        return command
+    return " ".join([choice.tool, *[str(choice.args[name]) for name in sorted(choice.args)]])
