@@ -1,0 +1,66 @@
+"""What every chat client takes and gives."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+from envrig.core.errors import EnvrigError
+from envrig.core.nouns import Tokens, Tool
+
+Message: TypeAlias = Mapping[str, Any]
+"""A message of OpenAI's Chat Completions, whose content is text."""
+
+
+class ContextFull(EnvrigError):
+    """The messages do not fit the model's context, so asking again cannot help."""
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A tool call. With a `problem`, its arguments could not be read and it must not be executed."""
+
+    id: str
+    name: str
+    args: dict[str, Any]
+    problem: str | None = None
+    cut_off: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """A model's answer. `text` is free of reasoning, and `message` is fit to go back into the history."""
+
+    text: str
+    calls: tuple[Call, ...]
+    reasoning: str
+    cut_off: bool
+    tokens: Tokens
+    message: Message
+
+
+class Model(Protocol):
+    """A chat model, shared by any number of concurrent calls."""
+
+    @property
+    def name(self) -> str:
+        """Free of addresses and credentials."""
+
+    async def complete(
+        self,
+        messages: Sequence[Message],
+        *,
+        tools: Sequence[Tool] = (),
+        schema: Mapping[str, Any] | None = None,
+        choices: Sequence[str] | None = None,
+        seed: int | None = None,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+    ) -> Reply:
+        """Ask for one reply, whose text fits the JSON Schema `schema` or is one of `choices`.
+
+        Not every server enforces those two, so check the text. Raises `ContextFull`, `EpisodeError` for an outage
+        that outlasts the retries, and `RunStopped` for what only the user can mend.
+        """
+
+    async def close(self) -> None:
+        """Free the connections."""

@@ -1,0 +1,208 @@
+"""What both SDKs' clients share: retries, plainer requests for servers that need them, and the connection."""
+
+import asyncio
+import json
+import random
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import ValidationError
+
+from envrig.core.nouns import Tool
+from envrig.core.rates import seed_of
+from envrig.models.chat import Message, Reply
+from envrig.models.endpoints import Endpoint, Spec
+from envrig.models.faults import LONGEST_WAIT, Fault, explain
+from envrig.models.reading import read_choice, unfenced
+
+NO_REPLY = "(no reply)"
+"""Stands in the history for an empty message, which several servers refuse."""
+_CONSTRAINT = r"schema|response_format|output_config|grammar|structured.output|guided"
+_PLAIN_HEADERS = ("host", "accept", "accept-encoding", "content-type", "content-length", "anthropic-version")
+_FIRST_WAIT = 0.5
+_LONGEST_BACKOFF = 30.0
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One call, as it will be sent. `strict` says that the schema meets the rules of OpenAI's strict mode."""
+
+    messages: Sequence[Message]
+    tools: Sequence[Tool]
+    schema: Mapping[str, Any] | None
+    strict: bool
+    seed: int | None
+    max_tokens: int | None
+    temperature: float | None
+
+    def unconstrained(self) -> "Request":
+        """The same request, asking in words for what the server will not enforce."""
+        words = f"Reply with only JSON that fits this schema: {json.dumps(self.schema, ensure_ascii=False)}"
+        *earlier, last = self.messages
+        if last["role"] == "user" and isinstance(last["content"], str):
+            return replace(self, schema=None, messages=[*earlier, {**last, "content": f"{last['content']}\n\n{words}"}])
+        return replace(self, schema=None, messages=[*self.messages, {"role": "user", "content": words}])
+
+
+class Client(ABC):
+    """A `Model` over an SDK. The SDK's own retries are off: they repeat a spent quota, and miss a broken HTTP 200."""
+
+    def __init__(
+        self, spec: Spec, endpoint: Endpoint, timeout: float, retries: int, options: Mapping[str, Any]
+    ) -> None:
+        self.name = spec.name
+        self._spec = spec
+        self._endpoint = endpoint
+        self._timeout = timeout
+        self._retries = retries
+        self._options = options
+        self._rejected: set[str] = set()
+        # Hosted APIs want an object at a schema's root; local servers take a bare string, which is fewer tokens.
+        self._bare_choices = spec.provider not in ("openai", "anthropic", "gemini")
+        self._sdks: dict[asyncio.AbstractEventLoop, Any] = {}
+
+    async def complete(
+        self,
+        messages: Sequence[Message],
+        *,
+        tools: Sequence[Tool] = (),
+        schema: Mapping[str, Any] | None = None,
+        choices: Sequence[str] | None = None,
+        seed: int | None = None,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+    ) -> Reply:
+        request = Request(messages, tools, schema, False, seed, max_tokens, temperature)
+        if choices:
+            request = self._choosing(request, choices)
+        failures = 0
+        while True:
+            body = {key: value for key, value in self._body(request).items() if value is not None}
+            try:
+                reply = await self._ask(body)
+                break
+            except Fault as fault:
+                if plainer := self._plainer(request, body, choices, fault):
+                    request = plainer
+                    continue
+                failures += 1
+                if not fault.passing or failures > self._retries or (fault.retry_after or 0) > LONGEST_WAIT:
+                    raise explain(fault, self.name, self._endpoint, self._options, failures) from None
+                await asyncio.sleep(_wait(failures, fault.retry_after))
+        if choices:
+            return replace(reply, text=read_choice(reply.text, choices))
+        if schema is not None:
+            return replace(reply, text=unfenced(reply.text))
+        names = {wire_name(tool.name): tool.name for tool in tools}
+        return replace(reply, calls=tuple(replace(call, name=names.get(call.name, call.name)) for call in reply.calls))
+
+    async def close(self) -> None:
+        if sdk := self._sdks.pop(asyncio.get_running_loop(), None):
+            await sdk.close()
+
+    @abstractmethod
+    def _connect(self) -> Any:
+        """The SDK's client."""
+
+    @abstractmethod
+    def _body(self, request: Request) -> dict[str, Any]:
+        """The request's fields, with the user's options. Those that are None are not sent."""
+
+    @abstractmethod
+    async def _post(self, sdk: Any, content: bytes) -> bytes:
+        """The body of a successful response; raises `Fault` for any other outcome."""
+
+    @abstractmethod
+    def _read(self, answer: bytes, body: Mapping[str, Any]) -> Reply:
+        """Raises pydantic's `ValidationError` for what is no reply."""
+
+    @abstractmethod
+    def _key_header(self) -> tuple[str, str]:
+        """How this protocol carries a key."""
+
+    def _unless_rejected(self, **fields: object) -> dict[str, object]:
+        return {name: value for name, value in fields.items() if name not in self._rejected}
+
+    def _http_settings(self) -> dict[str, Any]:
+        # A redirect would carry a key in any header but Authorization to another host.
+        hooks = [] if self._endpoint.official else [self._strip_headers]
+        return {"follow_redirects": False, "event_hooks": {"request": hooks}}
+
+    async def _strip_headers(self, request: Any) -> None:
+        """SDKs fill headers from their provider's variables, and add new ones, so only known headers pass."""
+        for name in [name for name in request.headers if name.lower() not in _PLAIN_HEADERS]:
+            del request.headers[name]
+        request.headers["user-agent"] = "envrig"
+        if self._endpoint.key:
+            request.headers.update([self._key_header()])
+        if self._endpoint.login:
+            request.headers["authorization"] = f"Basic {self._endpoint.basic}"
+
+    async def _ask(self, body: Mapping[str, Any]) -> Reply:
+        loop = asyncio.get_running_loop()
+        if loop not in self._sdks:
+            self._sdks[loop] = self._connect()
+        # Output that was not UTF-8 can leave lone surrogates in an observation.
+        content = json.dumps(body, ensure_ascii=False, default=dict).encode(errors="replace")
+        try:
+            async with asyncio.timeout(self._timeout):
+                answer = await self._post(self._sdks[loop], content)
+        except TimeoutError:
+            raise Fault(None, f"no answer in {self._timeout:g} s (--model-option timeout=SECONDS sets that)") from None
+        try:
+            return self._read(answer, body)
+        except ValidationError:
+            raise Fault(None, f"the answer holds no reply: {answer.decode(errors='replace')}") from None
+
+    def _choosing(self, request: Request, choices: Sequence[str]) -> Request:
+        schema: dict[str, Any] = {"type": "string", "enum": list(dict.fromkeys(choices))}
+        if not self._bare_choices:
+            properties = {"choice": schema}
+            schema = {"type": "object", "properties": properties, "required": ["choice"], "additionalProperties": False}
+        return replace(request, schema=schema, strict=True)
+
+    def _plainer(
+        self, request: Request, body: Mapping[str, Any], choices: Sequence[str] | None, fault: Fault
+    ) -> Request | None:
+        """A request without what the server objects to. What the user asked for is never dropped."""
+        if fault.context_full:
+            return None
+        for field in ("seed", "temperature"):
+            if field in body and field not in self._options and fault.rejects(field):
+                self._rejected.add(field)
+                return request
+        if "max_tokens" in body and fault.rejects("max_tokens") and fault.says("use.{0,3}max_completion_tokens"):
+            self._rejected.add("max_tokens")
+            return request if "max_tokens" not in self._body(request) else None
+        if request.schema is not None and fault.status in (400, 422, 500) and fault.says(_CONSTRAINT):
+            if choices and request.schema["type"] == "string":
+                self._bare_choices = False
+                return self._choosing(request, choices)
+            return request.unconstrained()
+        return None
+
+
+def wire_name(name: str) -> str:
+    """A tool's name within the letters and length that hosted APIs allow."""
+    plain = re.sub(r"[^a-zA-Z0-9_-]", "_", name)
+    return name if plain == name and 0 < len(name) <= 64 else f"{plain[:56]}_{seed_of(name) % 0x10000:04x}"
+
+
+def parameters_of(tool: Tool) -> dict[str, Any]:
+    """The tool's schema, with the two keys that hosted APIs insist on."""
+    return {"type": "object", "properties": {}, **tool.parameters}
+
+
+def no_connection(error: BaseException) -> Fault:
+    cause = error.__cause__ or error
+    return Fault(None, f"the connection failed ({str(cause) or type(cause).__name__})")
+
+
+def _wait(failures: int, retry_after: float | None) -> float:
+    # The jitter keeps episodes that failed together from returning together.
+    if retry_after is not None:
+        return retry_after * random.uniform(1, 1.2)
+    return min(_FIRST_WAIT * 2.0 ** min(failures - 1, 10), _LONGEST_BACKOFF) * random.uniform(0.75, 1)
