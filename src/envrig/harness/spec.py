@@ -1,47 +1,80 @@
 """A harness as data: what its file holds."""
 
+import json
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
+from pydantic_core import to_jsonable_python
 
 from envrig.core.nouns import Action, as_action, as_data
 
-FileAction: TypeAlias = Annotated[Action, PlainValidator(as_action), PlainSerializer(as_data)]
+MAX_CODE = 50_000
+MAX_COMPONENTS = 50
+MAX_LEGS = 100
+_FAR = 1e9
+
+
+def _plain(data: dict[str, Any]) -> dict[str, Any]:
+    """A copy in the form that a file gives back: tuples as lists, a `Tied` as a mapping, a path as text."""
+    plain: dict[str, Any] = json.loads(json.dumps(data, allow_nan=False, default=to_jsonable_python))
+    return plain
+
+
+def _file_action(value: object) -> Action:
+    action = as_action(value)
+    return action if isinstance(value, str) else Action(action.tool, _plain(action.args))
+
+
+FileAction: TypeAlias = Annotated[Action, PlainValidator(_file_action), PlainSerializer(as_data)]
+Plain: TypeAlias = Annotated[dict[str, Any], AfterValidator(_plain)]
+Count: TypeAlias = Annotated[int, Field(ge=0)]
 Share: TypeAlias = Annotated[float, Field(ge=0, le=1)]
 
 
 class Data(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class Tied(Data):
     """A number that follows the dial in a straight line, from `easy` at 0 to `hard` at 1."""
 
-    easy: float
-    hard: float
+    easy: float = Field(ge=-_FAR, le=_FAR)
+    hard: float = Field(ge=-_FAR, le=_FAR)
 
     def at(self, dial: float) -> float:
         return round(self.easy + (self.hard - self.easy) * dial, 6)
+
+
+def as_tied(value: object) -> Tied | None:
+    """The tied number that a parameter's value stands for, if it does."""
+    if isinstance(value, Tied):
+        return value
+    if not isinstance(value, Mapping) or value.keys() != {"easy", "hard"}:
+        return None
+    return Tied(**value) if all(type(end) in (int, float) and abs(end) <= _FAR for end in value.values()) else None
 
 
 class StageSpec(Data):
     """Actions played before the agent's first turn; with `length`, only that many of them."""
 
     actions: tuple[FileAction, ...]
-    length: int | Tied | None = None
+    length: Count | Tied | None = None
 
 
 class ContractSpec(Data):
     """Sandboxed `code`, or the name of a `kit` contract with its `params`, of which any number may be tied."""
 
-    code: str | None = None
+    code: str | None = Field(default=None, max_length=MAX_CODE)
     kit: str | None = None
-    params: dict[str, Any] = {}
+    params: Plain = {}
 
     @model_validator(mode="after")
     def _code_or_kit(self) -> Self:
         if (self.code is None) == (self.kit is None):
             raise ValueError("a contract has either `code` or `kit`")
+        if self.code is not None and self.params:
+            raise ValueError("`params` go with `kit`; code reads `ctx.dial`")
         return self
 
 
@@ -51,16 +84,16 @@ class Leg(Data):
     task: str
     env: str | None = None
     seed: int = 0
-    options: dict[str, Any] | None = None
-    components: tuple["Component", ...] = ()
+    options: Plain | None = None
+    components: tuple["Component", ...] = Field(default=(), max_length=MAX_COMPONENTS)
 
 
 class ChainSpec(Data):
     """Tasks that follow; with `legs`, only that many of them. `max_steps` defaults to the sum over all legs."""
 
-    then: tuple[Leg, ...]
-    legs: int | Tied | None = None
-    max_steps: int | None = None
+    then: tuple[Leg, ...] = Field(max_length=MAX_LEGS)
+    legs: Count | Tied | None = None
+    max_steps: int | None = Field(default=None, ge=1)
 
 
 class Component(Data):
@@ -124,10 +157,10 @@ class Harness(Data):
     env: str
     task: str
     seed: int = 0
-    options: dict[str, Any] = {}
+    options: Plain = {}
     success_at: Share | None = None
     dial: Share = 1.0
-    components: tuple[Component, ...] = ()
+    components: tuple[Component, ...] = Field(default=(), max_length=MAX_COMPONENTS)
     witness: tuple[FileAction, ...] | None = None
     certificate: Certificate | None = None
     weakness: Target | None = None

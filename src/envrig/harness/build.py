@@ -1,0 +1,73 @@
+"""Turns a harness into an environment."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from envrig.core.env import Env
+from envrig.core.envs import Lend
+from envrig.core.nouns import Verdict
+from envrig.core.rates import seed_of
+from envrig.harness.chain import Chain
+from envrig.harness.contract import Contract
+from envrig.harness.dial import count
+from envrig.harness.layer import Layer
+from envrig.harness.spec import Component, Harness, Leg
+from envrig.harness.stage import Stage
+
+
+@contextmanager
+def build(harness: Harness, lend: Lend, seed: int = 0) -> Iterator[Env]:
+    """The harnessed environment, to be reset with the harness's task and seed. `seed` seeds the contracts."""
+    builder = _Builder(harness, lend)
+    try:
+        yield builder.stack(lend(harness.env, harness.options), harness.components, seed)
+    finally:
+        for contract in builder.contracts:
+            contract._release()
+
+
+@dataclass(slots=True)
+class _Builder:
+    harness: Harness
+    lend: Lend
+    contracts: list[Contract] = field(default_factory=list)
+
+    def stack(self, env: Env, components: Sequence[Component], seed: int) -> Env:
+        dial = self.harness.dial
+        if self.harness.success_at is not None:
+            env = _PassMark(env, self.harness.success_at)
+        # Seeds follow what a component is and not its position, so leaving one out keeps the others' draws.
+        seen: Counter[str | None] = Counter()
+        for component in components:
+            if stage := component.stage:
+                env = Stage(env, stage.actions[: count(stage.length, dial)])
+            elif spec := component.contract:
+                seen[name := spec.kit or spec.code] += 1
+                own = seed_of(seed, name, seen[name])
+                env = Contract(env, code=spec.code, kit=spec.kit, params=spec.params, dial=dial, seed=own)
+                self.contracts.append(env)
+            elif chain := component.chain:
+                seen[None] += 1
+                legs = enumerate(chain.then[: count(chain.legs, dial)])
+                env = Chain(env, [self.leg(leg, seed_of(seed, seen[None], n)) for n, leg in legs], chain.max_steps)
+        return env
+
+    def leg(self, leg: Leg, seed: int) -> tuple[Env, str, int]:
+        name, options = leg.env or self.harness.env, leg.options
+        if options is None and name.lower() == self.harness.env.lower():
+            options = self.harness.options
+        return self.stack(self.lend(name, options), leg.components, seed), leg.task, leg.seed
+
+
+class _PassMark(Layer):
+    """Counts a score of at least `mark` from the original verifier as success."""
+
+    def __init__(self, env: Env, mark: float) -> None:
+        super().__init__(env)
+        self._mark = mark
+
+    def evaluate(self) -> Verdict:
+        score = self._env.evaluate().score
+        return Verdict(score >= self._mark - 1e-9, score)

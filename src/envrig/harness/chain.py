@@ -1,0 +1,178 @@
+"""Chain: several tasks in one episode, under one step budget."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from envrig.core.env import Env
+from envrig.core.episode import Shown, effects_of
+from envrig.core.nouns import NEXT_LEG, Action, Choice, Observation, Tokens, Verdict, as_action
+from envrig.harness.layer import Layer, blocked, joined, staged
+
+
+class _Leg(NamedTuple):
+    env: Env
+    task: str
+    seed: int
+
+
+class _Plan(NamedTuple):
+    """Actions that win, and whether the environment says `done` after them."""
+
+    actions: tuple[Choice, ...]
+    done: bool
+
+
+@dataclass(frozen=True, slots=True)
+class _Moment:
+    first: _Leg
+    index: int
+    verdicts: tuple[Verdict, ...]
+    history: tuple[Action, ...]
+    visit: object
+    inner: object | None
+
+
+class Chain(Layer):
+    """Follows the task given to `reset` with each `(env, task, seed)` of `then`. Success needs every leg."""
+
+    def __init__(self, env: Env, then: Iterable[tuple[Env, str, int]], max_steps: int | None = None) -> None:
+        super().__init__(env)
+        self._legs = [_Leg(env, "", 0), *(_Leg(*leg) for leg in then)]
+        self._max_steps = max_steps
+        self._index = 0
+        self._verdicts: tuple[Verdict, ...] = ()
+        self._history: list[Action] = []
+        self._visit = object()
+        """Changes whenever a leg is reset, since that may load another task into an instance that legs share."""
+        self._plans: dict[int, _Plan | None] = {}
+        self.splits = env.splits
+        self._declare()
+
+    def tasks(self, split: str) -> list[str]:
+        return self._legs[0].env.tasks(split)
+
+    def reset(self, task: str, seed: int) -> Observation:
+        self._legs[0] = _Leg(self._legs[0].env, task, seed)
+        self._verdicts = ()
+        opening = self._open(0)
+        self._declare()
+        shown = Shown(opening.text, opening.choices, False, opening.done, opening.goal, staged(opening))
+        return self._end_leg(shown) if opening.done else shown
+
+    def step(self, action: Action) -> Observation:
+        if action.tool == NEXT_LEG.tool and not self._env._legs_left():
+            return self._end_leg(Shown(""))
+        self._history.append(action)
+        answer = self._env.step(action)
+        effects = effects_of(action, answer)
+        shown = Shown(answer.text, answer.choices, answer.refused, answer.done, answer.goal, effects, blocked(answer))
+        return self._end_leg(shown) if answer.done else shown
+
+    def evaluate(self) -> Verdict:
+        verdicts = self._verdicts if len(self._verdicts) > self._index else (*self._verdicts, self._env.evaluate())
+        success = len(verdicts) == len(self._legs) and all(verdict.success for verdict in verdicts)
+        return Verdict(success, sum(verdict.score for verdict in verdicts) / len(self._legs))
+
+    def solution(self) -> Sequence[Choice] | None:
+        if not all(verdict.success for verdict in self._verdicts):
+            return None
+        if self._index == len(self._legs) - 1:
+            return self._env.solution()
+        moment = self._moment()
+        if moment.inner is None and not self._env.deterministic:
+            # There is no way back from looking ahead, so this covers the current leg: ask again in the next.
+            return self._env.solution()
+        try:
+            plan = self._play_out()
+        finally:
+            self.restore(moment)
+        return None if plan is None else list(plan.actions)
+
+    def snapshot(self) -> object | None:
+        moment = self._moment()
+        return None if moment.inner is None else moment
+
+    def restore(self, snapshot: Any) -> None:
+        moment: _Moment = snapshot
+        self._legs[0] = moment.first
+        if moment.visit is not self._visit or moment.inner is None:
+            self._open(moment.index)
+        if moment.inner is None:
+            for action in moment.history:
+                self._env.step(action)
+        else:
+            self._env.restore(moment.inner)
+        self._verdicts, self._history, self._visit = moment.verdicts, list(moment.history), moment.visit
+
+    def _beneath(self) -> Sequence[Env]:
+        return [leg.env for leg in self._legs]
+
+    def _take_tokens(self) -> list[Tokens]:
+        return [tokens for leg in self._legs for tokens in leg.env._take_tokens()]
+
+    def _legs_left(self) -> int:
+        return self._env._legs_left() + sum(map(_count_legs, self._beneath()[self._index + 1 :]))
+
+    def _declare(self) -> None:
+        envs = self._beneath()
+        self.max_steps = sum(env.max_steps for env in envs) if self._max_steps is None else self._max_steps
+        self.runs_in = "inline" if all(env.runs_in == "inline" for env in envs) else "thread"
+        self.deterministic = all(env.deterministic for env in envs)
+        self.secret_solution = any(env.secret_solution for env in envs)
+
+    def _moment(self) -> _Moment:
+        history = tuple(self._history)
+        return _Moment(self._legs[0], self._index, self._verdicts, history, self._visit, self._env.snapshot())
+
+    def _open(self, index: int) -> Observation:
+        self._env, task, seed = self._legs[index]
+        self._index, self._history, self._visit = index, [], object()
+        return self._env.reset(task, seed)
+
+    def _end_leg(self, last: Shown) -> Shown:
+        # The next leg may reset this very instance, so the verdict cannot wait.
+        self._verdicts = (*self._verdicts[: self._index], self._env.evaluate())
+        if self._index == len(self._legs) - 1:
+            return replace(last, done=True)
+        opening = self._open(self._index + 1)
+        text, effects = joined(last.text, opening.text), last.effects + staged(opening)
+        shown = Shown(text, opening.choices, last.refused, opening.done, opening.goal or "", effects)
+        return self._end_leg(shown) if opening.done else shown
+
+    def _play_out(self) -> _Plan | None:
+        """The plan for this leg and those that follow. Making it leaves the legs in any state."""
+        plan = _play_out(self._env) if all(verdict.success for verdict in self._verdicts) else None
+        for index in range(self._index + 1, len(self._legs)):
+            if plan is None:
+                break
+            if index not in self._plans:
+                self._plans[index] = _Plan((), True) if self._open(index).done else _play_out(self._env)
+            rest, between = self._plans[index], () if plan.done else (NEXT_LEG,)
+            plan = rest and _Plan(plan.actions + between + rest.actions, rest.done)
+        return plan
+
+
+def _bare(env: Env) -> Env:
+    while isinstance(env, Layer) and not isinstance(env, Chain):
+        env = env._env
+    return env
+
+
+def _count_legs(env: Env) -> int:
+    bare = _bare(env)
+    return sum(map(_count_legs, bare._beneath())) if isinstance(bare, Chain) else 1
+
+
+def _play_out(env: Env) -> _Plan | None:
+    # Beneath the contracts: whether a leg says `done` must not depend on what they block.
+    bare = _bare(env)
+    if isinstance(bare, Chain):
+        return bare._play_out()
+    if (solution := bare.solution()) is None:
+        return None
+    actions = tuple(solution)
+    for count, action in enumerate(actions, 1):
+        if bare.step(as_action(action)).done:
+            return _Plan(actions[:count], True)
+    return _Plan(actions, False)

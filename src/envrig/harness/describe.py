@@ -1,0 +1,44 @@
+"""A harness in a few words."""
+
+from envrig.harness.dial import resolve
+from envrig.harness.spec import Component, Harness
+
+
+def describe(harness: Harness) -> str:
+    """What each component does at the harness's dial, innermost first."""
+    return " + ".join(filter(None, map(_words, resolve(harness)))) or "unchanged"
+
+
+def _words(component: Component) -> str:
+    if component.stage and component.stage.actions:
+        return f"stage of {_counted(len(component.stage.actions), 'action')}"
+    if component.chain and component.chain.then:
+        return f"chain of {_counted(len(component.chain.then) + 1, 'task')}"
+    if component.chain and component.chain.max_steps:
+        return f"step budget ({_counted(component.chain.max_steps, 'step')})"
+    if not (contract := component.contract):
+        return ""
+    if contract.kit is None:
+        return "code contract"
+    details = ", ".join(filter(None, (_detail(name, value) for name, value in contract.params.items())))
+    return contract.kit.replace("_", " ") + (f" ({details})" if details else "")
+
+
+def _detail(name: str, value: object) -> str:
+    match name, value:
+        case "share", int() | float() as share if share < 1:
+            return f"{share:.0%}"
+        case "steps", int(steps):
+            return _counted(steps, "step")
+        case "chars", int(chars):
+            return _counted(chars, "character")
+        case "tries" | "allowed", int(number) if number != 1:
+            return f"{number} {name}"
+        case "pattern" | "action" | "first" | "when", str(pattern) if pattern:
+            short = pattern if len(pattern) <= 24 else pattern[:23] + "…"
+            return f'{"after " if name in ("first", "when") else ""}"{short}"'
+    return ""
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,70 @@
+"""The three hooks, as a Contract calls them on the kit and on sandboxed code alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from envrig.core.env import Env
+from envrig.core.nouns import Action, Choice
+from envrig.core.rates import seed_of
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Stops an action. The agent reads `reason` and loses a step."""
+
+    reason: str
+
+
+@dataclass(slots=True)
+class View:
+    """A hook's copy of an observation. Only `text` and `choices` are read back."""
+
+    text: str
+    choices: Sequence[Choice] | None
+    refused: bool
+    done: bool
+    goal: str | None
+
+
+@dataclass(slots=True)
+class Context:
+    """What a contract knows of its episode."""
+
+    env: Env
+    seed: int
+    dial: float
+    step: int = 0
+    memory: dict[str, Any] = field(default_factory=dict)
+    """Its values are immutable, so that a shallow copy is a snapshot."""
+
+    def chance(self, share: float, key: object = None) -> bool:
+        """True with probability `share`. One key is one draw, so raising `share` only adds to what is drawn."""
+        return share >= 1 or seed_of(self.seed, key) < share * 2**31
+
+
+class Rules:
+    """Hooks that change nothing."""
+
+    def start(self, ctx: Context) -> None:
+        """Begin an episode."""
+
+    def filter_action(self, action: Action, ctx: Context) -> Action | Block:
+        return action
+
+    def modify_transition(self, action: Action, view: View, ctx: Context) -> Sequence[Action]:
+        """Edit the answer to an action that was not blocked, and return the actions that the world takes next."""
+        return ()
+
+    def filter_observation(self, view: View, ctx: Context) -> None:
+        """Edit what the agent is about to see."""
+
+    def snapshot(self) -> bytes | None:
+        """Whatever the hooks remember outside `ctx.memory`."""
+        return None
+
+    def restore(self, snapshot: bytes | None) -> None:
+        """Return to a snapshot."""
+
+    def release(self) -> None:
+        """Free what the episode holds."""
