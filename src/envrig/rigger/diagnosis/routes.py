@@ -1,0 +1,157 @@
+"""What winning a task takes, learnt from its reference and its wins, and how far an episode got."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from envrig.rigger.diagnosis.deeds import Deed, Role
+from envrig.rigger.diagnosis.traces import Move, Trace
+from envrig.rigger.diagnosis.words import words_of
+
+_CHANCE = 0.005
+_FEWEST_TASKS = 3
+
+
+class Need(NamedTuple):
+    """A step of work that every known win makes."""
+
+    deed: Deed
+    loose: bool
+    """Whether any action of its kind will do."""
+    after: Deed | None = None
+    """The step before it on the route."""
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    keys: frozenset[str]
+    """The actions that lie on the way."""
+    needs: tuple[Need, ...]
+
+
+class Met(NamedTuple):
+    """How a need was met: by which move (None for a Stage's), and whether by the right action of its kind."""
+
+    move: Move | None
+    right: bool
+
+
+def route_of(
+    steps: Sequence[Deed], wins: Sequence[Sequence[Deed]], searching: Collection[str], is_reference: bool
+) -> Route:
+    """The route along `steps`, which needs only what all the `wins` do too."""
+    steps = list(steps) if is_reference else _without_dead_ends(steps, searching)
+    last_kind = steps[-1].kind if steps else ""
+    distinct = [{deed.key: deed for deed in win}.values() for win in wins]
+    kinds = _least([Counter(deed.kind for deed in win) for win in distinct])
+    senses = _least([Counter(_sense(deed, last_kind) for deed in win) for win in distinct])
+    needs: dict[str, Need] = {}
+    for before, deed in zip([None, *steps], steps, strict=False):
+        if deed.role is not Role.WORK or deed.kind in searching or deed.key in needs:
+            continue
+        sense = _sense(deed, last_kind)
+        if not wins or kinds[deed.kind] > 0:
+            needs[deed.key] = Need(deed, bool(wins) and senses[sense] <= 0, before)
+            kinds[deed.kind] -= 1
+            senses[sense] -= 1
+    return Route(frozenset(deed.key for deed in steps), tuple(needs.values()))
+
+
+def progress(route: Route, trace: Trace) -> list[Met | None]:
+    """For each need, how the trace met it, or None."""
+    needs = route.needs
+    if not needs:
+        return []
+    last_kind = needs[-1].deed.kind
+    kinds = {need.deed.kind for need in needs}
+    done: dict[str, tuple[Deed, Move | None]] = {}
+    if trace.staged:
+        senses = {_sense(need.deed, last_kind) for need in needs}
+        for deed in trace.staged:
+            if deed.kind in kinds and _sense(deed, last_kind) not in senses:
+                done.clear()  # the Stage left the route, as when it takes a thing only to hide it
+            elif deed.kind in kinds:
+                done[deed.key] = deed, None
+    for move in trace.worked:
+        if move.deed.kind in kinds:
+            done.setdefault(move.deed.key, (move.deed, move))
+    met = [Met(done.pop(need.deed.key)[1], True) if need.deed.key in done else None for need in needs]
+    for by_sense in (True, False):
+        spare: defaultdict[str, list[str]] = defaultdict(list)
+        for key, (deed, _) in reversed(done.items()):
+            spare[_sense(deed, last_kind) if by_sense else deed.kind].append(key)
+        for index, need in enumerate(needs):
+            if met[index] is None and (keys := spare.get(_sense(need.deed, last_kind) if by_sense else need.deed.kind)):
+                met[index] = Met(done.pop(keys.pop())[1], by_sense or need.loose)
+    return met
+
+
+class Borrower:
+    """Guesses the route of a task that was never won, from the kinds of step that go with the words of its goal."""
+
+    def __init__(self, known: Mapping[str, Route]) -> None:
+        """`known` maps the request of each task that has a route to that route."""
+        self._tasks = len(known)
+        self._seen: Counter[tuple[str, int]] = Counter()
+        self._places: defaultdict[tuple[str, int], float] = defaultdict(float)
+        self._examples: dict[str, Deed] = {}
+        self._always: dict[str, set[tuple[str, int]]] = {}
+        self._support: Counter[str] = Counter()
+        for request, route in known.items():
+            nth: Counter[str] = Counter()
+            steps = set()
+            for place, need in enumerate(route.needs, 1):
+                nth[need.deed.kind] += 1
+                steps.add(step := (need.deed.kind, nth[need.deed.kind]))
+                self._places[step] += place / len(route.needs)
+                self._examples.setdefault(need.deed.kind, need.deed)
+            self._seen.update(steps)
+            for word in {"", *words_of(request)}:
+                self._always[word] = self._always.get(word, steps) & steps
+                self._support[word] += 1
+
+    def route(self, request: str) -> Route:
+        steps = {
+            step
+            for word in {"", *words_of(request)}
+            for step in self._always.get(word, ())
+            if self._goes_with(word, step)
+        }
+        ordered = sorted(steps, key=lambda step: (self._places[step] / self._seen[step], step))
+        return Route(frozenset(), tuple(Need(self._examples[kind], True) for kind, _ in ordered))
+
+    def _goes_with(self, word: str, step: tuple[str, int]) -> bool:
+        if step[1] == 1 and words_of(step[0])[:1] == [word]:
+            return True
+        share, support = self._seen[step] / self._tasks, self._support[word]
+        return support >= _FEWEST_TASKS and (share == 1 or share**support < _CHANCE)
+
+
+def _sense(deed: Deed, last_kind: str) -> str:
+    # Where a thing is fetched from is free, but the step that completes the work has to be right in full.
+    return deed.shape if deed.kind == last_kind else deed.sense
+
+
+def _least(counters: list[Counter[str]]) -> Counter[str]:
+    least = counters[0] if counters else Counter()
+    for counter in counters[1:]:
+        least &= counter
+    return least
+
+
+def _without_dead_ends(steps: Sequence[Deed], searching: Collection[str]) -> list[Deed]:
+    """Of each stretch of searching, keep only the last look of each kind, which found what was sought."""
+    kept: list[Deed] = []
+    stretch: set[str] = set()
+    closed = False
+    for deed in reversed(steps):
+        if deed.kind not in searching:
+            stretch, closed = set(), False
+        elif closed or deed.kind in stretch:
+            closed = True
+            continue
+        else:
+            stretch.add(deed.kind)
+        kept.append(deed)
+    return kept[::-1]

@@ -1,0 +1,42 @@
+"""The everyday words of tools and error messages. None of them belongs to a benchmark."""
+
+import re
+
+CHECKING = {"assert", "audit", "authenticate", "check", "confirm", "diff", "lint", "preview", "pytest", "review"}
+CHECKING |= {"test", "tests", "unittest", "validate", "verify"}
+READING = {"describe", "examine", "fetch", "find", "get", "inspect", "list", "look", "lookup", "read", "search"}
+READING |= {"show", "view"}
+TALKING = {"ask", "chat", "reply", "respond", "say", "speak", "talk", "tell", "think"}
+FINISHING = {"close", "complete", "done", "end", "final", "finish", "resolve", "stop", "submit"}
+
+ERROR = re.compile(
+    r"""\W{0,3}(?:
+        (?:\w*error|\w*exception|fatal|failed|failure)\s*(?:[:(\[!.-]|\d{3}|$) | failed\ to | error\ (?:while|in|\w+ing)
+        | traceback\ \( | invalid\b | unknown\ (?:tool|command|action|function) | (?:permission|access)\ denied
+        | (?:you\ )?(?:cannot|can't|could\ not|couldn't) | unable\ to | an\ error\ occurred | no\ such\ | not\ found
+        | (?:request\ )?timed\ out | (?:http\ )?[45]\d\d\ (?:bad|unauth|forbid|not\ |too\ |internal|service|gateway)
+        | .{0,60}?(?:"error"\s*:\s*(?:"[^"]|\{\s*"|true) | "(?:ok|success)"\s*:\s*false | "status"\s*:\s*"error")
+    )""",
+    re.IGNORECASE | re.VERBOSE | re.DOTALL,
+)
+PASSING = re.compile(
+    r"try (?:it |that )?again|\bretry|timed? ?out|temporar|transient|\bbusy\b|rate.limit|too many requests"
+    r"|service unavailable|connection (?:reset|lost)|\b(?:429|50[234])\b",
+    re.IGNORECASE,
+)
+"""A failure that says it will pass."""
+TOO_SOON = re.compile(r"\b(?:first|before|until|not yet|unverified|not verified)\b", re.IGNORECASE)
+"""A failure that says something else has to happen first."""
+
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")
+
+
+def words_of(text: str) -> list[str]:
+    """Lower-case words, with snake_case and camelCase taken apart."""
+    return [word.lower() for word in _WORD.findall(text)]
+
+
+def clip(text: str, limit: int) -> str:
+    """One line of at most `limit` characters."""
+    line = " ".join(text[: 4 * limit].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
