@@ -31,7 +31,7 @@ def is_won(ways: Sequence[Way], world: World) -> bool:
     place, held, contents, marks, _, _ = world
     for way in ways:
         for thing, receptacle in way.inside:
-            if thing not in contents[receptacle]:
+            if thing not in contents.get(receptacle, ()):
                 break
         else:
             if way.marks <= marks and way.held in (None, held) and way.place in (None, place):

@@ -31,20 +31,9 @@ class OfficialAlfworld(Alfworld):
     def reset(self, task: str, seed: int) -> Observation:
         file = self._file(task)
         with _own_argv():
-            if self._engine is None:
-                from textworld.envs.pddl import PddlEnv
-
-                # Each PddlEnv maps its own 34 MB copy of the planner, so one serves every game.
-                self._engine = PddlEnv()
-            parts = None if file == self._loaded else file.playable()
-            self._loaded = None
-            try:
-                if parts:
-                    self._load(parts)
-                seen = self._engine.reset()
-            except (Exception, SystemExit) as error:  # the PDDL translator exits on some bad input
-                raise file.broken(f"TextWorld says {type(error).__name__}: {error!s:.300}") from None
-        self._loaded = file
+            if file != self._loaded:
+                self._load(file)
+            seen = self._engine.reset()
         goal = seen.feedback.partition(TASK_LEAD)[2] or seen.feedback
         return Observation(seen.feedback, tuple(seen.admissible_commands), goal=goal)
 
@@ -69,14 +58,23 @@ class OfficialAlfworld(Alfworld):
             return []
         return list(self._engine._pddl_state.replan(self._engine._entity_infos)) or None
 
-    def _load(self, parts: dict[str, str]) -> None:
+    def _load(self, file: GameFile) -> None:
+        parts = file.playable()
         from alfworld.agents.utils.misc import Demangler
+        from textworld.envs.pddl import PddlEnv
 
-        self._engine.load(parts)
+        # Each PddlEnv maps its own 34 MB copy of the planner, so one serves every game.
+        self._engine = self._engine or PddlEnv()
+        self._loaded = None
+        try:
+            self._engine.load(parts)
+        except (Exception, SystemExit) as error:  # the PDDL translator exits on some bad input
+            raise file.broken(f"TextWorld says {type(error).__name__}: {error!s:.300}") from None
         things = self._engine._entity_infos
         demangler = Demangler(game_infos=things)
         for id_, info in things.items():
             info.name = demangler.demangle_alfred_name(id_)
+        self._loaded = file
 
 
 @contextmanager

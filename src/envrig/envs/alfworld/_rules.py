@@ -53,8 +53,8 @@ def load(file: GameFile) -> Game:
         problem = read_problem(parts["pddl_problem"])
         names = display_names(problem.facts)
         room, start = build(problem.facts, names)
-        if len(problem.facts.get("atlocation", ())) != 1 or start.held or len(start.contents) != len(room.place):
-            raise Unsupported("problem (it expects one empty-handed agent, and a place for each receptacle)")
+        if len(problem.facts.get("atlocation", ())) != 1 or start.held:
+            raise Unsupported("problem, which does not start with one empty-handed agent")
         ways = ground(problem, names)
     except Unsupported as what:
         raise InputError(f"{file.path}: the fast engine does not know this {what}. Use -o engine=official.") from None

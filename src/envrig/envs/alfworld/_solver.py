@@ -48,6 +48,8 @@ class _Planner:
 
     def trips(self, way: Way) -> Iterator[_Trip]:
         """Candidate plans for one way. Each object that needs handling is an errand, tried in every order."""
+        if (way.place and way.place not in self.room.at) or any(name not in self.room.place for _, name in way.inside):
+            return
         marks = sorted(way.marks - self.world.marks)
         lamps = [thing for mark, thing in marks if mark == "istoggled"]
         errands = [thing for thing, name in way.inside if thing not in self.world.contents[name]]
@@ -93,7 +95,7 @@ class _Planner:
 
     def _where(self, thing: str) -> list[str]:
         if thing not in self._sources:
-            self._sources[thing] = [name for name, things in self.world.contents.items() if thing in things]
+            self._sources[thing] = [name for name in self.room.place if thing in self.world.contents[name]]
         return self._sources[thing]
 
     def _take(self, trip: _Trip, thing: str, name: str) -> _Trip:

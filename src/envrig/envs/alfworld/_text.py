@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from envrig.envs.alfworld._folder import TASK_LEAD
 from envrig.envs.alfworld._world import Room, World, is_closed
 
+_MIDDLE = "You are in the middle of a room. Looking quickly around you, you see"
+
 
 def intro(room: Room, world: World, task: str) -> str:
-    return f"-= Welcome to TextWorld, ALFRED! =-\n\n{surroundings(room, world)}\n\n{TASK_LEAD}{task}"
+    view = surroundings(room, world) if world.place in room.at else f"{_MIDDLE} {_some(list(room.place))}."
+    return f"-= Welcome to TextWorld, ALFRED! =-\n\n{view}\n\n{TASK_LEAD}{task}"
 
 
 def surroundings(room: Room, world: World) -> str:
     here = room.at.get(world.place)
     if not here:
-        return f"You are in the middle of a room. Looking quickly around you, you see {_some(list(room.place))}."
+        return f"{_MIDDLE} nothing."
     # TextWorld knows that an object is not in a receptacle only once it was taken out, and lists it for each such one.
     loose = [thing for thing, source in world.taken if source in here and (thing, world.place) in world.lying]
     return f"You are facing the {_listed(here)}. Next to it, you see {_some(sorted(loose, key=room.rank.__getitem__))}."

@@ -82,7 +82,7 @@ def _wording(domain: str, grammar: str) -> Wording:
         put,
         put_reply.replace(".name", ""),
         arrives_at_place=arrival == _ARRIVALS[0],
-        help=help_text if has_help else None,
+        help=help_text.lstrip() if has_help else None,
         sinks_clean=_SINKS_AND_BASINS in logic,
     )
 

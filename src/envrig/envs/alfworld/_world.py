@@ -80,7 +80,7 @@ def build(facts: Facts, names: Mapping[str, str]) -> tuple[Room, World]:
     world = World(
         place=next((place for _, place in pairs("atlocation")), ""),
         held=next((thing for _, thing in pairs("holds")), None),
-        contents=dict.fromkeys(room.place, ()) | members("inreceptacle"),
+        contents=dict.fromkeys([*room.place, *dict(pairs("receptacletype"))], ()) | members("inreceptacle"),
         marks=frozenset((mark, thing) for mark in (*_MARKS, "opened") for thing in holders(mark)),
         lying=frozenset(pairs("objectatlocation")),
     )
