@@ -1,0 +1,110 @@
+"""Plays episodes through one harness, and counts what they cost."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from envrig.core.envs import Lend
+from envrig.core.episode import Episode, Step
+from envrig.core.errors import ContractError, StageError
+from envrig.core.nouns import NEXT_LEG, Action
+from envrig.core.playthrough import Playthrough
+from envrig.harness.build import build
+from envrig.harness.spec import Harness
+from envrig.rigger.certify.effort import INLINE, LIVE, PROCESS, RESET_STEPS, THREAD
+from envrig.rigger.certify.faults import quoted
+from envrig.rigger.certify.parts import contracts_of, draws, places_of
+from envrig.rigger.certify.tape import Tape
+
+Player: TypeAlias = Callable[[Playthrough], object]
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    """An episode of the certifier's own, under the contracts' `seed`."""
+
+    seed: int
+    episode: Episode
+    budget: int
+    tape: Tape
+
+
+class Bench:
+    """`harness` is resolved: nothing in it is tied to the dial any more."""
+
+    def __init__(self, harness: Harness, lend: Lend) -> None:
+        self.harness = harness
+        self.lend = lend
+        self.places = places_of(harness)
+        self.contracts = contracts_of(harness)
+        self.draws = any(map(draws, self.contracts))
+        originals = [lend(place.env, place.options) for place in self.places]
+        self.live = not all(env.deterministic for env in originals)
+        self.secret = any(env.secret_solution for env in originals)
+        hosts = {env.runs_in for env in originals}
+        self.effort = LIVE if self.live else PROCESS if "process" in hosts else THREAD if "thread" in hosts else INLINE
+        self.spent = 0
+        self.helped: list[Probe] = []
+        """Wins in which the harness sent actions of its own."""
+        self.discreet = False
+        """Set once a secret solution is in play: from then on no message quotes an action or an answer."""
+
+    def beside(self, harness: Harness) -> "Bench":
+        """A bench for a variant of the harness."""
+        return Bench(harness, self.lend)
+
+    def run(self, player: Player, seed: int = 0, *, judged: bool = False) -> Probe:
+        tape = Tape(self.lend, judged=judged)
+        play = None
+        try:
+            with build(self.harness, tape.record, seed) as env:
+                play = Playthrough(env, self.harness.task, self.harness.seed)
+                budget = env.max_steps
+                player(play)
+                probe = Probe(seed, play.finish(), budget, tape)
+        except ContractError as error:
+            raise ContractError(self._explained(error, play), error.kind) from None
+        except StageError as error:
+            if not seed or not self.draws:
+                raise
+            raise StageError(f"With contract seed {seed}: {error}", error.solved) from None
+        self.spent += RESET_STEPS + max(len(tape.frames) - 1, len(play.steps))
+        if probe.episode.won and any(map(_helped, play.steps)):
+            self.helped.append(probe)
+        return probe
+
+    def replay(self, actions: Iterable[Action], seed: int = 0) -> Probe:
+        return self.run(lambda play: play_all(play, actions), seed)
+
+    def _explained(self, error: ContractError, play: Playthrough | None) -> str:
+        if self.discreet:
+            return (
+                "A contract failed while the environment's secret solution was played, so the details are withheld. "
+                "Make every hook handle every tool, with any arguments that fit its schema, and any observation."
+            )
+        if play is None or not play.steps:
+            return str(error)
+        return f"{error}\nThe probe had played: {quoted(actions_of(play))}."
+
+
+def play_all(play: Playthrough, actions: Iterable[Action]) -> None:
+    for action in actions:
+        if play.stop:
+            break
+        play.step(action)
+
+
+def give_up_leg(play: Playthrough) -> bool:
+    """Move on as an agent that stops does; false if there is nowhere to go."""
+    if play.stop or not play.env._legs_left():
+        return False
+    play.step(NEXT_LEG)
+    return True
+
+
+def actions_of(play: Playthrough) -> list[Action]:
+    return [step.action for step in play.steps if step.action is not None and step.slip is None]
+
+
+def _helped(step: Step) -> bool:
+    return len(step.effects) > 1 or any(effect.action != step.action for effect in step.effects)
