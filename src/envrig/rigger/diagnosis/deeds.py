@@ -43,7 +43,9 @@ class Deed:
 
     @property
     def kind_pattern(self) -> str:
-        edge = r"\(" if not self.command else r"\b" if self.kind[-1:].isalnum() else ""
+        # In RE2, which kit contracts use, a word is made of ASCII alone.
+        whole_word = self.kind.isascii() and self.kind.isalnum()
+        edge = r"\(" if not self.command else r"\b" if whole_word else ""
         return f"^{_escape(self.kind)}{edge}"
 
     @property

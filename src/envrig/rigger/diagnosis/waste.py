@@ -91,38 +91,38 @@ def _detours(trace: Trace, lore: Lore, looping: set[int]) -> list[Move]:
 def _sort_failures(trace: Trace, lore: Lore, looping: set[int], waste: Waste) -> None:
     tries = Counter(move.deed.key for move in trace.moves)
     last_try = {move.deed.key: move.step for move in trace.moves}
+    first_done = {move.deed.key: move.step for move in reversed(trace.worked)}
     mends = _mends(trace)
     for move in trace.failed:
         if move.step in looping:
             continue
         key = move.deed.key
         # With no step left, the agent had no chance to try again.
-        abandoned = tries[key] == 1 or (last_try[key] == move.step and lore.passes(move) and move.step in mends)
-        abandoned = abandoned and not (trace.ran_out and move is trace.moves[-1])
+        abandoned = last_try[key] == move.step and not (trace.ran_out and move is trace.moves[-1])
         if move.fate is Fate.INVALID:
             waste.refused.append(move)
         elif lore.passes(move):
-            if abandoned:
+            if abandoned and tries[key] <= _FAIR_RETRIES:
                 waste.dropped.append(move)
         elif (first := mends.get(move.step)) or TOO_SOON.search(move.answer, 0, 400):
             waste.too_soon.append((move, first))
-        elif move.fate is Fate.BLOCKED and abandoned:
+        elif move.fate is Fate.BLOCKED and first_done.get(key, move.step) < move.step:
+            waste.loops.append(move)
+        elif move.fate is Fate.BLOCKED and abandoned and tries[key] == 1:
             waste.dropped.append(move)
         else:
             waste.refused.append(move)
 
 
-def _mends(trace: Trace) -> dict[int, Deed | None]:
-    """For each first failure of an action, by step: the other action after which it soon worked, if there was one."""
-    mends: dict[int, Deed | None] = {}
+def _mends(trace: Trace) -> dict[int, Deed]:
+    """By the step of a failure: the other action after which the failed one soon worked."""
+    mends: dict[int, Deed] = {}
     waiting: dict[str, tuple[Move, int]] = {}
     done: list[Deed] = []
     for move in trace.moves:
         deed = move.deed
         if move.fate is not Fate.WORKED:
-            if deed.key not in waiting:
-                mends[move.step] = None
-                waiting[deed.key] = move, len(done)
+            waiting.setdefault(deed.key, (move, len(done)))
         elif deed.role is not Role.TALK:
             if deed.key in waiting:
                 failure, since = waiting.pop(deed.key)
@@ -130,6 +130,7 @@ def _mends(trace: Trace) -> dict[int, Deed | None]:
                     between = done[since:]
                     akin = [other for other in between if other.terms & deed.terms or other.role is Role.CHECK]
                     first = max(reversed(akin or between), key=lambda other: other.role is Role.CHECK)
-                    mends[failure.step] = first if first.kind != deed.kind else None
+                    if first.kind != deed.kind:
+                        mends[failure.step] = first
             done.append(deed)
     return mends

@@ -20,7 +20,7 @@ ERROR = re.compile(
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
 PASSING = re.compile(
-    r"try (?:it |that )?again|\bretry|timed? ?out|temporar|transient|\bbusy\b|rate.limit|too many requests"
+    r"try (?:it |that )?again|this time|\bretry|timed? ?out|temporar|transient|\bbusy\b|rate.limit|too many requests"
     r"|service unavailable|connection (?:reset|lost)|\b(?:429|50[234])\b",
     re.IGNORECASE,
 )

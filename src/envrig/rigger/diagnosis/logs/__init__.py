@@ -1,0 +1,1 @@
+"""Reads the logs that users already have into episodes."""
