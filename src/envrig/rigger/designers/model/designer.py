@@ -1,0 +1,53 @@
+"""Asks a model for a draft, and lets it try actions first."""
+
+from dataclasses import replace
+
+from envrig.core.envs import Envs
+from envrig.core.threads import call_aside
+from envrig.models.chat import ContextFull
+from envrig.rigger.brief import Brief, Draft
+from envrig.rigger.designers.model.drafting import draft_of
+from envrig.rigger.designers.model.offer import Offer, offer_of
+from envrig.rigger.designers.model.prompt import Trial, messages_of
+from envrig.rigger.designers.model.quoting import ROOMY, TIGHT
+from envrig.rigger.designers.model.reply import Unreadable, read_reply
+from envrig.rigger.designers.model.scene import look, try_out
+from envrig.rigger.designers.model.schema import schema_of
+from envrig.rollout.recorded_model import RecordedModel
+
+MAX_TRIALS = 2
+
+
+class ModelDesigner:
+    """Keeps nothing between calls: the same brief gives the same requests, so a resumed run pays for none again."""
+
+    def __init__(self, model: RecordedModel, envs: Envs) -> None:
+        self.name = model.name
+        self._model = model
+        self._envs = envs
+
+    async def write(self, brief: Brief) -> Draft:
+        envs = self._envs
+        offer = offer_of(brief, await call_aside(envs.inline, look, envs, brief.bare))
+        trials: list[Trial] = []
+        while True:
+            calls = len(trials) + 1
+            try:
+                reply = read_reply(await self._ask(offer, trials))
+                if reply.components:
+                    return replace(draft_of(reply, offer), calls=calls)
+                if len(trials) == MAX_TRIALS:
+                    raise Unreadable(f"A draft may try actions {MAX_TRIALS} times, and then needs `components`.")
+            except Unreadable as why:
+                return Draft((), "", unreadable=str(why), calls=calls)
+            trials.append(Trial(reply.to_try, await call_aside(envs.inline, try_out, envs, brief.bare, reply.to_try)))
+
+    async def _ask(self, offer: Offer, trials: list[Trial]) -> str:
+        trials_left = MAX_TRIALS - len(trials)
+        schema = schema_of(offer, may_try=trials_left > 0)
+        for room in (ROOMY, TIGHT):
+            try:
+                return await self._model.ask(messages_of(offer, trials, trials_left, room), schema)
+            except ContextFull:
+                continue
+        raise Unreadable(f"Even the shortest brief does not fit the context of {self.name}. Give it a larger one.")
