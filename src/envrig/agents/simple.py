@@ -6,18 +6,23 @@ from envrig.core.session import Session
 
 
 async def reference(session: Session) -> None:
-    """Play the environment's `solution()`, and ask again whenever a step does not go as planned."""
+    """Play the environment's `solution()`, repeating a blocked step and asking again after any other surprise."""
     play = session._play
-    plan = list(await session._solution() or ())
-    if not plan and not play.steps:
+    solution = await session._solution()
+    if solution is None and not play.steps and not play.staged:
         raise InputError(f"--agent reference plays solution(), and task {play.task} has none. Use another agent.")
+    plan = list(solution or ())
     while plan:
-        seen = await session.step(plan.pop(0))
-        if seen.done or seen.goal is not None:
+        legs_left = play.env._legs_left()
+        await session.step(plan[0])
+        if session.done:
             return
         step = play.steps[-1]
-        if not plan or not step.worked or [effect.action for effect in step.effects] != [step.action]:
+        executed = [effect.action for effect in step.effects]
+        if play.env._legs_left() != legs_left or step.refused or executed not in ([], [step.action]):
             plan = list(await session._solution() or ())
+        elif executed:
+            del plan[0]
 
 
 async def random_agent(session: Session) -> None:

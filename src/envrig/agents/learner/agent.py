@@ -17,12 +17,12 @@ from envrig.core.episode import Episode
 from envrig.core.nouns import Choice
 from envrig.core.session import Session
 
-RATE = 1.0
 _DISCOUNT = 0.98
 """A step's cost in reward, so that a group of wins still teaches the shorter way."""
 _SPREAD_FLOOR = 0.1
 """Keeps a group whose rewards barely differ from counting as much as one with wins and losses."""
 _MAX_NORM = 2.0
+"""Keeps one lucky win from fixing everything that it happened to do."""
 
 
 class Learner:
@@ -36,7 +36,7 @@ class Learner:
         while memory.choices and not session.done:
             memory.see(await session.step(self._choose(memory, session.random)))
 
-    def update(self, groups: Iterable[Sequence[Episode]], rate: float = RATE) -> None:
+    def update(self, groups: Iterable[Sequence[Episode]], rate: float = 1.0) -> None:
         """Take one step towards the better episodes of each group, which holds this learner's tries at one task.
 
         Episodes with an error are left out, and so are steps whose action was not among the choices.

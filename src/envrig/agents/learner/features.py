@@ -1,7 +1,17 @@
 """The names of the weights that bear on a choice. No environment's words appear here: they come from play."""
 
-from envrig.agents.learner.memory import Moment, Phase
-from envrig.agents.learner.reading import OTHER, read_goal
+from envrig.agents.learner.memory import Moment, Phase, Standing
+from envrig.agents.learner.reading import ENDING, OTHER, SUBJECT, read_goal
+
+LEANINGS = {
+    f"role|0|{SUBJECT}": 1.0,
+    f"role|0|{ENDING}": 1.0,
+    f"role|1|{ENDING}": 1.0,
+    "tried|once": -1.0,
+    "tried|again": -2.0,
+    "text|quoted": 2.0,
+}
+"""Weights that prefer what the goal names, what is untried and what the text quotes. They bring a first win sooner."""
 
 
 def of_kind(phase: Phase, kind: str) -> list[str]:
@@ -19,7 +29,7 @@ def of_kind(phase: Phase, kind: str) -> list[str]:
     return features
 
 
-def of_standing(moment: Moment, standing: tuple[str, str, str]) -> list[str]:
+def of_standing(moment: Moment, standing: Standing) -> list[str]:
     """How a choice goes with what was just done and shown."""
     shape, tried, mentioned = standing
     return [

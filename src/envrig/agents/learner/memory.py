@@ -1,12 +1,14 @@
 """What the learner remembers within an episode. Playing and updating share it, so both see the same features."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from envrig.agents.learner.reading import Option, label_of, read_goal
 from envrig.core.nouns import Choice, Observation
 
 START = "start"
+Standing: TypeAlias = tuple[str, str, str]
+"""A choice's shape, whether it was tried, and whether the latest text mentions it. A named tuple is slower to make."""
 
 
 class Phase(NamedTuple):
@@ -23,17 +25,8 @@ class Moment(NamedTuple):
     """What may change with every step."""
 
     progress: str
-    at_hand: bool
     last: str
     ending_shown: bool
-
-
-class Standing(NamedTuple):
-    """How one choice stands to the history and to the latest text."""
-
-    shape: str
-    tried: str
-    mentioned: str
 
 
 class View(NamedTuple):
@@ -42,13 +35,13 @@ class View(NamedTuple):
     phase: Phase
     moment: Moment
     options: list[Option]
-    standings: list[tuple[str, str, str]]
-    """Plain tuples of `Standing`'s fields, which are several times quicker to make."""
+    standings: list[Standing]
 
 
 class Memory:
     def __init__(self, goal: str, first: Observation) -> None:
         self._begin(goal)
+        self._had_goal = True
         self.see(first)
 
     def _begin(self, goal: str) -> None:
@@ -59,8 +52,10 @@ class Memory:
 
     def see(self, shown: Observation) -> None:
         """Take in an observation. One with a goal opens a new leg; one without choices leaves the last ones."""
-        if shown.goal is not None:
+        # Two legs may have the same goal, and an environment may repeat its goal in every observation.
+        if shown.goal is not None and not (self._had_goal and shown.goal == self._goal.text):
             self._begin(shown.goal)
+        self._had_goal = shown.goal is not None
         if shown.choices is not None:
             self.choices = shown.choices
         self._text = shown.text.lower()
@@ -82,5 +77,5 @@ class Memory:
         ]
         at_hand = True in [option.on_subject for option in options]
         ending_shown = True in [word in text for word in goal.endings]
-        moment = Moment(self._progress, at_hand, self._last, ending_shown)
+        moment = Moment(self._progress, self._last, ending_shown)
         return View(Phase(goal.text, self._progress, at_hand), moment, options, standings)

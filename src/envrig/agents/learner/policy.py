@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from envrig.agents.learner import features
-from envrig.agents.learner.memory import Moment, Phase, View
+from envrig.agents.learner.memory import Moment, Phase, Standing, View
 
 _MAX_SCORE = 150.0
 """Keeps the product of two exponentials, and a sum of many such, inside a float."""
@@ -45,7 +45,7 @@ class Gradient:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._kinds: dict[Phase, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        self._standings: dict[Moment, dict[tuple[str, str, str], float]] = defaultdict(lambda: defaultdict(float))
+        self._standings: dict[Moment, dict[Standing, float]] = defaultdict(lambda: defaultdict(float))
 
     def add(self, view: View, chosen: int, advantage: float) -> None:
         kinds, standings = self._kinds[view.phase], self._standings[view.moment]

@@ -1,69 +1,100 @@
 """The brief practice that gives the default learner its strengths and weaknesses."""
 
 import copy
+import inspect
 import json
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from random import Random
 
 from envrig.agents.learner.agent import Learner
+from envrig.agents.learner.features import LEANINGS
 from envrig.agents.learner.memory import Memory
 from envrig.core.env import Env
 from envrig.core.envs import Envs
-from envrig.core.episode import Episode
-from envrig.core.errors import InputError
+from envrig.core.episode import Episode, Stop
+from envrig.core.errors import InputError, RunStopped
 from envrig.core.lookup import Source
-from envrig.core.playthrough import Playthrough
+from envrig.core.nouns import Action, Observation
+from envrig.core.playthrough import Playthrough, describe
 
-GROUP = 8
-_STEPS = 80_000
-_HOSTED_STEPS = 1_000
-_GOOD_ENOUGH = 0.5
-_WINDOW = 24
+_GROUP = 8
+_GOOD_ENOUGH = 0.45
+_RECENT_GROUPS = 24
+# Budgets count steps and not seconds, so that every machine arrives at the same weights.
+_INLINE_STEPS = 40_000
+_HOSTED_STEPS = 2_000
+_ACTION_COST = 4
+"""How many steps a step counts for when its choices are Actions, which are that much slower to make and read."""
 
-_practised: dict[tuple[object, str], Learner] = {}
+_memo: dict[tuple[object, str], Learner] = {}
 
 
 def practised(envs: Envs) -> Learner:
-    """A learner that has practised on the main environment's first split, until it wins about half the time."""
-    with envs.lease() as lend:
-        local = lend(envs.main.name).local_options
-    source = replace(envs.main, options={k: v for k, v in envs.main.options.items() if k not in local})
+    """A learner that has practised on the main environment's first split, until it wins nearly half the time."""
+    source = _without_local_options(envs)
     key = (source.target, json.dumps(source.options, sort_keys=True, default=repr))
-    if key not in _practised:
+    if key not in _memo:
         with Envs([source], timeout=envs.timeout) as own, own.lease() as lend:
             own.on_tokens = envs.on_tokens
-            _practised[key] = _practise(lend(source.name))
-    return copy.copy(_practised[key])
-
-
-def _practise(env: Env) -> Learner:
-    learner, tasks = Learner(), env.tasks(env.splits[0])
-    budget = _STEPS if env.runs_in == "inline" else _HOSTED_STEPS
-    recent: deque[int] = deque(maxlen=_WINDOW)
-    for group in train(learner, env, tasks, Random(0)):
-        budget -= sum(len(episode.steps) + 1 for episode in group)
-        recent.append(sum(episode.won for episode in group))
-        if budget <= 0 or sum(recent) >= _GOOD_ENOUGH * GROUP * _WINDOW:
-            break
-    return learner
+            _memo[key] = _practise(lend(source.name), source.name)
+    return copy.copy(_memo[key])
 
 
 def train(learner: Learner, env: Env, tasks: Sequence[str], rng: Random) -> Iterator[list[Episode]]:
     """Go through the tasks in shuffled rounds without end, and yield each group of episodes once it is learned from."""
-    while True:
+    while tasks:
         for task in rng.sample(tasks, len(tasks)):
-            group = [_play(learner, env, task, rng) for _ in range(GROUP)]
+            group = [_play(learner, env, task, rng) for _ in range(_GROUP)]
             learner.update([group])
             yield group
 
 
+def _without_local_options(envs: Envs) -> Source:
+    source = envs.main
+    if not source.options:
+        return source
+    with envs.lease() as lend:
+        local = set(lend(source.name).local_options)
+    parameters = inspect.signature(source.factory()[0]).parameters.values()
+    local -= {parameter.name for parameter in parameters if parameter.default is parameter.empty}
+    return replace(source, options={name: value for name, value in source.options.items() if name not in local})
+
+
+def _practise(env: Env, name: str) -> Learner:
+    advice = "Give --agent a model, `reference`, `random` or py:FILE:NAME."
+    tasks = list(env.tasks(env.splits[0]))
+    if not tasks:
+        raise InputError(f"The learner practises on the split {env.splits[0]!r} of {name}, which is empty. {advice}")
+    learner, spent = Learner(LEANINGS), 0
+    budget = _INLINE_STEPS if env.runs_in == "inline" else _HOSTED_STEPS
+    wins: deque[int] = deque(maxlen=_RECENT_GROUPS)
+    for group in train(learner, env, tasks, Random(0)):
+        if not spent and all(episode.first.choices is None and not episode.error for episode in group):
+            raise InputError(f"The learner picks among an observation's `choices`, and {name} offers none. {advice}")
+        spent += sum(map(_cost, group))
+        wins.append(sum(episode.won for episode in group))
+        if spent >= budget or (len(wins) == _RECENT_GROUPS and sum(wins) >= _GOOD_ENOUGH * _GROUP * _RECENT_GROUPS):
+            break
+    return learner
+
+
+def _cost(episode: Episode) -> int:
+    choices = episode.first.choices
+    return (1 + len(episode.steps)) * (_ACTION_COST if choices and isinstance(choices[0], Action) else 1)
+
+
 def _play(learner: Learner, env: Env, task: str, rng: Random) -> Episode:
     # Not `play_episode`, so that practice can be called with or without a running event loop.
-    play = Playthrough(env, task, 0)
-    memory = Memory(play.goal, play.first)
-    while memory.choices and not play.stop:
-        memory.see(play.step(learner._choose(memory, rng)))
-    return play.finish()
+    play = None
+    try:
+        play = Playthrough(env, task, 0)
+        memory = Memory(play.goal, play.first)
+        while memory.choices and not play.stop:
+            memory.see(play.step(learner._choose(memory, rng)))
+        return play.finish()
+    except (InputError, RunStopped):
+        raise
+    except Exception as error:
+        return play.broken(error) if play else Episode(task, "", Observation(""), (), Stop.ERROR, None, describe(error))
