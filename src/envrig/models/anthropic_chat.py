@@ -79,7 +79,7 @@ class AnthropicChat(Client):
             "tools": tools or None,
             "messages": turns,
             "max_tokens": request.max_tokens or _MAX_TOKENS,
-            **self._unless_rejected(temperature=request.temperature),
+            **request.sampling("temperature"),
             **self._options,
         }
         if schema is not None:

@@ -22,6 +22,7 @@ NO_REPLY = "(no reply)"
 """Stands in the history for an empty message, which several servers refuse."""
 _CONSTRAINT = r"schema|response_format|output_config|grammar|structured.output|guided"
 _PLAIN_HEADERS = ("host", "accept", "accept-encoding", "content-type", "content-length", "anthropic-version")
+_BARE_CHOICES = "bare choices"
 _FIRST_WAIT = 0.5
 _LONGEST_BACKOFF = 30.0
 
@@ -37,6 +38,21 @@ class Request:
     seed: int | None
     max_tokens: int | None
     temperature: float | None
+    rejected: frozenset[str]
+    """The fields, and `_BARE_CHOICES`, that this server does not take."""
+
+    def without(self, rejected: str) -> "Request":
+        return replace(self, rejected=self.rejected | {rejected})
+
+    def sampling(self, *fields: str) -> dict[str, object]:
+        return {field: getattr(self, field) for field in fields if field not in self.rejected}
+
+    def choosing(self, choices: Sequence[str]) -> "Request":
+        schema: dict[str, Any] = {"type": "string", "enum": list(dict.fromkeys(choices))}
+        if _BARE_CHOICES in self.rejected:
+            properties = {"choice": schema}
+            schema = {"type": "object", "properties": properties, "required": ["choice"], "additionalProperties": False}
+        return replace(self, schema=schema, strict=True)
 
     def unconstrained(self) -> "Request":
         """The same request, asking in words for what the server will not enforce."""
@@ -59,9 +75,8 @@ class Client(ABC):
         self._timeout = timeout
         self._retries = retries
         self._options = options
-        self._rejected: set[str] = set()
         # Hosted APIs want an object at a schema's root; local servers take a bare string, which is fewer tokens.
-        self._bare_choices = spec.provider not in ("openai", "anthropic", "gemini")
+        self._rejected = frozenset([_BARE_CHOICES] if spec.provider in ("openai", "anthropic", "gemini") else [])
         self._sdks: dict[asyncio.AbstractEventLoop, Any] = {}
 
     async def complete(
@@ -75,9 +90,9 @@ class Client(ABC):
         max_tokens: int | None = None,
         temperature: float | None = None,
     ) -> Reply:
-        request = Request(messages, tools, schema, False, seed, max_tokens, temperature)
+        request = Request(messages, tools, schema, False, seed, max_tokens, temperature, self._rejected)
         if choices:
-            request = self._choosing(request, choices)
+            request = request.choosing(choices)
         failures = 0
         while True:
             body = {key: value for key, value in self._body(request).items() if value is not None}
@@ -92,6 +107,8 @@ class Client(ABC):
                 if not fault.passing or failures > self._retries or (fault.retry_after or 0) > LONGEST_WAIT:
                     raise explain(fault, self.name, self._endpoint, self._options, failures) from None
                 await asyncio.sleep(_wait(failures, fault.retry_after))
+        # Some errors quote the whole request, so only success shows that a field was the cause.
+        self._rejected |= request.rejected
         if choices:
             return replace(reply, text=read_choice(reply.text, choices))
         if schema is not None:
@@ -123,12 +140,9 @@ class Client(ABC):
     def _key_header(self) -> tuple[str, str]:
         """How this protocol carries a key."""
 
-    def _unless_rejected(self, **fields: object) -> dict[str, object]:
-        return {name: value for name, value in fields.items() if name not in self._rejected}
-
     def _http_settings(self) -> dict[str, Any]:
         # A redirect would carry a key in any header but Authorization to another host.
-        hooks = [] if self._endpoint.official else [self._strip_headers]
+        hooks = [] if self._endpoint.sdk_headers else [self._strip_headers]
         return {"follow_redirects": False, "event_hooks": {"request": hooks}}
 
     async def _strip_headers(self, request: Any) -> None:
@@ -157,13 +171,6 @@ class Client(ABC):
         except ValidationError:
             raise Fault(None, f"the answer holds no reply: {answer.decode(errors='replace')}") from None
 
-    def _choosing(self, request: Request, choices: Sequence[str]) -> Request:
-        schema: dict[str, Any] = {"type": "string", "enum": list(dict.fromkeys(choices))}
-        if not self._bare_choices:
-            properties = {"choice": schema}
-            schema = {"type": "object", "properties": properties, "required": ["choice"], "additionalProperties": False}
-        return replace(request, schema=schema, strict=True)
-
     def _plainer(
         self, request: Request, body: Mapping[str, Any], choices: Sequence[str] | None, fault: Fault
     ) -> Request | None:
@@ -172,15 +179,12 @@ class Client(ABC):
             return None
         for field in ("seed", "temperature"):
             if field in body and field not in self._options and fault.rejects(field):
-                self._rejected.add(field)
-                return request
+                return request.without(field)
         if "max_tokens" in body and fault.rejects("max_tokens") and fault.says("use.{0,3}max_completion_tokens"):
-            self._rejected.add("max_tokens")
-            return request if "max_tokens" not in self._body(request) else None
+            return None if "max_tokens" in request.rejected else request.without("max_tokens")
         if request.schema is not None and fault.status in (400, 422, 500) and fault.says(_CONSTRAINT):
             if choices and request.schema["type"] == "string":
-                self._bare_choices = False
-                return self._choosing(request, choices)
+                return request.without(_BARE_CHOICES).choosing(choices)
             return request.unconstrained()
         return None
 

@@ -36,8 +36,8 @@ class Endpoint:
     key: str = field(default="", repr=False)
     login: tuple[str, str] | None = field(default=None, repr=False)
     query: dict[str, str] = field(default_factory=dict, repr=False)
-    official: bool = False
-    """Whether this is the provider's own host, which alone may see what its SDK reads from the environment."""
+    sdk_headers: bool = False
+    """Whether the host belongs to the SDK's makers, who alone may see what it reads from the environment."""
 
     @property
     def basic(self) -> str:
@@ -102,7 +102,7 @@ def endpoint_of(spec: Spec) -> Endpoint:
         url = _printable(parts, "")
     for setting in provider.key_settings:
         if key := _key(setting):
-            return Endpoint(url, setting, key, official=True)
+            return Endpoint(url, setting, key, sdk_headers=spec.provider != "gemini")
     raise InputError(f"The model {spec.name} needs a key. Set the environment variable {provider.key_settings[0]}.")
 
 

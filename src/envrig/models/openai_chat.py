@@ -76,11 +76,6 @@ class OpenAIChat(Client):
             http_client=openai.DefaultAioHttpClient(**self._http_settings()),
         )
 
-    def _http_settings(self) -> dict[str, Any]:
-        if self._spec.provider == "openai":
-            return super()._http_settings()
-        return {**super()._http_settings(), "event_hooks": {"request": [self._strip_headers]}}
-
     def _key_header(self) -> tuple[str, str]:
         return "authorization", f"Bearer {self._endpoint.key}"
 
@@ -90,13 +85,13 @@ class OpenAIChat(Client):
             "messages": request.messages,
             "tools": [_tool(tool) for tool in request.tools] or None,
             "max_tokens": request.max_tokens,
-            **self._unless_rejected(seed=request.seed, temperature=request.temperature),
+            **request.sampling("seed", "temperature"),
         }
         if request.schema is not None:
             wanted = {"name": "reply", "schema": request.schema, "strict": request.strict}
             body["response_format"] = {"type": "json_schema", "json_schema": wanted}
         body |= self._options
-        if self._spec.provider == "openai" or "max_tokens" in self._rejected or "max_completion_tokens" in body:
+        if self._spec.provider == "openai" or "max_tokens" in request.rejected or "max_completion_tokens" in body:
             body.setdefault("max_completion_tokens", body.pop("max_tokens"))
         return body
 

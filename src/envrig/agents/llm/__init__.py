@@ -1,0 +1,5 @@
+"""A chat model as an agent."""
+
+from envrig.agents.llm.agent import ActionFormat, LlmAgent
+
+__all__ = ["ActionFormat", "LlmAgent"]

@@ -1,0 +1,87 @@
+"""The loop: show, ask, act."""
+
+from dataclasses import dataclass
+
+from envrig.agents.llm.conversation import Conversation
+from envrig.agents.llm.intents import ACTION_FORMATS, Finished, Plain, Slipped, intent_of
+from envrig.agents.llm.intents import ActionFormat as ActionFormat
+from envrig.agents.llm.templates import note
+from envrig.core.episode import Slip, Stop
+from envrig.core.errors import InputError
+from envrig.core.nouns import NEXT_LEG, Action
+from envrig.core.session import Session
+from envrig.models.chat import Call, ContextFull, Model, Reply
+
+
+@dataclass(frozen=True, slots=True)
+class LlmAgent:
+    """Plays any number of episodes at once. Whoever opened the model closes it."""
+
+    model: Model
+    action_format: ActionFormat = "tools"
+
+    def __post_init__(self) -> None:
+        if self.action_format not in ACTION_FORMATS:
+            raise InputError(f"--action-format is one of {', '.join(ACTION_FORMATS)}, not {self.action_format!r}.")
+
+    async def __call__(self, session: Session) -> None:
+        talk = Conversation(self.model, self.action_format, session)
+        reminded = False
+        while not session.done:
+            try:
+                reply = await talk.ask()
+            except ContextFull as error:
+                if not session._play.steps:
+                    session._warnings.append(note("no_room", error))
+                session._play.stop = Stop.CONTEXT
+                return
+            if reply.calls:
+                await _run_calls(reply.calls, session, talk)
+                reminded = False
+            else:
+                reminded = await _act_on_text(reply, session, talk, reminded)
+                talk.show(session.observation)
+
+
+async def _run_calls(calls: tuple[Call, ...], session: Session, talk: Conversation) -> None:
+    new_leg = False
+    for call in calls:
+        if session.done or new_leg:
+            talk.skip(call)
+            continue
+        if call.problem:
+            seen = await session._slip(Slip.CUT_OFF if call.cut_off else Slip.FORMAT, note("bad_call", call))
+        else:
+            seen = await session.step(Action(call.name, call.args))
+        new_leg = seen.goal is not None
+        talk.show(seen, call, last=new_leg or call is calls[-1])
+
+
+async def _act_on_text(reply: Reply, session: Session, talk: Conversation, reminded: bool) -> bool:
+    """Returns whether the model is now under a reminder, so that another plain reply means that it has finished."""
+    match intent_of(reply, talk.offer):
+        case Action() as action:
+            await session.step(action)
+        case Slipped(slip, message, warning):
+            if warning:
+                session._warnings.append(warning)
+            await session._slip(slip, message)
+        case Plain(text) if text and session.reply_tool:
+            await session.reply(text)
+        case Plain() if not reminded:
+            await session._slip(Slip.FORMAT, note("no_action", talk.offer))
+            return True
+        case Finished(text) if text and session.reply_tool:
+            if (await session.reply(text)).goal is None and not session.done:
+                await _finish(session)
+        case _:
+            await _finish(session)
+    return False
+
+
+async def _finish(session: Session) -> None:
+    # Returning would start the next leg with an empty history, and a Chain is there to test a long one.
+    if session._play.env._legs_left():
+        await session.step(NEXT_LEG)
+    else:
+        session._play.stop = Stop.AGENT

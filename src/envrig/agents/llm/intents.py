@@ -1,0 +1,99 @@
+"""What a reply without tool calls means."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, TypeAlias, get_args
+
+from envrig.agents.llm.templates import note
+from envrig.core.episode import Slip
+from envrig.core.nouns import DO, Action, Tool, as_action
+from envrig.models.chat import Reply
+from envrig.models.reading import read_call, read_json, unfenced
+
+ActionFormat: TypeAlias = Literal["tools", "text", "choice"]
+ACTION_FORMATS = get_args(ActionFormat)
+
+_ACTION = re.compile(r"<action>((?:(?!<action>).)*?)</action>", re.DOTALL | re.IGNORECASE)
+_FINISHED = re.compile(r"<finished\s?/?>(</finished>)?[\s.`*]*\Z", re.IGNORECASE)
+_UNPARSED = re.compile(r"<\W{0,2}(tool.calls?|function=|python_tag)|\[TOOL_CALLS\]")
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """How the model may act on this turn. `choices` are keyed by the words that it is shown."""
+
+    form: ActionFormat
+    tools: tuple[Tool, ...]
+    choices: Mapping[str, Action]
+    talks: bool
+
+    @property
+    def commands(self) -> bool:
+        """Whether bare text is an action."""
+        return any(t.name == DO.name and list(t.parameters.get("properties", ())) == ["text"] for t in self.tools)
+
+
+@dataclass(frozen=True, slots=True)
+class Plain:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    last_words: str
+
+
+@dataclass(frozen=True, slots=True)
+class Slipped:
+    slip: Slip
+    message: str
+    warning: str | None = None
+
+
+def intent_of(reply: Reply, offer: Offer) -> Action | Plain | Finished | Slipped:
+    text = reply.text
+    # An action in a reply that was cut off may be only a thought.
+    if reply.cut_off:
+        return Slipped(Slip.CUT_OFF, note("cut_off", offer))
+    if offer.form == "choice" and text in offer.choices:
+        return offer.choices[text]
+    if offer.form == "tools":
+        if _UNPARSED.search(text or reply.reasoning):
+            return Slipped(Slip.PARSER, note("unparsed"), note("parser_warning"))
+    elif tagged := _ACTION.findall(text):
+        return _tagged(tagged[-1], offer)
+    elif "<action>" in text.lower():
+        return Slipped(Slip.FORMAT, note("bad_action", "It has no </action>", offer))
+    if reply.reasoning and not text:
+        return Slipped(Slip.FORMAT, note("only_reasoning", offer))
+    if finished := _FINISHED.search(text):
+        return Finished(text[: finished.start()].strip())
+    if offer.form == "choice":
+        return Slipped(Slip.FORMAT, note("no_choice"), note("choice_warning"))
+    return Plain(text)
+
+
+def _tagged(written: str, offer: Offer) -> Action | Finished | Slipped:
+    written = unfenced(written)
+    if written in offer.choices:
+        return offer.choices[written]
+    if _FINISHED.match(written):
+        return Finished("")
+    if written and offer.commands and not re.match(r'\{\s*"(tool|name)"', written):
+        return as_action(written)
+    try:
+        return _from_json(written)
+    except ValueError as error:
+        return Slipped(Slip.FORMAT, note("bad_action", str(error).rstrip("."), offer))
+
+
+def _from_json(written: str) -> Action:
+    match read_json(written):
+        case {"tool": str(name), **rest} | {"name": str(name), **rest}:
+            wrapped = len(rest) == 1 and rest.keys() <= {"args", "arguments", "parameters"}
+            call = read_call("", name, next(iter(rest.values())) if wrapped else rest)
+            if call.problem:
+                raise ValueError(call.problem)
+            return Action(name, call.args)
+    raise ValueError("It names no tool")
