@@ -6,7 +6,7 @@ from typing import Any
 from envrig.core.env import Env
 from envrig.core.episode import Effect, Shown, effects_of
 from envrig.core.errors import ContractError
-from envrig.core.nouns import NEXT_LEG, Action, Choice, Observation
+from envrig.core.nouns import DO, NEXT_LEG, Action, Choice, Observation
 from envrig.core.schema import misfit
 from envrig.harness.kit import StepBudget, from_kit
 from envrig.harness.layer import Layer, blocked, staged
@@ -73,7 +73,9 @@ class Contract(Layer):
 
     def _check(self, action: Action, origin: str) -> None:
         if problem := misfit(action, self._env.tools):
-            raise ContractError(f"{origin} the action {action!s:.200}, which does not fit the tools. {problem}")
+            command = ' A command is written Action("do", {"text": "..."}).' if DO in self._env.tools else ""
+            message = f"{origin} {action!s:.200} at step {self._ctx.step}, which does not fit the tools. {problem}"
+            raise ContractError(message + command)
 
     def _follow(self, then: Sequence[Action], view: View, answer: Observation, effects: tuple[Effect, ...]) -> Shown:
         """Play a hook's `Then`, adding what comes of it to `view`."""
@@ -107,7 +109,7 @@ def _rules(code: str | None, kit: str | None, params: Mapping[str, Any], dial: f
     if kit is not None and code is None:
         return from_kit(kit, params, dial)
     if code is not None and kit is None and not params:
-        from envrig.harness.code import CodeRules
+        from envrig.harness.code.sandboxed import Sandboxed
 
-        return CodeRules(code)
+        return Sandboxed(code)
     raise ContractError("A contract has either `code`, or `kit` with its `params`.", "invalid")

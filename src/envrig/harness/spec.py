@@ -144,6 +144,8 @@ class Measured(Data):
 
     agent: str
     metric: Literal["success", "score"] = "success"
+    max_steps: int | None = None
+    """The run's --max-steps, where it replaced the environment's own budget."""
     before: Rate
     after: Rate
     curve: tuple[tuple[Share, float, int], ...] = ()

@@ -1,0 +1,88 @@
+"""Loads a contract's code into the sandbox, and refuses what is no contract."""
+
+import ast
+from functools import cache, lru_cache
+from importlib.resources import files
+from typing import NamedTuple
+
+from envrig.core.errors import ContractError
+from envrig.core.rates import seed_of
+from envrig.harness.code.advice import advice
+from envrig.harness.code.source import HOOKS, functions, line_of, may_read, parameters, quoted, signature, tree_of
+from envrig.harness.spec import MAX_CODE
+from envrig.harness.wording import nearest
+from envrig.sandbox.interpreter import CodeError, Interpreter
+
+_CONTRACT_RUN = 1
+"""The prelude is the interpreter's run 0."""
+_ALL_HOOKS = ", ".join(map(signature, HOOKS))
+
+
+class Needs(NamedTuple):
+    """The hooks that the code defines, and whether it can use the inputs that are costly to hand over."""
+
+    hooks: frozenset[str]
+    state: bool
+    choices: bool
+
+
+@lru_cache(maxsize=256)
+def needs_of(code: str) -> Needs:
+    if len(code) > MAX_CODE:
+        raise ContractError(f"The code has {len(code):,} characters, and the limit is {MAX_CODE:,}.", "invalid")
+    interpreter = started(code, 0, 1.0)
+    try:
+        hooks = frozenset(hook for hook in HOOKS if interpreter.run(f"{hook} is not None") is True)
+    finally:
+        interpreter.close()
+    if faults := [fault for function in functions(code).values() if (fault := _misdefined(code, function))]:
+        raise ContractError("\n".join(faults[:5]), "invalid")
+    if not hooks:
+        message = f"The code defines no hook. Define at least one as a function at the top level: {_ALL_HOOKS}."
+        raise ContractError(message, "invalid")
+    return Needs(hooks, may_read(code, "state"), may_read(code, "choices"))
+
+
+def started(code: str, seed: int, dial: float) -> Interpreter:
+    """An interpreter that has run the code's top level."""
+    interpreter = Interpreter(seed)
+    interpreter.run(_prelude(), _seed=seed_of(seed, "ctx.random"), _dial=dial)
+    try:
+        interpreter.run(code.encode(errors="replace").decode())
+    except CodeError as error:
+        line = failing_line(error)
+        place = f" ({quoted(code, line)})" if line else ""
+        words = advice(str(error), line_of(code, line or 0))
+        raise ContractError(f"The code does not load{place}: {error}. {words}".strip(), "invalid") from None
+    return interpreter
+
+
+def failing_line(error: CodeError) -> int | None:
+    return next((line for run, line in reversed(error.frames) if run == _CONTRACT_RUN), None)
+
+
+@cache
+def _prelude() -> str:
+    return files("envrig.harness.code").joinpath("prelude.txt").read_text(encoding="utf-8")
+
+
+def _misdefined(code: str, function: ast.FunctionDef | ast.AsyncFunctionDef) -> str | None:
+    name, given, place = function.name, parameters(function), quoted(code, function.lineno)
+    if name in HOOKS:
+        wanted = list(HOOKS[name].parameters)
+        too_many = len(given) - len(function.args.defaults) > len(wanted) or None in function.args.kw_defaults
+        too_few = len(given) < len(wanted) and not function.args.vararg
+        swapped = any(one in wanted and one != other for one, other in zip(given, wanted, strict=False))
+        if isinstance(function, ast.AsyncFunctionDef) or too_many or too_few or swapped:
+            return f"{name} is defined wrongly ({place}). Write `def {signature(name)}:`."
+        return None
+    by_parameters = (hook for hook in HOOKS if list(HOOKS[hook].parameters) == given)
+    meant = next(by_parameters, None) or nearest(name, HOOKS, 0.7)
+    if meant is None or name.startswith("_") or _is_used(code, name):
+        return None
+    return f"`{name:.80}` is not a hook and is never called ({place}). Did you mean `def {signature(meant)}:`?"
+
+
+def _is_used(code: str, name: str) -> bool:
+    tree = tree_of(code)
+    return tree is not None and any(isinstance(node, ast.Name) and node.id == name for node in ast.walk(tree))

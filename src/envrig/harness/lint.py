@@ -1,0 +1,157 @@
+"""Faults in a contract's code that play may never reach. The code is parsed here, and never run."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import chain, islice
+from typing import TypeAlias
+
+from envrig.harness.code import advice
+from envrig.harness.code.returns import bound_names, roles_in, wrong_returns
+from envrig.harness.code.source import ATTRIBUTES, HOOKS, functions, quoted, tree_of
+from envrig.harness.spec import MAX_CODE
+from envrig.sandbox.interpreter import CodeError, Interpreter
+
+_Faults: TypeAlias = Iterator[tuple[int, str]]
+
+MAX_FAULTS = 8
+_PREDEFINED = {"Action", "Block", "Then"}
+_WRITABLE = {"action": ("tool", "args"), "obs": ("text", "choices")}
+_BUILT_IN_METHODS = {name for kind in (str, dict, list, set) for name in vars(kind)}
+
+
+def lint(code: str) -> list[str]:
+    """Each fault with its line and its repair. Code that does not load is for `Contract` to refuse."""
+    return list(_lint(code)) if len(code) <= MAX_CODE else []
+
+
+@lru_cache(maxsize=256)
+def _lint(code: str) -> tuple[str, ...]:
+    if (tree := tree_of(code)) is None:
+        return ()
+    nodes = list(ast.walk(tree))
+    unguarded = list(_unguarded(tree))
+    found = chain(_hooks(code, nodes, unguarded), _memory(nodes, unguarded), _gaps(nodes, unguarded))
+    spans = [(range(node.lineno, (node.end_lineno or 0) + 1), name) for name, node in functions(code).items()]
+    return tuple(
+        f"{next((name for lines, name in spans if line in lines), 'The code')} ({quoted(code, line)}) {fault}"
+        for line, fault in sorted(set(islice(found, MAX_FAULTS)))
+    )
+
+
+def _unguarded(tree: ast.AST) -> Iterator[ast.AST]:
+    """The nodes whose errors nothing catches. Annotations are never evaluated."""
+    waiting = [tree]
+    while waiting:
+        yield (node := waiting.pop())
+        spared = [getattr(node, "annotation", None), getattr(node, "returns", None)]
+        if isinstance(node, ast.Try) and node.handlers:
+            spared += node.body
+        if isinstance(node, ast.If) and "TYPE_CHECKING" in (getattr(node.test, key, 0) for key in ("id", "attr")):
+            spared += node.body
+        waiting.extend(child for child in ast.iter_child_nodes(node) if child not in spared)
+
+
+def _hooks(code: str, nodes: Sequence[ast.AST], unguarded: Sequence[ast.AST]) -> _Faults:
+    checked = set(unguarded)
+    # An attribute that the code assigns, or names in a string as hasattr() does, may be its own.
+    own = {node.attr for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)}
+    for node in nodes:
+        match node:
+            case ast.Call(func=ast.Name(id="hasattr" | "setattr"), args=[_, ast.Constant(value=str(name)), *_]):
+                own.add(name)
+    for hook, function in functions(code).items():
+        if hook not in HOOKS:
+            continue
+        for line, fault in wrong_returns(code, hook):
+            yield line, f"{fault}. {HOOKS[hook].expected}"
+        roles = roles_in(function, hook)
+        for node in filter(checked.__contains__, ast.walk(function)):
+            match node:
+                case ast.Attribute(value=ast.Name(id=name), ctx=ast.Store()) if roles.get(name) in _WRITABLE:
+                    if node.attr not in (writable := _WRITABLE[roles[name]]):
+                        repair = f"Only {' and '.join(f'{name}.{one}' for one in writable)} can be changed."
+                        yield node.lineno, f"assigns {name}.{node.attr}, which has no effect. {repair}"
+                case ast.Attribute(value=ast.Name(id=name), attr=attr) if name in roles and attr not in own:
+                    if attr not in ATTRIBUTES[roles[name]] and not attr.startswith("__"):
+                        repair = advice.for_attribute(roles[name], attr)
+                        yield node.lineno, f"reads {name}.{attr}, which does not exist. {repair}"
+                case ast.Subscript(value=ast.Name(id=name)) if name in roles:
+                    yield node.lineno, f"indexes `{name}`, which is no dict. {advice.for_attribute(roles[name], '')}"
+
+
+def _memory(nodes: Sequence[ast.AST], unguarded: Sequence[ast.AST]) -> _Faults:
+    uses = {node for node in nodes if isinstance(node, ast.Attribute) and node.attr == "memory"}
+    updated = {node.target for node in nodes if isinstance(node, ast.AugAssign)}
+    checked = set(unguarded)
+    written: set[object] = set()
+    read: list[tuple[int, object]] = []
+    for node in nodes:
+        match node:
+            case ast.Subscript(value=ast.Attribute(attr="memory") as use, slice=ast.Constant(value=key)):
+                if isinstance(node.ctx, ast.Store) and node not in updated:
+                    written.add(key)
+                elif node in checked:
+                    read.append((node.lineno, key))
+            case ast.Call(
+                func=ast.Attribute(value=ast.Attribute(attr="memory") as use, attr="setdefault"),
+                args=[ast.Constant(value=key), *_],
+            ):
+                written.add(key)
+            case ast.Attribute(value=ast.Attribute(attr="memory") as use, attr="get" | "pop" | "keys" | "items"):
+                pass
+            case ast.Compare(comparators=[ast.Attribute(attr="memory") as use]):
+                pass
+            case _:
+                continue
+        uses.discard(use)
+    if not uses:  # any other use, such as an alias or update(), may write any key
+        for line, name in read:
+            if name not in written:
+                yield line, f"reads ctx.memory[{name!r:.60}], which nothing ever sets. {advice.MEMORY}"
+
+
+def _gaps(nodes: Sequence[ast.AST], unguarded: Sequence[ast.AST]) -> _Faults:
+    bound = bound_names(nodes) | _PREDEFINED
+    shadowed = bound_names([node for node in nodes if not isinstance(node, ast.alias)])
+    defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+    imports = [alias for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    modules = {name: alias.name for alias in imports if (name := alias.asname or alias.name) not in shadowed}
+    binds_anything = "*" in bound or any(isinstance(node, ast.Name) and node.id == "exec" for node in nodes)
+    for node in unguarded:
+        match node:
+            case ast.Import() | ast.ImportFrom():
+                names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module or ""]
+                for name in names:
+                    if _error(f"import {name}"):
+                        yield node.lineno, f"imports {name}, which the sandbox lacks. {advice.for_module(name)}"
+            case ast.Name(id=name, ctx=ast.Load()) if name not in bound and not binds_anything and _error(name):
+                yield node.lineno, f"uses `{name}`, which is not defined. {advice.for_name(name)}"
+            case ast.Attribute(value=ast.Name(id=name), ctx=ast.Load()) if name in modules:
+                error = _error(f"import {modules[name]} as module\nmodule.{node.attr}\nNone") or ""
+                if error.startswith("AttributeError"):
+                    repair = advice.advice(error, "") or "Do without it."
+                    yield node.lineno, f"uses {name}.{node.attr}, which the sandbox lacks. {repair}"
+            case ast.Call(func=ast.Name(id="next"), args=[ast.GeneratorExp(), *_]):
+                if _error("next(x for x in [1])"):
+                    yield node.lineno, f"cannot run: {advice.NEXT}"
+            case ast.Call(func=ast.Attribute(value=ast.Name(id="re"), attr="sub" | "subn"), args=[_, second, *_]):
+                is_function = isinstance(second, ast.Lambda) or getattr(second, "id", None) in defined
+                if is_function and _error("import re\nre.sub('a', lambda found: '', 'a')"):
+                    yield node.lineno, f"cannot run: {advice.SUB}"
+            case ast.keyword(arg="key", value=ast.Attribute(attr=method)) if method in _BUILT_IN_METHODS - defined:
+                if _error("max([1], key={1: 1}.get)"):
+                    yield node.lineno, f"cannot run: {advice.METHOD}"
+
+
+@lru_cache(maxsize=1024)
+def _error(probe: str) -> str | None:
+    """What the sandbox says to a probe. Asking it keeps lint right when a release closes a gap."""
+    interpreter = Interpreter()
+    try:
+        interpreter.run(probe)
+    except CodeError as error:
+        return str(error)
+    finally:
+        interpreter.close()
+    return None

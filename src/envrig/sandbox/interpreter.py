@@ -1,0 +1,163 @@
+"""Untrusted Python, run by Monty in worker processes that have no files, network or environment."""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
+
+from pydantic_monty import (
+    Monty,
+    MontyCrashedError,
+    MontyError,
+    MontyRuntimeError,
+    MontySession,
+    MontySyntaxError,
+    OSPolicy,
+    ResourceLimits,
+)
+
+from envrig.core.errors import EpisodeError
+
+MAX_WORKERS = 16
+MAX_MEMORY = 32 * 2**20
+# Only Linux offers the CPU clock. The wall clock also runs while a busy machine keeps the worker waiting.
+_CPU_CLOCK = sys.platform == "linux"
+MAX_SECONDS = 0.5 if _CPU_CLOCK else 2.0
+_WATCHDOG_SECONDS = 30.0
+_LIMITS: ResourceLimits = {"max_feed_duration_secs": MAX_SECONDS, "max_memory": MAX_MEMORY, "max_recursion_depth": 200}
+_FROZEN_CLOCK = datetime(2000, 1, 1)
+
+
+class CodeError(Exception):
+    """The code raised or passed a limit. `frames` holds (number of the `run` call from 0, line), outermost first."""
+
+    def __init__(self, message: str, frames: tuple[tuple[int, int], ...] = ()) -> None:
+        super().__init__(message)
+        self.frames = frames
+
+
+class Interpreter:
+    """Globals that last from one `run` to the next. Any number can exist: all but the latest few rest as dumps."""
+
+    def __init__(self, seed: int = 0, snapshot: bytes | None = None) -> None:
+        self._policy: OSPolicy = {"random_start": {"seed": seed}, "datetime": _FROZEN_CLOCK, "sleep": "zero"}
+        self._dump = snapshot
+        self._session: MontySession | None = None
+        self._checkout = ExitStack()
+        self._lost: str | None = None
+
+    def run(self, code: str, **inputs: str | int | float) -> object:
+        """The value of the code's last expression, which is untrusted. An error is the end of this interpreter."""
+        with self._seated() as session:
+            return session.feed_run(code, inputs=inputs, print_callback=lambda _stream, _text: None)
+
+    def snapshot(self) -> bytes:
+        with self._seated() as session:
+            return session.dump()
+
+    def close(self) -> None:
+        with _WORKERS.changed:
+            if self in _WORKERS.idle:
+                del _WORKERS.idle[self]
+                self._leave()
+                _WORKERS.free += 1
+                _WORKERS.changed.notify()
+            self._dump, self._lost = None, "The sandbox was closed."
+
+    @contextmanager
+    def _seated(self) -> Iterator[MontySession]:
+        pool = _WORKERS.take(self)
+        try:
+            if self._lost:
+                raise EpisodeError(self._lost)
+            yield self._session or self._resume(pool)
+        except BaseException as error:
+            self._leave()
+            self._lost = self._lost or "The sandbox was stopped by an earlier error."
+            if isinstance(error, MontyError):
+                raise _translated(error) from None
+            raise
+        finally:
+            _WORKERS.give_back(self)
+
+    def _resume(self, pool: Monty) -> MontySession:
+        self._session = self._checkout.enter_context(pool.checkout(limits=_LIMITS, os_policy=self._policy))
+        if self._dump is not None:
+            self._session.load_session(self._dump)
+            self._dump = None
+        return self._session
+
+    def _rest(self) -> None:
+        """Give up the worker, and keep the globals."""
+        try:
+            self._dump = self._session and self._session.dump()
+        except MontyError as error:
+            self._lost = _death(error)
+        finally:
+            self._leave()
+
+    def _leave(self) -> None:
+        self._session = None
+        with suppress(MontyError):
+            self._checkout.close()
+
+
+class _Workers:
+    """Seats in the pool. Nobody waits while holding one, and an idle one can be taken away, so nothing deadlocks."""
+
+    def __init__(self) -> None:
+        self.changed = threading.Condition()
+        self.idle: dict[Interpreter, None] = {}
+        """Interpreters that hold a worker between calls, the longest unused first."""
+        self.free = MAX_WORKERS
+        self._pool: Monty | None = None
+
+    def take(self, interpreter: Interpreter) -> Monty:
+        with self.changed:
+            # Workers end when their pipe closes, so the pool needs no shutdown, even if this process is killed.
+            pool = self._pool = self._pool or _started()
+            self.changed.wait_for(lambda: self.free or self.idle)
+            if interpreter in self.idle:
+                del self.idle[interpreter]
+            elif self.free:
+                self.free -= 1
+            else:
+                oldest = next(iter(self.idle))
+                oldest._rest()
+                del self.idle[oldest]
+            return pool
+
+    def give_back(self, interpreter: Interpreter) -> None:
+        with self.changed:
+            if interpreter._session is None:
+                self.free += 1
+            else:
+                self.idle[interpreter] = None
+            self.changed.notify()
+
+
+def _started() -> Monty:
+    return Monty(
+        max_processes=MAX_WORKERS,
+        request_timeout=_WATCHDOG_SECONDS,
+        execution_clock="cpu" if _CPU_CLOCK else "wall",
+    ).__enter__()
+
+
+def _translated(error: MontyError) -> Exception:
+    if isinstance(error, MontyCrashedError) and error.timed_out:
+        return CodeError("TimeoutError: time limit exceeded")
+    if not isinstance(error, MontyRuntimeError | MontySyntaxError):
+        return EpisodeError(_death(error))
+    # Monty names the source of each call <python-input-N>.
+    numbered = ((frame.filename.removeprefix("<python-input-").rstrip(">"), frame.line) for frame in error.traceback())
+    frames = tuple((int(number), line) for number, line in numbered if number.isdecimal())
+    return CodeError(f"{error.display('type-msg'):.300}", frames)
+
+
+def _death(error: MontyError) -> str:
+    return f"The sandbox's worker process died ({error!s:.200})."
+
+
+_WORKERS = _Workers()
