@@ -36,7 +36,7 @@ def on(command, answer):
 @pytest.mark.parametrize(
     ("harness", "named"),
     [
-        (house(code("def filter_action(action, ctx:")), "component 1"),
+        (house(code("def filter_action(action, ctx:")), "line 1"),
         (house(code("def filter_actions(action, ctx):\n    return action")), "filter_actions"),
         (house(stage({"tool": "fly"})), "fly"),
         (house(stage({"tool": "do", "args": {"text": 3}})), "text"),
@@ -52,7 +52,9 @@ def test_what_cannot_run_is_invalid(harness, named):
 
 
 def test_a_crash_off_the_witnesss_path_is_found():
-    assert "KeyError" in only(check(house(on('action.args["text"] == "chill pear"', 'ctx.memory["x"]'))), "crash")
+    assert "IndexError" in only(
+        check(house(on('action.args["text"] == "chill pear"', 'action.args["text"].split()[5]'))), "crash"
+    )
 
 
 def test_a_hook_that_expects_one_tool_crashes_on_the_others():
@@ -87,6 +89,7 @@ def test_a_then_that_wins_is_trivial():
     assert "put bowl on desk" in only(check(house(finishes)), "trivial")
 
 
+@pytest.mark.slow
 def test_a_rewrite_that_wins_is_trivial_though_the_witness_does_without_it():
     magic = on('action.args["text"] == "abracadabra"', 'Action("do", {"text": "put bowl on desk"})')
     assert "trivial" in kinds(check(house(magic, witness=SOLUTION)))
@@ -142,7 +145,7 @@ def test_the_certificate_has_the_best_blind_rate():
         kit("fail_first_try", share=0),
         kit("shorten", chars=10_000),
         on('action.args["text"] == "fly to the moon"', 'Block("No.")'),
-        on("ctx.random.random() < 0", 'Block("No.")'),
+        pytest.param(on("ctx.random.random() < 0", 'Block("No.")'), marks=pytest.mark.slow),
     ],
 )
 def test_a_component_that_changes_nothing_is_inert(idle):
@@ -184,13 +187,18 @@ def doomed(chance):
     """)
 
 
-@pytest.mark.parametrize("chance", [0.2, pytest.param(0.5, marks=pytest.mark.slow), 0.8])
+@pytest.mark.parametrize("chance", [0.2, *(pytest.param(p, marks=pytest.mark.slow) for p in (0.5, 0.8))])
 def test_a_draw_that_blocks_the_goal_for_good_is_luck(chance):
     assert "Glued down." in only(check(house(stage(*SOLUTION[:2]), doomed(chance))), "luck")
 
 
+@pytest.mark.slow
 def test_a_rule_that_applies_by_chance_and_cannot_be_met_is_luck():
     only(check(house(kit("require_before", action="^take", first="^put", share=0.2))), "luck")
+
+
+def test_a_stage_that_a_rare_draw_can_break_fails():
+    only(check(house(kit("fail_first_try", share=0.001), stage("go to drawer"))), "stage_failed")
 
 
 def test_a_flaky_tool_that_yields_to_a_retry_is_not_luck():

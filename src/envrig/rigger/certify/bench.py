@@ -11,7 +11,7 @@ from envrig.core.nouns import NEXT_LEG, Action
 from envrig.core.playthrough import Playthrough
 from envrig.harness.build import build
 from envrig.harness.spec import Harness
-from envrig.rigger.certify.effort import INLINE, LIVE, PROCESS, RESET_STEPS, THREAD
+from envrig.rigger.certify.effort import RESET_STEPS, effort_for
 from envrig.rigger.certify.faults import quoted
 from envrig.rigger.certify.parts import contracts_of, draws, places_of
 from envrig.rigger.certify.tape import Tape
@@ -41,8 +41,8 @@ class Bench:
         originals = [lend(place.env, place.options) for place in self.places]
         self.live = not all(env.deterministic for env in originals)
         self.secret = any(env.secret_solution for env in originals)
-        hosts = {env.runs_in for env in originals}
-        self.effort = LIVE if self.live else PROCESS if "process" in hosts else THREAD if "thread" in hosts else INLINE
+        self.has_code = any(contract.code is not None for contract in self.contracts)
+        self.effort = effort_for(originals, self.has_code)
         self.spent = 0
         self.helped: list[Probe] = []
         """Wins in which the harness sent actions of its own."""
@@ -51,7 +51,9 @@ class Bench:
 
     def beside(self, harness: Harness) -> "Bench":
         """A bench for a variant of the harness."""
-        return Bench(harness, self.lend)
+        bench = Bench(harness, self.lend)
+        bench.discreet = self.discreet
+        return bench
 
     def run(self, player: Player, seed: int = 0, *, judged: bool = False) -> Probe:
         tape = Tape(self.lend, judged=judged)
@@ -69,7 +71,7 @@ class Bench:
                 raise
             raise StageError(f"With contract seed {seed}: {error}", error.solved) from None
         self.spent += RESET_STEPS + max(len(tape.frames) - 1, len(play.steps))
-        if probe.episode.won and any(map(_helped, play.steps)):
+        if probe.episode.won and any(map(helped, play.steps)):
             self.helped.append(probe)
         return probe
 
@@ -106,5 +108,6 @@ def actions_of(play: Playthrough) -> list[Action]:
     return [step.action for step in play.steps if step.action is not None and step.slip is None]
 
 
-def _helped(step: Step) -> bool:
+def helped(step: Step) -> bool:
+    """Whether the harness sent an action of its own."""
     return len(step.effects) > 1 or any(effect.action != step.action for effect in step.effects)

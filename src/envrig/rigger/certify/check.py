@@ -105,7 +105,7 @@ def _play(finder: Finder, live_wins: Sequence[Episode]) -> Check:
     known = [*actions, *finder.known]
     blind += play_copying(bench, known)
     played = [*([witness.probe] if witness else []), *played]
-    if any(contract.code for contract in bench.contracts):
+    if bench.has_code:
         played += _within(bench, probes(bench, actions, finder.recorded))
         _within(bench, baits(bench, actions, known, idle))
     best = max(blind, key=lambda player: player.rate)

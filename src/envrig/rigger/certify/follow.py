@@ -13,6 +13,8 @@ Plan: TypeAlias = tuple[Action, ...] | None
 """Fixed actions, or None for the environment's own solution from wherever the episode stands."""
 
 _PATIENCE = 60
+_LONGEST = 1000
+"""Ends a plan that a contract keeps undoing under a very large step budget."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,15 +35,18 @@ class Follower:
     marks: list[Mark] = field(default_factory=list)
     obstacle: Step | None = None
     """The step that would not give way; it was tried at the last mark."""
+    stuck: bool = False
+    """Whether the obstacle outlasted several tries, and not only the last of the step budget."""
 
     def __call__(self, play: Playthrough) -> None:
         rest = _solution(play) if self.plan is None else self.plan
-        while not play.stop:
+        while not play.stop and len(self.marks) < _LONGEST:
             self.marks.append(Mark(len(play.steps), play.observation, rest))
             if rest:
                 after = self._advance(play, rest)
                 if after is None:
                     self.obstacle = play.steps[-1]
+                    self.stuck = len(play.steps) - self.marks[-1].played > 2
                     return
                 rest = after
             elif not give_up_leg(play):

@@ -102,7 +102,7 @@ def _matters_at_its_worst(
                 for probe in itertools.chain([worst.run(Follower(tuple(witness)))], probes(worst, witness, recorded)):
                     if _contract_matters(worst, part, probe):
                         return True
-                    if worst.spent > bench.effort.inert_steps // 2:
+                    if worst.spent > bench.effort.inert_steps // 3:
                         break
             except StageError:
                 return True

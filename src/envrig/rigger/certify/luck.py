@@ -47,9 +47,9 @@ def weigh_luck(finder: Finder, witness: Witness) -> tuple[Witness, Fault | None]
 
 def luck_or_nothing(finder: Finder) -> Fault | None:
     """Where seed 0 has no witness: the fault, if another seed has one."""
-    why = finder.why_not()
+    why, plans = finder.why_not(), finder.hopeful()
     for seed in range(1, finder.bench.effort.luck_seeds):
-        if finder.find(seed, searching=False):
+        if any(finder.bench.run(Follower(plan), seed).episode.won for plan in plans):
             return _fault(seed, 0, why)
     return None
 
@@ -60,7 +60,6 @@ def _against_the_worst(finder: Finder, witness: Witness) -> Witness | None:
     if any(contract.code for contract in bench.contracts if gambles(contract)):
         return None
     worst = bench.beside(with_contracts(bench.harness, lambda c: always(c) if gambles(c) else c))
-    worst.discreet = bench.discreet
     plan = without_retries(witness.probe.episode.steps)
     try:
         probe = worst.run(Follower(plan))
@@ -68,8 +67,8 @@ def _against_the_worst(finder: Finder, witness: Witness) -> Witness | None:
             if (found := Finder(worst, finder.written, finder.recorded, [plan, *finder.hints]).find()) is None:
                 return None
             probe = found.probe
-    except StageError:
-        return None
+    except StageError as error:
+        raise StageError(f"On some of a contract's draws: {error}", error.solved) from None
     actions = tuple(probe.episode.actions)
     replays = [bench.replay(actions, seed) for seed in range(_CONFIRMING_SEEDS)]
     if not all(replay.episode.won for replay in replays):

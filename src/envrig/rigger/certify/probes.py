@@ -30,7 +30,7 @@ def probes(bench: Bench, witness: Sequence[Action], recorded: Sequence[Episode])
         for actions in (*left_out[3 * turn : 3 * turn + 3], *replays[turn : turn + 1]):
             yield bench.replay(actions, next(seeds))
         opening = plan[: -turn % len(plan)] if plan else ()
-        yield bench.run(partial(_explore, opening, tried, texts, Random(turn)), next(seeds))
+        yield bench.run(partial(_explore, bench.effort.blind_steps, opening, tried, texts, Random(turn)), next(seeds))
         if bench.draws:
             yield bench.run(Follower(plan), next(seeds))
 
@@ -70,12 +70,12 @@ def _named(choice: Choice, texts: Sequence[str]) -> bool:
 
 
 def _explore(
-    opening: Sequence[Action], tried: set[Choice], texts: Sequence[str], rng: Random, play: Playthrough
+    steps: int, opening: Sequence[Action], tried: set[Choice], texts: Sequence[str], rng: Random, play: Playthrough
 ) -> None:
     """Random play that favours choices not yet `tried`, and among them those that a contract names."""
     play_all(play, opening)
     text = f"{play.goal} {play.first.text}"
-    while not play.stop:
+    while not play.stop and len(play.steps) < len(opening) + steps:
         seen = play.observation
         text += f" {seen.text}"
         fresh = [choice for choice in seen.choices or () if choice not in tried]

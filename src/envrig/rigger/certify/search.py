@@ -48,6 +48,7 @@ class _Search:
         self.order = itertools.count()
         self.pushed: set[tuple[tuple[Action, ...], Plan]] = set()
         self.reached: set[object] = set()
+        self.quoted: dict[str, list[Action]] = {}
         self.random = Random(0)
 
     def run(self, plans: Iterable[Plan], limit: int) -> Probe | None:
@@ -96,7 +97,8 @@ class _Search:
         told = " ".join([node.reason, *self.written]).lower()
         words = set(re.findall(r"\w+", told))
         offered = frozenset(seen.choices or ())
-        for choice in dict.fromkeys([*(seen.choices or self._free_form(seen, probe)), *self._spelt_out(node, seen)]):
+        choices = seen.choices or self._free_form(seen, probe)
+        for choice in dict.fromkeys([*choices, *self._spelt_out(node.reason, probe)]):
             action = as_action(choice)
             name = str(action).lower()
             cost = _FAMILIAR if choice in node.offered_before else _NEW
@@ -109,12 +111,15 @@ class _Search:
 
     def _free_form(self, seen: Observation, probe: Probe) -> list[Action]:
         tools = probe.tape.frames[-1].tools
+        self.bench.spent += _DRAWN
         text = f"{probe.episode.goal} {probe.episode.first.text} {seen.text}"
         drawn = [
             random_action([tool], seen, text, self.random) for tool in tools for _ in range(_DRAWN // len(tools) + 1)
         ]
         return [action for action in (*self.known, *drawn) if misfit(action, tools) is None]
 
-    def _spelt_out(self, node: _Node, seen: Observation) -> list[Action]:
-        """Commands that the refusal quotes, which the choices may leave out."""
-        return Copier(self.known).commands(node.reason, replace(seen, choices=None))
+    def _spelt_out(self, reason: str, probe: Probe) -> list[Action]:
+        """Commands that a refusal quotes, which the choices may leave out."""
+        if reason not in self.quoted:
+            self.quoted[reason] = Copier([*self.known, *probe.episode.actions]).commands(reason, Observation(reason))
+        return self.quoted[reason]

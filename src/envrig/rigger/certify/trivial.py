@@ -1,6 +1,5 @@
 """Decides whether the harness wins for the agent."""
 
-import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -33,7 +32,7 @@ class Blind:
 
 def play_blind(bench: Bench, offers_choices: bool) -> list[Blind]:
     """The players that need to know no command."""
-    players = [_measure(bench, "random play", play_randomly, varies=True)]
+    players = [_measure(bench, "random play", _random, varies=True)]
     if offers_choices:
         players.append(_measure(bench, "always taking the first choice", _first_choice, varies=bench.draws))
     return players
@@ -103,38 +102,38 @@ def _not_the_agents(bench: Bench, move: Action, proposed: Action | None) -> str:
     )
 
 
-def _measure(bench: Bench, name: str, player: Callable[[Random, Playthrough], None], varies: bool) -> Blind:
+def _measure(bench: Bench, name: str, player: Callable[[int, Random, Playthrough], None], varies: bool) -> Blind:
     effort = bench.effort
     probes: list[Probe] = []
-    may_lose = math.floor(effort.blind_episodes * (1 - NEARLY_ALWAYS) + 1e-9)
-    for seed in range(effort.blind_episodes if varies or bench.live else 1):
-        probes.append(bench.run(partial(player, Random(seed)), seed))
+    enough = effort.blind_losses if varies else 1
+    for seed in range(effort.blind_episodes):
+        probes.append(bench.run(partial(player, effort.blind_steps, Random(seed)), seed))
         losses = sum(not probe.episode.won for probe in probes)
-        if losses == len(probes) >= effort.blind_losses or (bench.live and losses > may_lose):
+        if losses == len(probes) >= enough or (bench.live and losses):
             break
     return Blind(name, probes)
 
 
-def play_randomly(rng: Random, play: Playthrough) -> None:
+def _random(steps: int, rng: Random, play: Playthrough) -> None:
     text = f"{play.goal} {play.observation.text}"
-    while not play.stop:
+    while not play.stop and len(play.steps) < steps:
         seen = play.step(random_action(play.env.tools, play.observation, text, rng))
         if not seen.choices:
             text += f" {seen.text}"
 
 
-def _first_choice(_: Random, play: Playthrough) -> None:
-    while not play.stop:
+def _first_choice(steps: int, _: Random, play: Playthrough) -> None:
+    while not play.stop and len(play.steps) < steps:
         if play.observation.choices:
             play.step(play.observation.choices[0])
         elif not give_up_leg(play):
             return
 
 
-def _copy(copier: Copier, kept: slice, rng: Random, play: Playthrough) -> None:
+def _copy(copier: Copier, kept: slice, steps: int, rng: Random, play: Playthrough) -> None:
     queue: deque[Action] = deque()
     dry = 0
-    while not play.stop:
+    while not play.stop and len(play.steps) < steps:
         seen = play.observation
         if not queue or seen.goal:
             queue = deque(copier.commands(f"{seen.goal or ''}\n{seen.text}", seen)[kept])

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from envrig.core.episode import Episode
+from envrig.core.episode import Episode, Stop
 from envrig.core.nouns import Action, Choice, as_action
 from envrig.harness.spec import Harness
-from envrig.rigger.certify.bench import Bench, Probe
+from envrig.rigger.certify.bench import Bench, Probe, helped
 from envrig.rigger.certify.faults import quoted
 from envrig.rigger.certify.follow import Follower, Plan, without_retries
 from envrig.rigger.certify.search import search
@@ -57,7 +57,7 @@ class Finder:
         hinted = [action for hint in self.hints for action in hint]
         return list(dict.fromkeys([*(self.written.witness or ()), *hinted, *worked]))[:_KNOWN]
 
-    def find(self, seed: int = 0, *, searching: bool = True) -> Witness | None:
+    def find(self, seed: int = 0) -> Witness | None:
         bench, own = self.bench, self.written.witness
         self._failed = []
         if own is not None:
@@ -78,7 +78,10 @@ class Finder:
                 tried.add(plan)
                 if won := self._follow(f"a {source}", plan, seed):
                     return Witness.of(shorten(bench, won), source)
-        if searching and (found := search(bench, self._hopeful(), self.known, seed, bench.effort.search_steps)):
+        steps = bench.effort.search_steps
+        if self._failed and all(_ran_out(follower, probe) for _, follower, probe in self._failed):
+            steps //= 8  # a detour seldom makes a plan shorter
+        if found := search(bench, self.hopeful(), self.known, seed, steps):
             return Witness.of(shorten(bench, found), "search")
         return None
 
@@ -94,7 +97,7 @@ class Finder:
         steps, mark = probe.episode.steps, follower.marks[-1]
         if self.bench.secret:
             return "The solution is secret, so where it fails is not shown. Leave the agent a way through."
-        if follower.obstacle and len(steps) - mark.played > 2:
+        if follower.obstacle and follower.stuck:
             return (
                 f"Playing {name}, step {mark.played + 1}, {quoted(mark.rest[:1])}, did not get through in "
                 f'{len(steps) - mark.played} tries ("{follower.obstacle.shown.text:.200}"). Leave the agent a way '
@@ -124,7 +127,7 @@ class Finder:
         self._failed.append((name, follower, probe))
         return None
 
-    def _hopeful(self) -> list[Plan]:
+    def hopeful(self) -> list[Plan]:
         """The failed plans most worth repairing; the empty plan makes the search a plain one over choices."""
         attempts = [(follower, probe) for _, follower, probe in self._failed if any(m.rest for m in follower.marks)]
         attempts.sort(key=lambda attempt: attempt[0].obstacle is None)
@@ -153,6 +156,11 @@ class Finder:
                     yield source, _after(tuple(shorten(bare, probe).episode.actions), done)
         for source, plan in plans:
             yield from ((source, plan[start:]) for start in range(1, len(plan)))
+
+
+def _ran_out(follower: Follower, probe: Probe) -> bool:
+    """Whether the step budget ended the attempt, with nothing in its way."""
+    return probe.episode.stop is Stop.MAX_STEPS and not follower.stuck and not any(map(helped, probe.episode.steps))
 
 
 def _after(plan: tuple[Action, ...], done: Sequence[Action]) -> tuple[Action, ...]:
