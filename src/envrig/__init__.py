@@ -1,1 +1,81 @@
-"""Reshape frozen agent environments around an agent's weaknesses."""
+"""Reshape frozen agent environments around an agent's weaknesses, and prove the result solvable."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from envrig.agents.learner import Learner
+    from envrig.api.checking import check, play
+    from envrig.api.diagnosing import diagnose, diagnose_async
+    from envrig.api.evaluating import evaluate, evaluate_async
+    from envrig.api.rigging import rig, rig_async
+    from envrig.core.conformance import check_env
+    from envrig.core.env import Env
+    from envrig.core.errors import EnvrigError, InputError, RunStopped
+    from envrig.core.nouns import Action, Observation, Tool, Verdict
+    from envrig.core.session import Session
+    from envrig.harness.chain import Chain
+    from envrig.harness.contract import Contract
+    from envrig.harness.file import load_harness, save_harness
+    from envrig.harness.spec import Harness
+    from envrig.harness.stage import Stage
+
+# Names are imported when first used, which keeps `envrig --help` and worker processes quick to start.
+_HOMES = {
+    "agents.learner": ("Learner",),
+    "api.checking": ("check", "play"),
+    "api.diagnosing": ("diagnose", "diagnose_async"),
+    "api.evaluating": ("evaluate", "evaluate_async"),
+    "api.rigging": ("rig", "rig_async"),
+    "core.conformance": ("check_env",),
+    "core.env": ("Env",),
+    "core.errors": ("EnvrigError", "InputError", "RunStopped"),
+    "core.nouns": ("Action", "Observation", "Tool", "Verdict"),
+    "core.session": ("Session",),
+    "harness.chain": ("Chain",),
+    "harness.contract": ("Contract",),
+    "harness.file": ("load_harness", "save_harness"),
+    "harness.spec": ("Harness",),
+    "harness.stage": ("Stage",),
+}
+
+__all__ = [
+    "Action",
+    "Chain",
+    "Contract",
+    "Env",
+    "EnvrigError",
+    "Harness",
+    "InputError",
+    "Learner",
+    "Observation",
+    "RunStopped",
+    "Session",
+    "Stage",
+    "Tool",
+    "Verdict",
+    "check",
+    "check_env",
+    "diagnose",
+    "diagnose_async",
+    "evaluate",
+    "evaluate_async",
+    "load_harness",
+    "play",
+    "rig",
+    "rig_async",
+    "save_harness",
+]
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"envrig.{home}"), name)
+        raise AttributeError(f"module 'envrig' has no attribute {name!r}")

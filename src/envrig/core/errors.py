@@ -12,6 +12,11 @@ class InputError(EnvrigError):
 class RunStopped(EnvrigError):
     """The run cannot go on (a wrong key, a spent budget). What finished is kept, and the same command resumes."""
 
+    def __init__(self, message: str, result: object = None) -> None:
+        super().__init__(message)
+        self.result = result
+        """What the command had found so far, in the form that it returns."""
+
 
 class EpisodeError(EnvrigError):
     """One episode broke for a reason that is not the agent's skill, so it stays out of every rate."""

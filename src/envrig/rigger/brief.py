@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Protocol
+from typing import Literal, Protocol
 
 from envrig.core.episode import Episode
 from envrig.core.nouns import Action
@@ -36,11 +36,19 @@ class Draft:
 
 
 @dataclass(frozen=True, slots=True)
+class Miss:
+    """What the rollouts of a certified draft showed against it."""
+
+    kind: Literal["missed", "untested"]
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
 class Refusal:
-    """A draft that was not accepted. Beside `check`'s kinds, a fault may say what its rollouts showed."""
+    """A draft that was not accepted."""
 
     draft: Draft
-    faults: tuple[Fault, ...]
+    faults: tuple[Fault | Miss, ...]
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,11 +18,15 @@ class Spending:
     model: str
     calls: int = 0
     uncounted_calls: int = 0
-    input_tokens: int = 0
-    cached_tokens: int = 0
-    output_tokens: int = 0
+    input_tokens: int | None = None
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
     cost: float | None = None
     """US dollars for the counted calls; None where no price is known."""
+
+    @property
+    def tokens(self) -> int:
+        return (self.input_tokens or 0) + (self.output_tokens or 0)
 
 
 class Ledger:
@@ -57,20 +61,21 @@ class Ledger:
         """The share of the tighter limit that is spent. An uncounted call is taken to be an average one."""
         tokens = dollars = 0.0
         for row in self.rows if self.limited else ():
-            if row.calls == row.uncounted_calls:
-                raise RunStopped(f"{row.model} reports no token counts, so no limit can be kept. Resume without one.")
-            if row.cost is None and self._max_cost is not None:
-                raise RunStopped(f"No price is known for {row.model}. Resume with --max-tokens in place of --max-cost.")
-            scale = row.calls / (row.calls - row.uncounted_calls)
-            tokens += scale * (row.input_tokens + row.output_tokens)
+            scale = row.calls / max(row.calls - row.uncounted_calls, 1)
+            tokens += scale * row.tokens
             dollars += scale * (row.cost or 0)
         limits = ((tokens, self._max_tokens), (dollars, self._max_cost))
         return max((spent / limit for spent, limit in limits if limit), default=0.0)
 
     def check(self) -> None:
-        """Raise RunStopped if a limit is reached."""
+        """Raise RunStopped if a limit is reached, or cannot be kept."""
+        for row in self.rows if self.limited else ():
+            if row.calls == row.uncounted_calls:
+                raise RunStopped(f"{row.model} reports no token counts, so no limit can be kept. Resume without one.")
+            if row.cost is None and self._max_cost is not None:
+                raise RunStopped(f"No price is known for {row.model}. Resume with --max-tokens in place of --max-cost.")
         if self.used() >= 1:
-            tokens = sum(row.input_tokens + row.output_tokens for row in self.rows)
+            tokens = sum(row.tokens for row in self.rows)
             limits = {"--max-tokens": self._max_tokens, "--max-cost": self._max_cost}
             named = " or ".join(f"{flag} {limit}" for flag, limit in limits.items() if limit)
             raise RunStopped(f"Reached {named} after {tokens:,} tokens. Raise the limit to resume.")
@@ -83,8 +88,8 @@ def _plus(row: Spending, call: Tokens) -> Spending:
     return replace(
         row,
         calls=row.calls + 1,
-        input_tokens=row.input_tokens + call.input,
-        cached_tokens=row.cached_tokens + call.cached,
-        output_tokens=row.output_tokens + call.output,
+        input_tokens=(row.input_tokens or 0) + call.input,
+        cached_tokens=(row.cached_tokens or 0) + call.cached,
+        output_tokens=(row.output_tokens or 0) + call.output,
         cost=row.cost if price is None else (row.cost or 0) + price,
     )

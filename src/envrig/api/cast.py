@@ -1,0 +1,79 @@
+"""From names to agents and models."""
+
+from typing import Any
+
+from envrig.agents import simple
+from envrig.agents.learner import Learner, practised
+from envrig.agents.own import watched
+from envrig.api.environments import code_digest
+from envrig.api.options import Setup
+from envrig.core.envs import Envs
+from envrig.core.errors import InputError
+from envrig.core.lookup import load_object
+from envrig.core.session import Agent
+from envrig.models.chat import Model
+from envrig.models.lookup import is_model, model_name, open_model
+from envrig.models.prices import has_price
+from envrig.rollout.runner import Player
+
+_SIMPLE: dict[str, Agent] = {"reference": simple.reference, "random": simple.random_agent, "idle": simple.idle}
+
+
+def is_free(agent: str | Agent) -> bool:
+    """Whether an agent is one of ours that call no model. A user's own is taken to cost money."""
+    return isinstance(agent, Learner) or (isinstance(agent, str) and agent.partition(":")[0] in {"learner", *_SIMPLE})
+
+
+def names_model(agent: object) -> bool:
+    return isinstance(agent, str) and not agent.startswith(("py:", "learner:")) and is_model(agent)
+
+
+class Cast:
+    """Makes a run's agents and models, and closes them."""
+
+    def __init__(self, setup: Setup, envs: Envs) -> None:
+        self._setup = setup
+        self._envs = envs
+        self._models: dict[str, Model] = {}
+
+    def model(self, spec: str) -> Model:
+        if self._setup.max_cost is not None and not has_price(model_name(spec)):
+            raise InputError(f"--max-cost: no price is known for {model_name(spec)}. Use --max-tokens.")
+        if spec not in self._models:
+            self._models[spec] = open_model(spec, timeout=self._setup.timeout, options=self._setup.model_options)
+        return self._models[spec]
+
+    def player(self, agent: str | Agent, role: str = "agent") -> Player:
+        if agent == "learner":
+            agent = practised(self._envs)
+        elif isinstance(agent, str) and agent.startswith("learner:"):
+            agent = Learner.load(agent.removeprefix("learner:"))
+        elif isinstance(agent, str) and agent.startswith("py:"):
+            agent = load_object(agent.removeprefix("py:"))
+        if isinstance(agent, Learner):
+            return Player(f"learner #{agent.fingerprint()}", agent, role)
+        if not isinstance(agent, str):
+            name = getattr(getattr(agent, "func", agent), "__name__", type(agent).__name__)
+            return Player(name + code_digest(agent), watched(agent, name, self._setup.timeout), role)
+        if agent in _SIMPLE:
+            return Player(agent, _SIMPLE[agent], role)
+        if not is_model(agent):
+            raise InputError(
+                f"--{role} {agent.partition('://')[0]}: no such agent. Choose learner, learner:FILE, reference, "
+                "random, idle, py:FILE:NAME, or a model such as openai/NAME or NAME@URL."
+            )
+        from envrig.agents.llm import LlmAgent
+
+        model = self.model(agent)
+        return Player(model.name, LlmAgent(model, self._setup.action_format), role)
+
+    def settings(self) -> dict[str, Any]:
+        """What a run must keep the same about its models."""
+        if not self._models:
+            return {}
+        sent = {k: v for k, v in self._setup.model_options.items() if k not in ("max_retries", "timeout")}
+        return {"action_format": self._setup.action_format, "model_options": sent}
+
+    async def close(self) -> None:
+        for model in self._models.values():
+            await model.close()

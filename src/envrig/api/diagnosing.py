@@ -1,0 +1,67 @@
+"""`envrig diagnose`: an agent's weaknesses, from a run or from logs."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from envrig.api.blocking import blocking
+from envrig.api.options import PathArg
+from envrig.core.episode import Episode
+from envrig.core.errors import InputError
+from envrig.core.nouns import Action, as_action
+from envrig.models.lookup import open_model
+from envrig.rigger import diagnosis
+from envrig.rigger.diagnosis import Finding
+from envrig.rollout.ledger import Ledger, Spending
+from envrig.rollout.store import FILE_NAME, Store
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    """Findings, the costliest first. Logs may not say how an episode ended, so `won` and `lost` need not add up."""
+
+    episodes: int
+    won: int
+    lost: int
+    findings: tuple[Finding, ...]
+    spending: tuple[Spending, ...]
+
+
+async def diagnose_async(
+    path: PathArg, *, focus: str | None = None, model: str | None = None, model_options: Mapping[str, Any] | None = None
+) -> Diagnosis:
+    """Diagnose a run's folder, or a file or folder of logs. A `model` adds its own reading; `focus` ranks first."""
+    episodes, references = _read(Path(path))
+    findings = diagnosis.diagnose(episodes, references)
+    with closing(Store(":memory:")) as store:
+        ledger = Ledger(store)
+        if model:
+            reader = open_model(model, options=model_options)
+            try:
+                read, tokens = await diagnosis.read_with_model(reader, episodes, findings, focus)
+            finally:
+                await reader.close()
+            findings += read
+            ledger.add("diagnosis", tokens)
+    wanted = diagnosis.focus_on(focus) if focus else []
+    findings.sort(key=lambda finding: finding.weakness not in wanted)
+    verdicts = [episode.verdict.success for episode in episodes.values() if episode.verdict]
+    return Diagnosis(len(episodes), sum(verdicts), verdicts.count(False), tuple(findings), ledger.rows)
+
+
+diagnose = blocking(diagnose_async)
+
+
+def _read(path: Path) -> tuple[dict[str, Episode], dict[str, list[Action]]]:
+    folder = path.parent if path.name == FILE_NAME else path
+    if not (folder / FILE_NAME).is_file():
+        return diagnosis.read_logs(path), {}
+    with closing(Store.read(folder)) as store:
+        # A rig run's harnessed episodes show what its drafts did to the agent, which is no diagnosis of the tasks.
+        episodes = store.episodes(purposes=["eval", "baseline"])
+        references = {key.partition(" ")[2]: list(map(as_action, v)) for key, v in store.notes("reference").items()}
+    if not episodes:
+        raise InputError(f"{folder} holds no finished episode to diagnose.")
+    return episodes, references

@@ -1,0 +1,120 @@
+"""From options to environments, tasks and harnesses."""
+
+import hashlib
+import inspect
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from envrig.api.options import PathArg, Setup, listed
+from envrig.core.envs import Envs
+from envrig.core.errors import InputError
+from envrig.core.lookup import Source
+from envrig.core.playthrough import describe
+from envrig.harness.file import load_harness
+from envrig.harness.spec import Harness
+
+_SECRET = re.compile(r"(^|_)(key|apikey|token|secret|password|passwd|auth|credentials?)$", re.IGNORECASE)
+_ADDRESS = re.compile(r"\w://")
+_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def open_envs(setup: Setup, harnesses: Sequence[Harness] = ()) -> Envs:
+    """The main environment is the first harness's, or else the first one given."""
+    sources = [Source.of(target) for target in listed(setup.env)] or [Source.of("house")]
+    if len({source.name.lower() for source in sources}) < len(sources):
+        raise InputError("Two --env options have the same name, and a harness file could not tell them apart.")
+    if harnesses:
+        main = Envs(sources).source(harnesses[0].env)
+        sources = [main, *(source for source in sources if source is not main and setup.env)]
+    sources = _with_options(sources, setup.options)
+    return Envs(sources, max_steps=setup.max_steps, success_at=setup.success_at, timeout=setup.timeout)
+
+
+def _with_options(sources: list[Source], options: Mapping[str, Any]) -> list[Source]:
+    """Each option goes to the environments that take it; one that none takes goes to the first, to be refused."""
+    if len(sources) == 1 or not options:
+        return [replace(source, options=dict(options)) for source in sources]
+    takes = [inspect.signature(source.factory()[0]).parameters.keys() & options.keys() for source in sources]
+    takes[0] |= options.keys() - set().union(*takes)
+    return [
+        replace(s, options={k: v for k, v in options.items() if k in keys})
+        for s, keys in zip(sources, takes, strict=True)
+    ]
+
+
+def portable_options(envs: Envs, source: Source) -> dict[str, Any]:
+    """The options that a file may hold: no secrets, no addresses, and nothing about this machine."""
+    with envs.lease() as lend:
+        local = lend(source.name).local_options
+    return {
+        name: value
+        for name, value in source.options.items()
+        if name not in local
+        and isinstance(value, str | int | float | list | dict | None)
+        and not _SECRET.search(name)
+        and not _ADDRESS.search(str(value))
+    }
+
+
+def bare_tasks(envs: Envs, source: Source, setup: Setup) -> list[Harness]:
+    """The chosen tasks, each as a harness with no components."""
+    tasks = listed(setup.task)
+    with envs.lease() as lend:
+        env = lend(source.name)
+        for split in listed(setup.split) or ([] if tasks else env.splits[:1]):
+            try:
+                found = env.tasks(split)
+            except InputError:
+                raise
+            except Exception as error:
+                raise InputError(f"{source.name}.tasks({split!r}) failed:\n{describe(error)}") from None
+            if not found or not all(isinstance(task, str) for task in found):
+                raise InputError(f"{source.name}.tasks({split!r}) gave {found!r:.80}, not a list of task ids as text.")
+            tasks += found
+    common = {"env": source.name, "seed": setup.task_seed, "success_at": setup.success_at}
+    common["options"] = portable_options(envs, source)
+    return [Harness.model_validate({"task": task, **common}) for task in list(dict.fromkeys(tasks))[: setup.limit]]
+
+
+def read_harnesses(given: Sequence[Harness | PathArg]) -> list[tuple[str | None, Harness]]:
+    """Harnesses with the files that they came from. A folder, or a run, stands for the harness files in it."""
+    found: list[tuple[str | None, Harness]] = []
+    for item in given:
+        if isinstance(item, Harness):
+            found.append((None, item))
+            continue
+        paths = [path := Path(item)]
+        if path.is_dir():
+            folder = path / "harnesses" if (path / "harnesses").is_dir() else path
+            paths = sorted(p for p in folder.iterdir() if p.suffix.lower() in _SUFFIXES and p.name[0] != ".")
+            if not paths:
+                raise InputError(f"{path} holds no harness files ({', '.join(_SUFFIXES)}).")
+        found += [(str(path), load_harness(path)) for path in paths]
+    return found
+
+
+def code_digest(thing: object) -> str:
+    """A digest of the file that defines a user's class or function, so that an edit is not taken for a resume."""
+    thing = getattr(thing, "func", thing)
+    try:
+        source = inspect.getsourcefile(thing if inspect.isroutine(thing) or inspect.isclass(thing) else type(thing))
+        return " #" + hashlib.blake2b(Path(source or "").read_bytes(), digest_size=4).hexdigest()
+    except (TypeError, OSError):
+        return ""
+
+
+def env_settings(envs: Envs) -> dict[str, Any]:
+    """What a run must keep the same about its environments."""
+
+    def own(source: Source) -> bool:
+        return not isinstance(source.target, str) or source.target.startswith("py:")
+
+    return {
+        "env": [source.name + (code_digest(source.factory()[0]) if own(source) else "") for source in envs.sources],
+        "options": {k: v for source in envs.sources for k, v in portable_options(envs, source).items()},
+        "max_steps": envs.max_steps,
+        "success_at": envs.success_at,
+    }

@@ -1,0 +1,126 @@
+"""`--dry-run`: what a run would cost, worked out without calling a model."""
+
+import json
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+from statistics import fmean
+
+from envrig.api.cast import is_free, names_model
+from envrig.api.environments import bare_tasks, open_envs
+from envrig.api.options import PathArg, Setup
+from envrig.core.blind import random_action
+from envrig.core.env import Env
+from envrig.core.nouns import Observation, Tokens
+from envrig.core.playthrough import Playthrough
+from envrig.harness.build import build
+from envrig.harness.spec import Harness
+from envrig.models.lookup import model_name
+from envrig.models.prices import cost
+from envrig.rollout.store import Store
+
+_CHARACTERS_A_TOKEN = 3.5
+_INSTRUCTIONS, _REPLY = 120, 40
+_DESIGNER_CALL = (2500, 400)
+_CALLS_A_DRAFT = 3
+_SAMPLED_TASKS, _SAMPLED_STEPS = 5, 6
+
+
+@dataclass(frozen=True, slots=True)
+class RoleEstimate:
+    """Each pair runs from a lucky run to one that uses every allowance. None is unknown."""
+
+    role: str
+    model: str
+    calls: tuple[int, int] | None
+    tokens: tuple[int, int] | None
+    cost: tuple[float, float] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    dry_run: bool
+    tasks: int
+    episodes: tuple[int, int]
+    roles: tuple[RoleEstimate, ...]
+    basis: str
+
+
+def estimate(
+    setup: Setup,
+    harnesses: Sequence[Harness],
+    rollouts: tuple[int, int],
+    designer: str = "search",
+    rounds: int = 0,
+    baseline: PathArg | None = None,
+) -> Estimate:
+    """`rollouts` are the fewest and the most for one task."""
+    with open_envs(setup, harnesses) as envs, envs.lease() as lend:
+        harnesses = harnesses or bare_tasks(envs, envs.main, setup)
+        sampled = []
+        for harness in harnesses[:: max(len(harnesses) // _SAMPLED_TASKS, 1)][:_SAMPLED_TASKS]:
+            with build(harness, lend) as env:
+                sampled.append(_conversations(env, harness))
+    short, long = ([calls[end] for calls in sampled] for end in (0, 1))
+    basis = "the length of the environment's text, with short replies, no reasoning tokens and no caching"
+    if measured := _measured(baseline):
+        short = long = measured
+        basis = "the tokens that the baseline run measured"
+    episodes = (len(harnesses) * rollouts[0], len(harnesses) * rollouts[1])
+    roles = []
+    if names_model(setup.agent) or measured:
+        name = measured[0][0].model if measured else model_name(str(setup.agent))
+        roles.append(_role("agent", name, (short, long), episodes))
+    elif not is_free(setup.agent):
+        roles.append(
+            RoleEstimate("agent", "your own: give --baseline, an eval run in which it reports tokens", None, None, None)
+        )
+    if designer != "search":
+        call = [[Tokens("", *_DESIGNER_CALL)]]
+        roles.append(
+            _role("designer", model_name(designer), (call, call), (0, len(harnesses) * rounds * _CALLS_A_DRAFT))
+        )
+    return Estimate(True, len(harnesses), episodes, tuple(roles), basis)
+
+
+def _conversations(env: Env, harness: Harness) -> tuple[list[Tokens], list[Tokens]]:
+    """The calls of a short episode and of one that uses up its steps. Each call sends the whole history again."""
+    play = Playthrough(env, harness.task, harness.seed)
+    tools = json.dumps([[tool.name, tool.description, dict(tool.parameters)] for tool in env.tools])
+    opening = _INSTRUCTIONS + (len(play.goal) + len(tools)) / _CHARACTERS_A_TOKEN + _size(play.first)
+    shortest = len(env.solution() or ()) or max(env.max_steps // 4, 1)
+    rng = Random(0)
+    # An environment that is not deterministic may itself call a model at each step.
+    while env.deterministic and not play.stop and len(play.steps) < _SAMPLED_STEPS:
+        play.step(random_action(env.tools, play.observation, play.goal, rng))
+    turn = _REPLY + fmean(map(_size, [step.shown for step in play.steps] or [play.first]))
+    calls = [Tokens("", round(opening + turn * step), _REPLY) for step in range(env.max_steps)]
+    return calls[:shortest], calls
+
+
+def _size(observation: Observation) -> float:
+    return len("\n".join([observation.text, *map(str, observation.choices or ())])) / _CHARACTERS_A_TOKEN
+
+
+def _measured(baseline: PathArg | None) -> list[list[Tokens]]:
+    if baseline is None:
+        return []
+    with closing(Store.read(Path(baseline))) as store:
+        episodes = store.episodes(purposes=["eval"]).values()
+    return [list(e.tokens) for e in episodes if e.tokens and all(call.input is not None for call in e.tokens)]
+
+
+def _role(
+    role: str, model: str, samples: tuple[Sequence[Sequence[Tokens]], ...], times: tuple[int, int]
+) -> RoleEstimate:
+    calls, tokens, dollars = [], [], []
+    for sample, count in zip(samples, times, strict=True):
+        every = [Tokens(model, c.input, c.output, c.cached, c.cache_written) for episode in sample for c in episode]
+        scale, prices = count / len(sample), [cost(call) for call in every]
+        calls.append(round(scale * len(every)))
+        tokens.append(round(scale * sum((call.input or 0) + (call.output or 0) for call in every)))
+        dollars += [] if None in prices else [round(scale * sum(filter(None, prices)), 4)]
+    priced = (dollars[0], dollars[1]) if len(dollars) == 2 else None
+    return RoleEstimate(role, model, (calls[0], calls[1]), (tokens[0], tokens[1]), priced)

@@ -1,0 +1,87 @@
+"""What `rig` returns, and the harness files that it writes."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from envrig.harness.describe import describe
+from envrig.harness.spec import Harness
+from envrig.rigger.outcome import Outcome
+from envrig.rollout.ledger import Spending
+from envrig.rollout.runner import harness_id
+
+_NAME_LENGTH = 150
+
+
+@dataclass(frozen=True, slots=True)
+class RiggedTask:
+    """`before` is the bare task's rate and `after` the harness's; `harness` is its file, where the run has a folder."""
+
+    task: str
+    outcome: Literal["rigged", "in_band", "gave_up"]
+    direction: str | None
+    weakness: str | None
+    description: str | None
+    harness: str | None
+    before: float
+    before_interval: tuple[float, float]
+    after: float | None
+    after_interval: tuple[float, float] | None
+    steps_before: float | None
+    steps_after: float | None
+    rollouts: int
+    designer_calls: int
+    reason: str | None
+
+    @classmethod
+    def of(cls, outcome: Outcome, folder: Path | None) -> "RiggedTask":
+        harness, before = outcome.harness, outcome.before
+        after = outcome.after or (before if outcome.kind == "in_band" else None)
+        weakness = harness.weakness.name if harness and harness.weakness else None
+        return cls(
+            task=outcome.bare.task,
+            outcome=outcome.kind,
+            direction=None if outcome.kind == "in_band" else outcome.aim and outcome.aim.value,
+            weakness=weakness or (outcome.findings[0].weakness if outcome.findings else None),
+            description=describe(harness) if harness else None,
+            harness=str(harness_path(folder, outcome.bare)) if harness and folder else None,
+            before=before.rate,
+            before_interval=before.interval,
+            after=after.rate if after else None,
+            after_interval=after.interval if after else None,
+            steps_before=before.mean_steps,
+            steps_after=after.mean_steps if after else None,
+            rollouts=outcome.rollouts,
+            designer_calls=outcome.designer_calls,
+            reason=outcome.reason,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class RigResult:
+    """`unfinished` holds the last error of each task that errors kept from an outcome; a resumed run retries it."""
+
+    tasks: tuple[RiggedTask, ...]
+    harnesses: tuple[Harness, ...]
+    unfinished: dict[str, str]
+    band: tuple[float, float]
+    metric: str
+    objective: str
+    agent: str
+    designer: str
+    same_model: bool
+    """Whether designer and agent are one model, so that no gain can be put down to a stronger teacher."""
+    episodes: int
+    errors: int
+    warnings: tuple[str, ...]
+    spending: tuple[Spending, ...]
+    run: str | None
+
+
+def harness_path(folder: Path, bare: Harness) -> Path:
+    """Named for the task. Where the name had to change, a digest keeps tasks apart, on any file system."""
+    name = re.sub(r"[^a-z0-9_-]+", "-", bare.task.lower()).strip("-")[:_NAME_LENGTH]
+    if name != bare.task:
+        name = f"{name}-{harness_id(bare)[:8]}".lstrip("-")
+    return folder / "harnesses" / f"{name}.yaml"

@@ -1,0 +1,177 @@
+"""`envrig rig`: the main job."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal, Unpack
+
+from envrig.api.baseline import read_baseline
+from envrig.api.blocking import blocking
+from envrig.api.cast import is_free, names_model
+from envrig.api.demonstrations import read_demonstrations
+from envrig.api.environments import bare_tasks, env_settings
+from envrig.api.options import Options, PathArg, Setup, require_one_of, require_positive
+from envrig.api.rig_result import RiggedTask, RigResult, harness_path
+from envrig.api.run import prepare
+from envrig.core.conformance import reset_problem
+from envrig.core.envs import Envs
+from envrig.core.errors import InputError, RunStopped
+from envrig.core.rates import seed_of
+from envrig.core.session import Agent
+from envrig.harness.file import save_harness
+from envrig.harness.spec import Harness
+from envrig.models.chat import Model
+from envrig.rigger.band import Band
+from envrig.rigger.brief import Designer
+from envrig.rigger.designers.search import SearchDesigner
+from envrig.rigger.diagnosis import WEAKNESSES, focus_on
+from envrig.rigger.outcome import Outcome
+from envrig.rigger.plan import Plan
+from envrig.rigger.rig import rig_tasks
+from envrig.rollout.recorded_model import RecordedModel
+from envrig.rollout.runner import Runner
+
+ROUNDS = 5
+_PAID_ROLLOUTS, _FREE_ROLLOUTS = 30, 400
+_DEMO_TASKS = 16
+_PARTNERS = 3
+_RESET_TESTS, _HOSTED_RESET_TESTS = 50, 2
+
+
+async def rig_async(
+    *,
+    designer: str | None = None,
+    band: Sequence[float] = (0.3, 0.7),
+    max_rollouts: int | None = None,
+    rounds: int = ROUNDS,
+    rule: Literal["curve", "paper"] = "curve",
+    objective: Literal["band", "steps"] = "band",
+    focus: str | None = None,
+    prover: str | Agent | None = None,
+    demos: PathArg | None = None,
+    baseline: PathArg | None = None,
+    **options: Unpack[Options],
+) -> RigResult:
+    """Watch the agent on each task, and write a certified harness that brings its rate into the band."""
+    setup = demo_sized(Setup.of(options))
+    designer, max_rollouts = designer_for(setup, designer), rollouts_for(setup, max_rollouts)
+    require_positive("rounds", rounds)
+    require_one_of("rule", rule, "curve", "paper")
+    require_one_of("objective", objective, "band", "steps")
+    target, weaknesses = Band(*band), _focus(focus, designer)
+    demonstrations = read_demonstrations(Path(demos)) if demos else {}
+    async with prepare(setup) as ready:
+        envs, cast = ready.envs, ready.cast
+        tasks = bare_tasks(envs, envs.main, setup)
+        partners = [bare for other in envs.sources[1:] for bare in bare_tasks(envs, other, Setup(limit=_PARTNERS))]
+        if demonstrations and not any(bare.task in demonstrations for bare in tasks):
+            raise InputError(f"--demos {demos} is for other tasks, such as {min(demonstrations)!r}.")
+        _test_resets(envs, tasks)
+        player, proving = cast.player(setup.agent), cast.player(prover, "prover") if prover else None
+        model = None if designer == "search" else cast.model(designer)
+        settings = {"agent": player.name, "designer": model.name if model else designer}
+        compared = {**env_settings(envs), **cast.settings(), **settings}
+        earlier = read_baseline(Path(baseline), tasks, compared) if baseline else {}
+        aims = {"rounds": rounds, "rule": rule, "objective": objective, "metric": setup.metric, "focus": focus}
+        brought = {
+            "prover": proving and proving.name,
+            "demos": seed_of(demonstrations) if demonstrations else None,
+            "baseline": sum(map(len, earlier.values())) or None,
+        }
+        sizes = {"band": list(band), "max_rollouts": max_rollouts, "task_seed": setup.task_seed}
+        whole = {**settings, **aims, **brought, **sizes, "tasks": [bare.task for bare in tasks]}
+        with ready.run("rig", whole, free=model is None and prover is None) as (runner, folder):
+            plan = Plan(
+                *(runner, player, _designer(model, runner), target, max_rollouts),
+                **aims,  # type: ignore[arg-type]
+                focus_weaknesses=weaknesses,
+                prover=proving,
+                demonstrations=demonstrations,
+                partners=partners,
+                earlier=earlier,
+            )
+            ends: dict[str, Outcome | str] = {}
+
+            def on_end(bare: Harness, end: Outcome | str) -> None:
+                if folder and isinstance(end, Outcome) and end.harness:
+                    (folder / "harnesses").mkdir(exist_ok=True)
+                    save_harness(end.harness, harness_path(folder, bare))
+                ends[bare.task] = end
+                ready.reporter.advance()
+
+            try:
+                with ready.reporter.counting("tasks", len(tasks)):
+                    await rig_tasks(plan, tasks, on_end)
+            except RunStopped as stop:
+                raise RunStopped(str(stop), _result(plan, tasks, ends, folder, list(ready.reporter.warnings))) from None
+            return _result(plan, tasks, ends, folder, list(ready.reporter.warnings))
+
+
+rig = blocking(rig_async)
+
+
+def demo_sized(setup: Setup) -> Setup:
+    """With no environment or task named, a few tasks of `house` show what `rig` does."""
+    return setup if setup.env or setup.split or setup.task or setup.limit else replace(setup, limit=_DEMO_TASKS)
+
+
+def designer_for(setup: Setup, designer: str | None) -> str:
+    if designer is None:
+        return str(setup.agent) if names_model(setup.agent) else "search"
+    if designer != "search" and not names_model(designer):
+        raise InputError(f"--designer {designer.partition('://')[0]}: give search, or a model such as NAME@URL.")
+    return designer
+
+
+def rollouts_for(setup: Setup, max_rollouts: int | None) -> int:
+    require_positive("max_rollouts", max_rollouts)
+    return max_rollouts or (_FREE_ROLLOUTS if is_free(setup.agent) else _PAID_ROLLOUTS)
+
+
+def _focus(focus: str | None, designer: str) -> tuple[str, ...]:
+    weaknesses = tuple(focus_on(focus)) if focus else ()
+    if focus and not weaknesses and designer == "search":
+        raise InputError(
+            f"--focus {focus!r} points to no weakness that the search designer knows. Give a model as --designer, or "
+            f"name one of: {', '.join(WEAKNESSES)}."
+        )
+    return weaknesses
+
+
+def _test_resets(envs: Envs, tasks: Sequence[Harness]) -> None:
+    with envs.lease() as lend:
+        env = lend(envs.main.name)
+        for bare in tasks[: _RESET_TESTS if env.runs_in == "inline" else _HOSTED_RESET_TESTS]:
+            if problem := reset_problem(env, bare.task, bare.seed):
+                raise InputError(f"The environment {bare.env} fails the reset test, so nothing was run. {problem}")
+
+
+def _designer(model: Model | None, runner: Runner) -> Designer:
+    if model is None:
+        return SearchDesigner(runner.envs)
+    from envrig.rigger.designers.model import ModelDesigner
+
+    return ModelDesigner(RecordedModel(model, runner, "designer"), runner.envs)
+
+
+def _result(
+    plan: Plan, tasks: Sequence[Harness], ends: dict[str, Outcome | str], folder: Path | None, warnings: Sequence[str]
+) -> RigResult:
+    ordered = {bare.task: ends[bare.task] for bare in tasks if bare.task in ends}
+    outcomes = [end for end in ordered.values() if isinstance(end, Outcome)]
+    return RigResult(
+        tasks=tuple(RiggedTask.of(outcome, folder) for outcome in outcomes),
+        harnesses=tuple(outcome.harness for outcome in outcomes if outcome.harness),
+        unfinished={task: end for task, end in ordered.items() if isinstance(end, str)},
+        band=(plan.band.low, plan.band.high),
+        metric=plan.metric,
+        objective=plan.objective,
+        agent=plan.player.name,
+        designer=plan.designer.name,
+        same_model=plan.player.name == plan.designer.name,
+        episodes=plan.runner.store.count(),
+        errors=plan.runner.store.count(errors=True),
+        warnings=tuple(warnings),
+        spending=plan.runner.ledger.rows,
+        run=str(folder) if folder else None,
+    )

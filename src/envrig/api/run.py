@@ -1,0 +1,72 @@
+"""What `eval` and `rig` share: a run that is opened, resumed and closed."""
+
+import hashlib
+import json
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from envrig.api.cast import Cast, is_free
+from envrig.api.environments import env_settings, open_envs
+from envrig.api.options import Setup
+from envrig.api.progress import Reporter
+from envrig.core.envs import Envs
+from envrig.core.nouns import Tokens
+from envrig.harness.spec import Harness
+from envrig.rollout.ledger import Ledger
+from envrig.rollout.runner import Runner
+from envrig.rollout.store import Store
+
+_CONCURRENCY = 16
+_FREE_CONCURRENCY = 2  # such agents wait for nothing, so more at once would only hold more environments
+
+
+@dataclass(frozen=True, slots=True)
+class Preparation:
+    """All that a run needs before its settings are known."""
+
+    setup: Setup
+    envs: Envs
+    cast: Cast
+    reporter: Reporter
+    tokens: list[Tokens]
+    """What environments spent before there was a ledger."""
+
+    @contextmanager
+    def run(self, command: str, settings: Mapping[str, Any], free: bool) -> Iterator[tuple[Runner, Path | None]]:
+        """Open the run that has these settings, and give its runner and folder."""
+        setup = self.setup
+        settings = {
+            "command": command,
+            **env_settings(self.envs),
+            "seed": setup.seed,
+            **self.cast.settings(),
+            **settings,
+        }
+        folder = None if setup.out is None else Path(setup.out)
+        if folder is None and setup.runs is not None:
+            digest = hashlib.blake2b(json.dumps(settings, sort_keys=True).encode(), digest_size=4).hexdigest()
+            folder = Path(setup.runs, f"{command}-{digest}")
+        with closing(Store.begin(folder, settings)) as store:
+            if done := store.count():
+                self.reporter.say(f"Resuming {folder}, which holds {done:,} finished episodes.")
+            ledger = Ledger(store, setup.max_tokens, setup.max_cost)
+            ledger.add("environment", self.tokens)
+            concurrency = setup.concurrency or (_FREE_CONCURRENCY if free and is_free(setup.agent) else _CONCURRENCY)
+            runner = Runner(self.envs, store, ledger, setup.seed, concurrency)
+            runner.on_episode = self.reporter.on_episode
+            yield runner, folder
+
+
+@asynccontextmanager
+async def prepare(setup: Setup, harnesses: Sequence[Harness] = ()) -> AsyncIterator[Preparation]:
+    with open_envs(setup, harnesses) as envs:
+        tokens: list[Tokens] = []
+        envs.on_tokens = tokens.extend
+        cast = Cast(setup, envs)
+        try:
+            yield Preparation(setup, envs, cast, Reporter(setup.progress), tokens)
+        finally:
+            await cast.close()

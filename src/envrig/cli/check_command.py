@@ -1,0 +1,44 @@
+"""`envrig check`."""
+
+from typing import Any
+
+from envrig.api.environments import open_envs, read_harnesses
+from envrig.api.options import Setup
+from envrig.cli.output import Output
+from envrig.core.errors import InputError
+from envrig.core.nouns import as_data
+from envrig.rigger.certify import Check, certify
+
+
+def run(given: dict[str, Any], output: Output) -> int:
+    files = read_harnesses(given.pop("files"))
+    checks: list[tuple[str | None, Check]] = []
+    with open_envs(Setup.of(given), [harness for _, harness in files]) as envs:
+        for file, harness in files:
+            try:
+                checks.append((file, certify(harness, envs)))
+            except InputError as error:
+                raise InputError(f"{file}: {error}") from None
+            if not output.as_json:
+                _show(*checks[-1], output)
+    ok = all(check.ok for _, check in checks)
+    if output.as_json:
+        faults = [{"kind": f.kind, "message": f.message, "file": file} for file, check in checks for f in check.faults]
+        output.json({"ok": ok, "faults": faults, "files": [_data(file, check) for file, check in checks]})
+    return 0 if ok else 1
+
+
+def _data(file: str | None, check: Check) -> dict[str, object]:
+    witness = check.witness and [as_data(action) for action in check.witness]
+    return {"file": file, "ok": check.ok, "witness": witness, "certificate": check.certificate}
+
+
+def _show(file: str | None, check: Check, output: Output) -> None:
+    for fault in check.faults:
+        output.line(f"{file}: {fault.kind}: {fault.message}")
+    if check.ok and (certificate := check.certificate):
+        weaker = " by a recorded live win (the weaker kind)" if certificate.kind == "live" else ""
+        witness = f"witness from {certificate.witness_from}" + (
+            f", {len(check.witness)} steps" if check.witness else ""
+        )
+        output.line(f"{file}: certified{weaker}; {witness}; blind play wins {certificate.blind_rate:.0%}")

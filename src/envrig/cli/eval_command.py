@@ -1,0 +1,51 @@
+"""`envrig eval`."""
+
+from pathlib import Path
+from typing import Any
+
+from envrig.api.estimating import estimate
+from envrig.api.evaluating import EvalResult, chosen_harnesses, evaluate
+from envrig.api.options import Setup
+from envrig.cli.costs import show_estimate, show_spending
+from envrig.cli.output import Output, share, shown_even_if_stopped
+
+
+def run(given: dict[str, Any], output: Output) -> int:
+    if given.pop("dry_run", False):
+        files, rollouts = given.pop("harness", None), given.pop("rollouts", 1)
+        setup = Setup.of(given)
+        show_estimate(output, estimate(setup, [h for _, h in chosen_harnesses(files, setup)], (rollouts, rollouts)))
+        return 0
+    result = shown_even_if_stopped(lambda: evaluate(**given, runs="runs", progress=True), lambda r: _show(r, output))
+    if result.errors:
+        output.complain(
+            f"{result.errors} episodes ended in an error. They are in no rate, and the same command plays them again.\n"
+            + "\n".join(result.error_messages[:3])
+        )
+    return 1 if result.errors else 0
+
+
+def _show(result: EvalResult, output: Output) -> None:
+    if output.as_json:
+        output.json(result)
+        return
+    rows = [
+        [
+            Path(task.harness).name if task.harness else task.task,
+            task.episodes,
+            share(task.success_rate, task.interval),
+            share(task.mean_score),
+            "-" if task.mean_steps is None else f"{task.mean_steps:.1f}",
+        ]
+        for task in result.tasks
+    ]
+    output.table(["task", "episodes ", "success [95%] ", "score ", "steps "], rows)
+    output.line()
+    if result.episodes:
+        success, score = share(result.success_rate, result.interval), share(result.mean_score, result.score_interval)
+        summary = (
+            f"Success {success}, mean score {score}, {result.mean_steps:.1f} steps, over {result.episodes:,} episodes."
+        )
+        output.line(summary, "bold")
+    show_spending(output, result.spending)
+    output.line(f"Run: {result.run}")

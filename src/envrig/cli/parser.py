@@ -1,0 +1,131 @@
+"""The commands and their options. An option that is not given stays out, so the library's default holds."""
+
+import json
+from argparse import SUPPRESS, Action, ArgumentParser, Namespace
+from typing import Any
+
+
+def make_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="envrig",
+        description="Reshape frozen agent environments around an agent's weaknesses, and prove the result solvable.",
+        epilog="Start with `envrig rig`, which needs no key or download.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, default=SUPPRESS, help="print the version")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary, add_options in _COMMANDS:
+        command = commands.add_parser(
+            name, help=summary, description=summary, argument_default=SUPPRESS, allow_abbrev=False
+        )
+        add_options(command)
+        command.add_argument("--json", action="store_true", help="print the result as JSON")
+    return parser
+
+
+def _rig(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("rigging").add_argument
+    add("--designer", help="a model, or search (default: the agent's model, else search)")
+    add("--band", nargs=2, type=float, metavar=("LO", "HI"), help="the rates to aim for (default 0.3 0.7)")
+    add("--max-rollouts", type=int, metavar="N", help="for each task (default 30, or 400 for agents that are free)")
+    add("--rounds", type=int, metavar="N", help="drafts that the designer may write for a task (default 5)")
+    add("--rule", choices=["curve", "paper"], help="paper: accept on five rollouts, for comparison")
+    add("--objective", choices=["band", "steps"], help="steps: shorten wasteful wins")
+    add("--focus", metavar="TEXT", help='the weakness to aim at, such as "submits without running tests"')
+    add("--prover", metavar="AGENT", help="a stronger agent that looks for witnesses")
+    add("--demos", metavar="FILE", help="demonstrations to take witnesses from")
+    add("--baseline", metavar="RUN", help="an earlier eval run of this agent, whose episodes are reused")
+    _run_options(parser)
+
+
+def _eval(parser: ArgumentParser) -> None:
+    parser.add_argument("--harness", action="extend", nargs="+", metavar="FILE_OR_DIR", help="play these harnesses")
+    parser.add_argument("--rollouts", type=int, metavar="N", help="episodes for each task or harness (default 1)")
+    _run_options(parser)
+
+
+def _check(parser: ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE_OR_DIR")
+    _env_options(parser)
+
+
+def _play(parser: ArgumentParser) -> None:
+    parser.add_argument("--task", help="the task (default: the harness's)")
+    parser.add_argument(
+        "--task-seed", type=int, metavar="N", help="the environment's seed (default: the harness's, or 0)"
+    )
+    parser.add_argument("--harness", metavar="FILE")
+    parser.add_argument("--actions", metavar="FILE", help="a JSON list of actions (default: read from the keyboard)")
+    parser.add_argument("--seed", type=int, metavar="N", help="the contracts' seed (default 0)")
+    _env_options(parser)
+
+
+def _diagnose(parser: ArgumentParser) -> None:
+    parser.add_argument("path", metavar="RUN_OR_LOGS")
+    parser.add_argument("--focus", metavar="TEXT", help="rank this weakness first")
+    parser.add_argument("--model", help="add this model's reading of the episodes")
+    _model_options(parser.add_argument)
+
+
+def _env_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("environment").add_argument
+    add("--env", action="append", metavar="NAME[:WHERE]", help="house (default), toy24, alfworld:DIR, py:FILE:NAME")
+    add("-o", "--option", dest="options", action=_Pair, metavar="KEY=VALUE", help="an option of the environment")
+    add("--max-steps", type=int, metavar="N", help="replace the environment's step budget")
+    add("--success-at", type=float, metavar="X", help="count a score of at least X as success")
+    add("--timeout", type=float, metavar="SECONDS", help="for one call or step (default 600)")
+
+
+def _run_options(parser: ArgumentParser) -> None:
+    _env_options(parser)
+    add = parser.add_argument_group("tasks").add_argument
+    add("--split", action="append", help="repeatable (default: the environment's first)")
+    add("--task", action="append", help="repeatable")
+    add("--task-seed", type=int, metavar="N", help="the environment's seed (default 0)")
+    add("--limit", type=int, metavar="N", help="only the first N")
+    add = parser.add_argument_group("agent").add_argument
+    add("--agent", help="learner (default), learner:FILE, reference, random, idle, py:FILE:NAME, or a model")
+    add("--action-format", choices=["tools", "text", "choice"], help="how a model gives its actions (default tools)")
+    _model_options(add)
+    add("--metric", choices=["success", "score"], help="what rates and bands are about (default success)")
+    add = parser.add_argument_group("run").add_argument
+    add("--out", metavar="RUN", help="the run's folder (default: under runs/, named for the settings)")
+    add("--seed", type=int, metavar="N", help="the agent's and the contracts' seed (default 0)")
+    add("--concurrency", type=int, metavar="N", help="episodes at once (default 16 with a model)")
+    add("--max-tokens", type=int, metavar="N", help="stop, resumably, after so many tokens")
+    add("--max-cost", type=float, metavar="USD", help="stop, resumably, after so much money")
+    add("--dry-run", action="store_true", help="estimate the cost and call no model")
+
+
+def _model_options(add: Any) -> None:
+    add("--model-option", dest="model_options", action=_Pair, metavar="KEY=VALUE", help="a field of every request")
+
+
+class _Pair(Action):
+    """Collects KEY=VALUE options. A value that is JSON, such as 3 or true, is read as JSON."""
+
+    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, option: str | None = None) -> None:
+        key, equals, text = values.partition("=")
+        if not key or not equals:
+            parser.error(f"{option} takes KEY=VALUE")
+        try:
+            value = json.loads(text)
+        except ValueError:
+            value = text
+        vars(namespace).setdefault(self.dest, {})[key] = value
+
+
+class _Version(Action):
+    def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"envrig {version('envrig')}")
+        parser.exit()
+
+
+_COMMANDS = (
+    ("rig", "Write certified harnesses aimed at an agent's weaknesses.", _rig),
+    ("eval", "Measure an agent on tasks or harnesses.", _eval),
+    ("diagnose", "Find an agent's weaknesses in a run or in logs.", _diagnose),
+    ("check", "Certify harness files.", _check),
+    ("play", "Play one episode from a list of actions or at the keyboard.", _play),
+)

@@ -1,0 +1,58 @@
+"""`envrig rig`."""
+
+from collections import Counter
+from typing import Any
+
+from envrig.api import rigging
+from envrig.api.estimating import estimate
+from envrig.api.options import Options, Setup
+from envrig.api.rig_result import RiggedTask, RigResult
+from envrig.cli.costs import show_estimate, show_spending
+from envrig.cli.output import Output, share, shown_even_if_stopped
+from envrig.rigger.paper_rule import ROLLOUTS
+
+
+def run(given: dict[str, Any], output: Output) -> int:
+    if given.pop("dry_run", False):
+        setup = rigging.demo_sized(Setup.of({k: v for k, v in given.items() if k in Options.__annotations__}))
+        most = rigging.rollouts_for(setup, given.get("max_rollouts"))
+        designer, rounds = rigging.designer_for(setup, given.get("designer")), given.get("rounds", rigging.ROUNDS)
+        show_estimate(output, estimate(setup, (), (min(ROLLOUTS, most), most), designer, rounds, given.get("baseline")))
+        return 0
+    result = shown_even_if_stopped(lambda: rigging.rig(**given, runs="runs", progress=True), lambda r: _show(r, output))
+    for task, error in result.unfinished.items():
+        output.complain(f"{task} is unfinished, and the same command tries it again. {error}")
+    return 1 if result.unfinished else 0
+
+
+def _show(result: RigResult, output: Output) -> None:
+    if output.as_json:
+        output.json(result, without={"harnesses"})
+        return
+    steps = result.objective == "steps"
+    headers = ["task", "weakness", "harness", "before ", "after [95%] ", *(["steps "] if steps else [])]
+    output.table(headers, (_row(task)[: len(headers)] for task in result.tasks))
+    output.line()
+    for task in result.tasks:
+        if task.reason:
+            output.line(f"{task.task}: {task.reason}")
+    counts = Counter(task.outcome for task in result.tasks)
+    ways = Counter(task.direction for task in result.tasks if task.outcome == "rigged")
+    made = f" ({', '.join(f'{count} made {way}' for way, count in sorted(ways.items()))})" if ways else ""
+    fine = "with no steps to save" if steps else f"already in the band {result.band[0]:g} to {result.band[1]:g}"
+    output.line(f"{counts['rigged']} rigged{made}, {counts['in_band']} {fine}, {counts['gave_up']} given up.", "bold")
+    calls = sum(task.designer_calls for task in result.tasks)
+    errors = f" ({result.errors:,} more ended in errors, which are in no rate)" if result.errors else ""
+    output.line(f"{result.episodes:,} episodes of {result.agent}{errors}; {calls} calls to {result.designer}.")
+    if result.same_model:
+        output.line("Designer and agent are the same model.")
+    if result.metric == "score":
+        output.line("Rates are mean scores.")
+    show_spending(output, result.spending)
+    output.line(f"Harnesses: {result.run}/harnesses" if counts["rigged"] else f"Run: {result.run}")
+
+
+def _row(task: RiggedTask) -> list[object]:
+    harness = task.description or {"in_band": "(needs none)", "gave_up": "(gave up)"}[task.outcome]
+    steps = " to ".join(f"{steps:.1f}" for steps in (task.steps_before, task.harness and task.steps_after) if steps)
+    return [task.task, task.weakness, harness, share(task.before), share(task.after, task.after_interval), steps]

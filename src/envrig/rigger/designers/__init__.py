@@ -1,0 +1,1 @@
+"""Who writes drafts: a model, or a search that uses none."""

@@ -1,0 +1,162 @@
+"""The designer that uses no model: Stages from solutions and exploration, and kit contracts chosen by diagnosis."""
+
+from collections.abc import Callable, Iterator, Sequence
+from random import Random
+from typing import TypeAlias
+
+from envrig.core.envs import Envs
+from envrig.core.rates import seed_of
+from envrig.core.threads import call_aside
+from envrig.harness.spec import ChainSpec, Component, Leg, Tied
+from envrig.rigger.brief import Aim, Brief, Draft
+from envrig.rigger.designers.explore import setback
+from envrig.rigger.diagnosis import Finding, focus_on
+from envrig.rigger.parts import head_start, kit, stage
+
+Move: TypeAlias = Callable[[Brief, Finding | None, Envs], Component | None]
+
+_RISING = Tied(easy=0, hard=1)
+_FALLING = Tied(easy=1, hard=0)
+_CHAIN_LEGS = 3
+
+
+def _carry(brief: Brief, finding: Finding | None, envs: Envs) -> Component | None:
+    return head_start(brief.reference) if brief.reference and len(brief.reference) > 1 else None
+
+
+def _narrow(brief: Brief, finding: Finding | None, envs: Envs) -> Component | None:
+    if not brief.reference or not _has_choices(brief):
+        return None
+    return kit("thin_choices", share=Tied(easy=0.95, hard=0), keep=[str(action) for action in brief.reference])
+
+
+def _hide_repeats(brief: Brief, finding: Finding | None, envs: Envs) -> Component | None:
+    return kit("refuse_repeats", allowed=2, hide=_has_choices(brief), share=_FALLING)
+
+
+def _remind(brief: Brief, finding: Finding | None, envs: Envs) -> Component | None:
+    advice = _ADVICE.get(finding.weakness) if finding else None
+    return kit("hint", text=advice, share=_FALLING) if advice else None
+
+
+def _guard(brief: Brief, finding: Finding | None, envs: Envs) -> Component | None:
+    if not finding or not finding.action or not finding.first:
+        return None
+    share = _RISING if brief.aim is Aim.HARDER else _FALLING
+    return kit("require_before", action=finding.action, first=finding.first, share=share)
+
+
+def _flaky(brief: Brief, finding: Finding | None, envs: Envs) -> Component | None:
+    return kit("fail_first_try", share=_RISING)
+
+
+def _no_repeats(brief: Brief, finding: Finding | None, envs: Envs) -> Component | None:
+    return kit("refuse_repeats", share=_RISING)
+
+
+def _withhold(brief: Brief, finding: Finding | None, envs: Envs) -> Component | None:
+    return kit("withhold_choices", share=_RISING) if _has_choices(brief) else None
+
+
+def _set_back(brief: Brief, finding: Finding | None, envs: Envs) -> Component | None:
+    if not brief.reference:
+        return None
+    with envs.lease() as lend:
+        env = lend(brief.bare.env, brief.bare.options)
+        actions = setback(env, brief.bare, brief.reference, Random(seed_of(brief.bare.task)))
+    return stage(actions) if actions else None
+
+
+def _chain(brief: Brief, finding: Finding | None, envs: Envs) -> Component | None:
+    """Join tasks that the agent mostly wins, so that the rate falls gently: other environments' first, if given."""
+
+    def shows(findings: Sequence[Finding]) -> bool:
+        return any(finding is None or other.weakness == finding.weakness for other in findings)
+
+    able = [neighbour for neighbour in brief.neighbours if neighbour.rate >= brief.band.centre]
+    able.sort(
+        key=lambda neighbour: (neighbour.bare.env == brief.bare.env, not shows(neighbour.findings), -neighbour.rate)
+    )
+    legs = tuple(
+        Leg(task=n.bare.task, seed=n.bare.seed)
+        if n.bare.env == brief.bare.env
+        else Leg(task=n.bare.task, seed=n.bare.seed, env=n.bare.env, options=n.bare.options or None)
+        for n in able[:_CHAIN_LEGS]
+    )
+    return Component(chain=ChainSpec(then=legs, legs=Tied(easy=0, hard=len(legs)))) if legs else None
+
+
+def _has_choices(brief: Brief) -> bool:
+    return any(episode.first.choices for episode in brief.episodes.values())
+
+
+_ADVICE = {
+    "loops": "Repeating an action that changed nothing will not help. Try something else.",
+    "no_retry": "A call that fails may work if you try it again.",
+    "skipped_prerequisite": "Check what has to be true before you act.",
+    "unchecked_finish": "Check your work before you finish.",
+    "stops_early": "Before you finish, make sure that every request has been dealt with.",
+}
+
+# For each aim: the moves that suit each weakness, and then those worth trying whatever the diagnosis.
+_MOVES: dict[Aim, tuple[dict[str, list[Move]], list[tuple[str, Move]]]] = {
+    Aim.EASIER: (
+        {
+            "parting_point": [_carry],
+            "wandering": [_carry, _narrow],
+            "out_of_steps": [_carry],
+            "loops": [_carry, _hide_repeats, _remind],
+            "refused_actions": [_carry],
+            "no_retry": [_carry, _remind],
+            "skipped_prerequisite": [_guard, _carry, _remind],
+            "unchecked_finish": [_guard, _remind],
+            "stops_early": [_carry, _remind],
+        },
+        [("parting_point", _carry), ("wandering", _narrow)],
+    ),
+    Aim.HARDER: (
+        {
+            "wandering": [_set_back, _chain],
+            "out_of_steps": [_chain],
+            "loops": [_no_repeats],
+            "refused_actions": [_withhold],
+            "no_retry": [_flaky],
+            "skipped_prerequisite": [_guard],
+            "unchecked_finish": [_guard],
+            "stops_early": [_chain],
+        },
+        [("no_retry", _flaky), ("wandering", _set_back), ("out_of_steps", _chain), ("refused_actions", _withhold)],
+    ),
+    Aim.SHORTER: (
+        {"loops": [_hide_repeats, _remind], "wandering": [_hide_repeats, _narrow]},
+        [("wandering", _narrow)],
+    ),
+}
+
+
+class SearchDesigner:
+    name = "search"
+
+    def __init__(self, envs: Envs) -> None:
+        self._envs = envs
+
+    async def write(self, brief: Brief) -> Draft | None:
+        return await call_aside(self._envs.inline, self._first_untried, brief)
+
+    def _first_untried(self, brief: Brief) -> Draft | None:
+        tried = [refusal.draft.components for refusal in brief.refusals]
+        for weakness, move, finding in _candidates(brief):
+            if (component := move(brief, finding, self._envs)) and (component,) not in tried:
+                return Draft((component,), weakness)
+        return None
+
+
+def _candidates(brief: Brief) -> Iterator[tuple[str, Move, Finding | None]]:
+    by_weakness, anyway = _MOVES[brief.aim]
+    own = [(f.weakness, move, f) for f in brief.findings for move in by_weakness.get(f.weakness, ())]
+    others = [(f.weakness, move, f) for f in brief.elsewhere for move in by_weakness.get(f.weakness, ())]
+    candidates: list[tuple[str, Move, Finding | None]] = [*own, *others, *((w, move, None) for w, move in anyway)]
+    if focus := focus_on(brief.focus or ""):
+        named = [(w, move, None) for w in focus for move in by_weakness.get(w, ())]
+        candidates = sorted((c for c in (*candidates, *named) if c[0] in focus), key=lambda c: focus.index(c[0]))
+    yield from candidates

@@ -1,0 +1,37 @@
+"""How the rigging of one task ended. A run stores this, and a resumed run reads it back."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from envrig.harness.spec import Component, Data, FileAction, Harness, Rate
+from envrig.rigger.brief import Aim, Miss
+from envrig.rigger.certify import Fault
+from envrig.rigger.diagnosis import Finding
+
+
+class Attempt(Data):
+    """A draft, and the faults for which it was refused."""
+
+    components: tuple[Component, ...]
+    weakness: str
+    reused: bool
+    faults: tuple[Fault | Miss, ...] = ()
+
+
+class Outcome(Data):
+    bare: Harness
+    goal: str
+    kind: Literal["rigged", "in_band", "gave_up"]
+    aim: Aim | None = None
+    before: Rate
+    after: Rate | None = None
+    harness: Harness | None = None
+    reason: str | None = None
+    findings: tuple[Finding, ...] = ()
+    reference: tuple[FileAction, ...] | None = None
+    attempts: tuple[Attempt, ...] = ()
+    rollouts: int
+    designer_calls: int = 0
+    curves: dict[str, tuple[tuple[float, float, float], ...]] = Field(default_factory=dict)
+    """(dial, wins, rollouts) for each kind of ladder climbed."""

@@ -1,0 +1,157 @@
+"""One task's rollouts and certificates, within its allowance."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+from pydantic import TypeAdapter
+
+from envrig.core.episode import Episode
+from envrig.core.errors import EpisodeError
+from envrig.core.nouns import Action
+from envrig.core.rates import wilson
+from envrig.core.session import Session
+from envrig.core.threads import call_aside
+from envrig.harness.spec import Harness, Rate
+from envrig.rigger.certify import Check, Fault, certify
+from envrig.rigger.curve import Tally
+from envrig.rigger.plan import Plan
+from envrig.rollout.runner import Player, harness_id
+
+_WITNESS_ROLLOUTS = 6
+_PROVER_ROLLOUTS = 3
+_RECORDED = 12
+_CHECK = TypeAdapter(Check)
+
+
+class HarnessBroke(Exception):
+    """A harness failed in a rollout, and so has lost its certificate."""
+
+    def __init__(self, error: str) -> None:
+        super().__init__(error)
+        self.fault = Fault("crash", error)
+
+
+class Trials:
+    """Errored episodes are set aside here, so nothing above sees one. Too many of them raise EpisodeError."""
+
+    def __init__(self, plan: Plan, bare: Harness) -> None:
+        self.plan = plan
+        self.bare = bare
+        self.spent = 0
+        self.leads: list[Sequence[Action]] = list(plan.demonstrations.get(bare.task, ()))
+        """Action lists that may be, or lead to, a witness."""
+        self.proofs: list[Episode] = []
+        """Wins by the prover or a demonstration."""
+        self._ids: dict[int, tuple[Harness, str]] = {}
+        self._episodes: defaultdict[str, dict[str, Episode]] = defaultdict(dict)
+        self._episodes[self._id(bare)].update(plan.earlier.get(self._id(bare), {}))
+        self._numbers: Counter[tuple[str, str]] = Counter()
+        self._checks: dict[str, Check] = {}
+        self._errors = 0
+
+    @property
+    def left(self) -> int:
+        return self.plan.max_rollouts - self.spent
+
+    @property
+    def batch(self) -> int:
+        """How many rollouts to play before looking again: few while each can change the next choice."""
+        return min(max(2, self.spent // 12), self.left)
+
+    def episodes(self, harness: Harness) -> dict[str, Episode]:
+        return self._episodes[self._id(harness)]
+
+    def tally(self, harness: Harness) -> Tally:
+        episodes = self.episodes(harness)
+        return Tally(sum(map(self.plan.value, episodes.values())), len(episodes))
+
+    def rate(self, episodes: Sequence[Episode]) -> Rate:
+        """The plain rate of these episodes."""
+        wins, count = sum(map(self.plan.value, episodes)), len(episodes)
+        low, high = wilson(wins, count)
+        steps = round(fmean(len(episode.steps) for episode in episodes), 2)
+        interval = (round(low, 4), round(high, 4))
+        return Rate(rate=round(wins / count, 4), interval=interval, rollouts=count, mean_steps=steps)
+
+    async def roll(self, harness: Harness, count: int) -> list[Episode]:
+        """Play up to `count` fresh rollouts, as far as the allowance goes."""
+        fresh: list[Episode] = []
+        while (missing := min(count - len(fresh), self.left)) > 0:
+            played = await self._play(
+                harness, self.plan.player, "measure" if harness.components else "baseline", missing
+            )
+            self.spent += len(played)
+            self.episodes(harness).update(played)
+            fresh += played.values()
+        return fresh
+
+    async def check(self, harness: Harness) -> Check:
+        """Certify a harness at its dial. Only where a witness is all that it lacks are rollouts spent to find one."""
+        key = self._id(harness)
+        if key not in self._checks:
+            check = await self._certify(harness, [])
+            if {fault.kind for fault in check.faults} == {"unsolved"} and (wins := await self.win_live(harness)):
+                check = await self._certify(harness, wins)
+            if check.witness:
+                self.leads.append(check.witness)
+            self._checks[key] = check
+        return self._checks[key]
+
+    async def win_live(self, harness: Harness) -> list[Episode]:
+        """Wins through the harness itself: from a few of the agent's rollouts, a demonstration or the prover."""
+        episodes = self.episodes(harness)
+        while not any(e.won for e in episodes.values()) and len(episodes) < _WITNESS_ROLLOUTS and self.left:
+            await self.roll(harness, 2)
+        if wins := [episode for episode in episodes.values() if episode.won]:
+            return wins
+        tries = [(_replaying(actions), "demonstration") for actions in self.plan.demonstrations.get(harness.task, ())]
+        tries += [(self.plan.prover, "prove")] * _PROVER_ROLLOUTS if self.plan.prover else []
+        for player, purpose in tries:
+            if wins := [episode for episode in (await self._play(harness, player, purpose, 1)).values() if episode.won]:
+                self.proofs += wins
+                return wins
+        return []
+
+    async def _play(self, harness: Harness, player: Player, purpose: str, count: int) -> dict[str, Episode]:
+        first = self._numbers[self._id(harness), purpose]
+        self._numbers[self._id(harness), purpose] += count
+        played = await self.plan.runner.play(harness, player, purpose, range(first, first + count))
+        for episode in played.values():
+            if episode.error and episode.harness_broke:
+                raise HarnessBroke(episode.error)
+            self._errors += episode.error is not None
+            if episode.error and self._errors > max(3, self.spent // 2):
+                raise EpisodeError(episode.error)
+        return {episode_id: episode for episode_id, episode in played.items() if not episode.error}
+
+    async def _certify(self, harness: Harness, live_wins: Sequence[Episode]) -> Check:
+        runner = self.plan.runner
+        key = f"{self._id(harness)}/{len(live_wins)}"
+        if known := runner.store.note("check", key):
+            return _CHECK.validate_python(known)
+        baseline = sorted(self.episodes(self.bare).values(), key=lambda e: (not e.won, len(e.steps)))
+        recorded = [*baseline[: _RECORDED // 2], *baseline[_RECORDED // 2 :][-_RECORDED // 2 :], *self.proofs]
+        check = await call_aside(
+            runner.envs.inline,
+            lambda: certify(harness, runner.envs, recorded=recorded, hints=self.leads[::-1][:6], live_wins=live_wins),
+        )
+        runner.store.put_note("check", key, _CHECK.dump_python(check, mode="json"))
+        return check
+
+    def _id(self, harness: Harness) -> str:
+        # A calibration asks for every setting's tally at every turn, and a digest is too dear for that.
+        if id(harness) not in self._ids:
+            self._ids[id(harness)] = (harness, harness_id(harness))
+        return self._ids[id(harness)][1]
+
+
+def _replaying(actions: Sequence[Action]) -> Player:
+    async def agent(session: Session) -> None:
+        staged = [effect.action for effect in session._play.staged]
+        for action in actions[len(staged) :] if list(actions[: len(staged)]) == staged else actions:
+            await session.step(action)
+            if session._play.steps[-1].blocked:
+                await session.step(action)
+
+    return Player("demonstration", agent, "prover")
