@@ -44,6 +44,7 @@ def test_the_official_engine_runs_in_a_quiet_process_and_its_plan_wins(env, alfw
             detour = ["go to countertop 2", "take mug 1 from countertop 2", "go to fridge 1"]
             for command in detour:
                 assert official.step(as_action(command)) == env.step(as_action(command))
+            assert official.solution() == env.solution()
             for command in official.solution():
                 assert official.step(as_action(command)) == env.step(as_action(command))
             assert official.evaluate().success
@@ -54,10 +55,11 @@ def test_the_official_engine_runs_in_a_quiet_process_and_its_plan_wins(env, alfw
     assert list(tmp_path.iterdir()) == []
 
 
-def test_the_official_engine_plays_a_grammar_that_the_fast_one_refuses(edited, mug):
+def test_the_official_engine_plays_and_solves_a_grammar_that_the_fast_one_refuses(edited, mug):
     official = open_alfworld(edited(pddl_problem="(define").parents[4], engine="official")
     with pytest.raises(InputError, match="is not a readable ALFWorld game"):
         official.reset(mug, 0)
     edited(grammar=lambda grammar: grammar.replace("You arrive at", "You reach"))
     official.reset(mug, 0)
     assert official.step(as_action("go to fridge 1")).text.startswith("You reach loc")
+    assert [official.step(as_action(command)) for command in official.solution()][-1].done

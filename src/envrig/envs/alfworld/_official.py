@@ -3,7 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from os import PathLike
 from typing import Any
@@ -11,7 +11,9 @@ from typing import Any
 from envrig.core.errors import InputError
 from envrig.core.nouns import Action, Observation, Verdict
 from envrig.envs.alfworld._folder import NOTHING_HAPPENS, TASK_LEAD, Alfworld, GameFile
-from envrig.envs.alfworld._world import as_state, build
+from envrig.envs.alfworld._rules import load
+from envrig.envs.alfworld._solver import solve
+from envrig.envs.alfworld._world import Room, World, as_state, build
 
 
 class OfficialAlfworld(Alfworld):
@@ -47,16 +49,23 @@ class OfficialAlfworld(Alfworld):
         return Verdict(won, float(won))
 
     def state(self) -> dict[str, Any]:
-        facts = defaultdict(list)
-        for fact in self._engine.state["_facts"]:
-            facts[fact.name].append(tuple(variable.name for variable in fact.arguments))
-        names = {id_: info.name for id_, info in sorted(self._engine._entity_infos.items())}
-        return as_state(*build(facts, names))
+        return as_state(*self._now())
 
     def solution(self) -> list[str] | None:
         if self.evaluate().success:
             return []
+        # The planner takes seconds, and its other plans would make a run's Stages depend on the engine.
+        with suppress(InputError):
+            if self._loaded and (commands := solve(load(self._loaded), self._now()[1])):
+                return commands
         return list(self._engine._pddl_state.replan(self._engine._entity_infos)) or None
+
+    def _now(self) -> tuple[Room, World]:
+        facts = defaultdict(list)
+        for fact in self._engine.state["_facts"]:
+            facts[fact.name].append(tuple(variable.name for variable in fact.arguments))
+        names = {id_: info.name for id_, info in sorted(self._engine._entity_infos.items())}
+        return build(facts, names)
 
     def _load(self, file: GameFile) -> None:
         parts = file.playable()
