@@ -55,7 +55,11 @@ def save_harness(harness: Harness, path: str | os.PathLike[str]) -> None:
     if has_dial(harness):
         data["dial"] = harness.dial
     content = yaml_text.dump({key: data[key] for key in Harness.model_fields if key in data}).encode()
-    _harness(yaml_text.parse(content, path, _TEXT_KEYS))  # what is past the limits could never be read back
+    # Reading it back also holds it to the limits on files.
+    if _harness(yaml_text.parse(content, path, _TEXT_KEYS)).components != harness.components:
+        raise InputError(
+            f"{path}: a kit parameter that is text, such as `pattern`, has another type. Make it a string."
+        )
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -67,7 +71,7 @@ def save_harness(harness: Harness, path: str | os.PathLike[str]) -> None:
 
 def load_actions(path: str | os.PathLike[str]) -> list[Action]:
     """Read a JSON list of actions."""
-    document = yaml_text.read(Path(path), {"tool"}, as_text=True)
+    document = yaml_text.read(Path(path), {"tool"})
     if not isinstance(document.data, list):
         example = '["look", {"tool": "close", "args": {"id": "T1"}}]'
         raise document.fault(document.lines[()], f"is not a list of actions. Write a JSON list such as {example}.")
@@ -133,8 +137,8 @@ def _cause(fault: ErrorDetails, place: Place) -> str:
     if place and isinstance(place[-1], int):
         name = f"item {place[-1] + 1} of {name}"
     if fault["type"] == "value_error":
-        colon = isinstance(fault["input"], dict) and "an action is" in fault["msg"] and "tool" not in fault["input"]
-        advice = " Put a command that holds a colon in quotes." if colon else ""
+        is_call = isinstance(fault["input"], dict) and "tool" in fault["input"]
+        advice = " If it is a command, put it in quotes." if "an action is" in fault["msg"] and not is_call else ""
         return f"{name}: {fault['msg'].removeprefix('Value error, ')}.{advice}"
     expected = {"tuple_type": "it should be a list", "model_type": "it should be a mapping of keys to values"}
     message = expected.get(fault["type"], fault["msg"].replace("Input", "it").replace("Tuple", "the list"))

@@ -69,16 +69,16 @@ class Document:
         return mapping
 
 
-def read(path: Path, text_keys: Collection[str], as_text: bool = False) -> Document:
+def read(path: Path, text_keys: Collection[str]) -> Document:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}).") from None
-    return parse(content, path, text_keys, as_text)
+    return parse(content, path, text_keys)
 
 
-def parse(content: bytes, path: Path, text_keys: Collection[str], as_text: bool = False) -> Document:
+def parse(content: bytes, path: Path, text_keys: Collection[str]) -> Document:
     document = Document(path, text_keys)
     if len(content) > MAX_BYTES:
         raise InputError(f"{path}: is larger than {MAX_BYTES:,} bytes, which is the limit.")
@@ -96,7 +96,7 @@ def parse(content: bytes, path: Path, text_keys: Collection[str], as_text: bool 
         raise InputError(f"{path}: holds a \\U escape that is no character. Write \\\\ for a backslash.") from None
     if node is None:
         raise InputError(f"{path}: is empty.")
-    document.data = document.build(node, (), as_text, _line(node))
+    document.data = document.build(node, (), False, _line(node))
     return document
 
 
