@@ -144,7 +144,7 @@ def test_the_certificate_has_the_best_blind_rate():
         kit("step_budget", steps=30),
         kit("fail_first_try", share=0),
         kit("shorten", chars=10_000),
-        on('action.args["text"] == "fly to the moon"', 'Block("No.")'),
+        pytest.param(on('action.args["text"] == "fly to the moon"', 'Block("No.")'), marks=pytest.mark.slow),
         pytest.param(on("ctx.random.random() < 0", 'Block("No.")'), marks=pytest.mark.slow),
     ],
 )
@@ -227,6 +227,7 @@ def alfworld(*components, **rest):
     )
 
 
+@pytest.mark.slow
 def test_the_dirty_mug_contract_is_accepted(alfworld_dir):
     dirty = code("""
         def filter_action(action, ctx):
@@ -242,6 +243,7 @@ def test_the_dirty_mug_contract_is_accepted(alfworld_dir):
     assert result.certificate.witness_from == "file"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["dirty_mug", "early_submit", "revisits"])
 def test_contracts_that_a_small_model_wrote_are_refused(name, shared, alfworld_dir):
     written = code((shared / f"cases/contracts/{name}.py").read_text())

@@ -19,7 +19,7 @@ from rigger.certify.benches import (
 )
 
 from envrig.core.errors import EpisodeError, InputError
-from envrig.core.nouns import Action
+from envrig.core.nouns import Action, Observation
 from envrig.envs.house import House
 from envrig.rigger.certify import find_witness, shortened
 
@@ -66,6 +66,17 @@ def test_the_solution_is_planned_anew_after_a_then():
             return obs
     """)
     assert texts(check(house(shuts)).witness).count("open drawer") == 2
+
+
+@pytest.mark.slow
+def test_a_then_that_always_undoes_the_plan_is_named():
+    shuts = code("""
+        def modify_transition(action, obs, ctx):
+            return Then([Action("do", {"text": "close drawer"})]) if action.args["text"] == "open drawer" else obs
+    """)
+    (fault,) = check(house(shuts)).faults
+    assert fault.kind == "unsolved"
+    assert "close drawer" in fault.message
 
 
 @pytest.mark.parametrize("first", ["^look", "^wash", "^take mug"])
@@ -163,3 +174,20 @@ def test_a_crash_of_the_environment_is_no_fault_of_the_harness():
 
     with pytest.raises(EpisodeError, match="no such table"):
         check(desk(kit("fail_first_try")), Brittle)
+
+
+def test_an_environment_that_wrongly_claims_to_be_deterministic_is_an_error():
+    class OneRefund(Desk):
+        spent = False
+
+        def solution(self):
+            return [REFUND]
+
+        def step(self, action):
+            if action == REFUND and self.spent:
+                return Observation("Already refunded.", refused=True)
+            self.spent |= action == REFUND
+            return super().step(action)
+
+    with pytest.raises(EpisodeError, match="deterministic"):
+        check(desk(kit("block", pattern="^policy")), OneRefund)

@@ -81,8 +81,9 @@ def _winning_move(bench: Bench, suspect: Probe) -> str | None:
     causes = iter(turns)
     complaints: list[str | None] = []
     was_won = False
+    mark = None if bench.harness.success_at is None else bench.harness.success_at - 1e-9
     for frame in judged.tape.frames:
-        won = frame.verdict is not None and frame.verdict.success
+        won = frame.verdict is not None and (frame.verdict.success if mark is None else frame.verdict.score >= mark)
         if not isinstance(frame.call, Action):
             complaints.append(f"The task {frame.call[0]} is won before anybody acts. Pick another." if won else None)
         else:

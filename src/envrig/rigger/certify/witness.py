@@ -103,6 +103,13 @@ class Finder:
                 f'{len(steps) - mark.played} tries ("{follower.obstacle.shown.text:.200}"). Leave the agent a way '
                 "to lift that obstacle or get round it, and give the actions that do so as `witness`."
             )
+        undone = [step for step in steps if helped(step) and step.shown.goal is None]
+        if len(undone) > 2:
+            return (
+                f"Playing {name} did not win, as a contract sent actions of its own at {len(undone)} steps. The last "
+                f"of them carried out {quoted([effect.action for effect in undone[-1].effects])}. Let it interfere "
+                "only once or twice (count in ctx.memory)."
+            )
         if len(steps) >= probe.budget:
             return (
                 f"Playing {name}, the budget of {probe.budget} steps ran out after {quoted(probe.episode.actions)}. "
