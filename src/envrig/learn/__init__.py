@@ -1,0 +1,1 @@
+"""Learning from harnesses: skills, training runs and co-evolution."""
