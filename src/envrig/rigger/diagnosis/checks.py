@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from envrig.rigger.diagnosis.deeds import Deed, Role
 from envrig.rigger.diagnosis.lore import Lore
-from envrig.rigger.diagnosis.traces import Move, Trace
+from envrig.rigger.diagnosis.traces import Fate, Move, Trace
 
 _END = ""
 """Stands for finishing, as the thing that a check comes before."""
@@ -17,68 +17,68 @@ class Checks:
 
     def __init__(self, lore: Lore) -> None:
         self._lore = lore
-        self._due: dict[str, Deed] = {}
-        examples: dict[tuple[str, str], Deed] = {}
-        reached: Counter[tuple[str, bool]] = Counter()
-        checked: Counter[tuple[tuple[str, str], bool]] = Counter()
-        for trace in lore.traces:
-            if trace.episode.verdict is not None and not trace.ran_out:
-                won = trace.episode.won
-                for work, checks in self._before(trace.deeds).items():
-                    reached[work, won] += 1
-                    for check in checks:
-                        checked[(work, check.kind), won] += 1
-                        examples.setdefault((work, check.kind), check)
-        strength: dict[tuple[str, str], float] = {}
-        for pair, check in examples.items():
-            wins, losses = checked[pair, True], checked[pair, False]
-            all_wins, all_losses = reached[pair[0], True], reached[pair[0], False]
-            # Any read may come before a win by chance, so more is asked of it than of a check by name.
-            usual = wins >= (0.5 if check.role is Role.READ else 0.1) * all_wins and wins > 0
-            lead = wins / all_wins - losses / all_losses if usual and all_losses else 0
-            if lead > (0.5 if check.role is Role.READ else 0.1):
-                strength[pair] = lead
-            elif usual and check.role is Role.CHECK and wins < all_wins:
-                strength[pair] = 0.01
+        self._examples: dict[str, Deed] = {}
+        leads = self._leads()
         for steps in lore.references.values():
             for work, checks in self._before(steps).items():
                 for check in checks:
-                    if (
-                        checked[(work, check.kind), True] + checked[(work, check.kind), False]
-                        < (reached[work, True] + reached[work, False])
-                        or not reached[work, True] + reached[work, False]
-                    ):
-                        examples.setdefault((work, check.kind), check)
-                        strength.setdefault((work, check.kind), 0.05 if check.role is Role.CHECK else 0.02)
-        closing = {kind for work, kind in strength if work == _END}
-        for work, kind in sorted(strength, key=strength.__getitem__):
-            if work == _END or kind not in closing:
-                self._due[work] = examples[work, kind]
+                    self._examples.setdefault(check.kind, check)
+                    leads.setdefault((work, check.kind), 0)
+        self._due: dict[str, list[Deed]] = {}
+        for work, kind in sorted(leads, key=lambda pair: (-leads[pair], self._examples[pair[1]].role is Role.READ)):
+            if work == _END or (_END, kind) not in leads:
+                self._due.setdefault(work, []).append(self._examples[kind])
 
     def skipped(self, trace: Trace) -> Iterator[tuple[Move, Deed]]:
-        """The first try at each kind of work that came without its check, and that check."""
+        """The first try at each kind of work that came without a check that is due, and that check."""
         if not self._due:
             return
         seen = {deed.kind for deed in trace.staged}
-        worked = {move.step for move in trace.worked}
-        tried = set()
+        tried = {_END}
         for move in trace.moves:
             kind = move.deed.kind
-            if kind and (check := self._due.get(kind)) and check.kind not in seen and kind not in tried:
-                tried.add(kind)
+            if kind not in tried and (check := self._missing(kind, seen, trace)):
                 yield move, check
-            if move.step in worked:
+            tried.add(kind)
+            if move.fate is Fate.WORKED:
                 seen.add(kind)
 
     def skipped_at_the_end(self, trace: Trace) -> Deed | None:
         """The check that should have followed the last change, if it did not."""
-        check = self._due.get(_END)
-        return check if check and not self.ends_checked(trace, check) else None
+        closing = self._before(trace.deeds).get(_END) if _END in self._due else None
+        return None if closing is None else self._missing(_END, {deed.kind for deed in closing}, trace)
 
-    def ends_checked(self, trace: Trace, check: Deed | None = None) -> bool:
-        """Whether the last change, if there was one, is followed by that check or, with None, by any."""
-        closing = self._before(trace.deeds).get(_END)
-        return closing is None or any(check is None or deed.kind == check.kind for deed in closing)
+    def ends_unchecked(self, trace: Trace) -> bool:
+        """Whether the episode changed something, and made no check of any kind after the last change."""
+        return self._before(trace.deeds).get(_END) == []
+
+    def _missing(self, work: str, made: set[str], trace: Trace) -> Deed | None:
+        # A win shows that a read was not needed, but a check by name is owed whatever the outcome.
+        due = (check for check in self._due.get(work, ()) if check.role is Role.CHECK or trace.lost)
+        return next((check for check in due if check.kind not in made), None)
+
+    def _leads(self) -> dict[tuple[str, str], float]:
+        """For each (work, check) that goes with winning: how much more often the wins make it than the losses."""
+        reached: Counter[tuple[str, bool]] = Counter()
+        checked: Counter[tuple[str, str, bool]] = Counter()
+        for trace in self._lore.traces:
+            if trace.episode.verdict is not None and not trace.ran_out:
+                for work, checks in self._before(trace.deeds).items():
+                    reached[work, trace.episode.won] += 1
+                    for check in checks:
+                        checked[work, check.kind, trace.episode.won] += 1
+                        self._examples.setdefault(check.kind, check)
+        leads = {}
+        for work, kind in [(work, kind) for work, kind, won in checked if won]:
+            wins, all_wins, all_losses = checked[work, kind, True], reached[work, True], reached[work, False]
+            lead = wins / all_wins - checked[work, kind, False] / all_losses if all_losses else 0
+            if self._examples[kind].role is Role.CHECK:
+                due = wins >= all_wins / 10 and lead >= 0
+            else:  # any read may come before a win by chance
+                due = wins >= 2 and lead > 0.5
+            if due:
+                leads[work, kind] = lead
+        return leads
 
     def _before(self, deeds: Sequence[Deed]) -> dict[str, list[Deed]]:
         """The checks made before each kind of work first came up, and between the last work and the end."""

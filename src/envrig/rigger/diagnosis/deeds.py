@@ -38,6 +38,8 @@ class Deed:
     kind: str
     terms: frozenset[str]
     """What the action is about."""
+    slots: tuple[tuple[str, str], ...]
+    """Its arguments by name, or a command's words by position."""
     role: Role
     command: bool
 
@@ -74,7 +76,8 @@ def _command(text: str) -> Deed:
     kind = match[0] if (match := re.match(r"\w+|\S+", text.strip())) else ""
     shape = _NUMBER.sub("", text)
     terms = frozenset(word for word in words_of(text)[1:] if len(word) > 2)
-    return Deed(text, text, shape, " ".join(shape.split()[:2]), kind, terms, _role(kind), True)
+    slots = tuple((str(place), word) for place, word in enumerate(shape.split()) if place and len(word) > 2)
+    return Deed(text, text, shape, " ".join(shape.split()[:2]), kind, terms, slots, _role(kind), True)
 
 
 def _call(tool: str, items: tuple[tuple[str, object], ...]) -> Deed:
@@ -86,7 +89,8 @@ def _call(tool: str, items: tuple[tuple[str, object], ...]) -> Deed:
     # A shell tool says what it does in its argument: bash(command="pytest -x").
     if role is Role.WORK and len(items) == 1 and {"pytest", "unittest", "test"} & set(str(items[0][1]).split()[:3]):
         role = Role.CHECK
-    return Deed(text, key, key, key, tool, frozenset(str(value) for value in exact.values()), role, False)
+    slots = tuple((name, str(value)) for name, value in exact.items())
+    return Deed(text, key, key, key, tool, frozenset(value for _, value in slots), slots, role, False)
 
 
 _remembered_call = lru_cache(maxsize=8192)(_call)

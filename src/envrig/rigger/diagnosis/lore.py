@@ -7,8 +7,9 @@ from itertools import pairwise
 
 from envrig.core.episode import Stop
 from envrig.core.nouns import NEXT_LEG, Action, as_action
+from envrig.rigger.diagnosis.analogy import Analogy
 from envrig.rigger.diagnosis.deeds import Deed, Role, deed_of
-from envrig.rigger.diagnosis.routes import Borrower, Route, route_of
+from envrig.rigger.diagnosis.routes import Route, means_of, route_of
 from envrig.rigger.diagnosis.traces import Fate, Move, Trace
 from envrig.rigger.diagnosis.words import FINISHING, PASSING, words_of
 
@@ -30,7 +31,7 @@ class Lore:
     def route(self, trace: Trace) -> Route:
         if trace.task not in self._routes:
             if (steps := self.shortest.get(trace.task)) is None:
-                route = self._borrower.route(trace.request)
+                route = self.analogy.route(trace)
             else:
                 route = route_of(steps, self.wins[trace.task], self.searching, trace.task in self.references)
             self._routes[trace.task] = route
@@ -50,15 +51,24 @@ class Lore:
         followed: set[str] = set()
         for trace in self.traces:
             followed.update(move.deed.kind for move in trace.worked[:-1])
-            if trace.worked and trace.last and trace.stop is Stop.DONE and trace.lost:
+            if (
+                trace.worked
+                and trace.last
+                and trace.stop is Stop.DONE
+                and trace.lost
+                and trace.moves[-1] is trace.worked[-1]
+            ):
                 final.add(trace.moves[-1].deed.kind)
-        last = {trace.worked[-1].deed.kind for trace in self.traces if trace.worked}
-        last.update(steps[-1].kind for steps in self.references.values() if steps)
-        return frozenset(kind for kind in last - followed if kind in final or not FINISHING.isdisjoint(words_of(kind)))
+        last = [trace.worked[-1].deed for trace in self.traces if trace.worked]
+        last += [steps[-1] for steps in self.references.values() if steps]
+        # A command with an object, such as "close door", is about the world.
+        named = {deed.kind for deed in last if not (deed.command and deed.terms)}
+        final.update(kind for kind in named if not FINISHING.isdisjoint(words_of(kind)))
+        return frozenset(final - followed)
 
     @cached_property
     def searching(self) -> frozenset[str]:
-        """Kinds that agents try on one thing after another: on many, or on more than the shortest win does."""
+        """Kinds that only lead to the work, or that agents try on many things or on more than the shortest win does."""
         users: Counter[str] = Counter()
         many: Counter[str] = Counter()
         surplus: Counter[str] = Counter()
@@ -75,7 +85,8 @@ class Lore:
             for steps in self.shortest.values()
             for deed in [deed for deed in steps if deed.role is Role.WORK and deed.kind not in self.finishing][-1:]
         }
-        return frozenset(k for k, n in users.items() if 10 * many[k] >= n or 2 * surplus[k] >= n) - completing
+        tried_around = {kind for kind, count in users.items() if 10 * many[kind] >= count or 2 * surplus[kind] >= count}
+        return frozenset((tried_around | means_of(self.shortest.values())) - completing)
 
     @cached_property
     def _retries(self) -> dict[str, tuple[int, int]]:
@@ -95,9 +106,15 @@ class Lore:
         return retries
 
     @cached_property
-    def _borrower(self) -> Borrower:
-        known = {trace.task: trace for trace in self.traces if trace.task in self.shortest}
-        return Borrower({f"{trace.request} {n}": self.route(trace) for n, trace in enumerate(known.values())})
+    def analogy(self) -> Analogy:
+        known = {t.task: t for t in sorted(self.traces, key=lambda t: t.episode.won) if t.task in self.shortest}
+        return Analogy([(trace, self.route(trace)) for trace in known.values()], self.searching)
+
+    @cached_property
+    def ends_itself(self) -> bool:
+        """Whether the environment calls a halt as soon as the work is done."""
+        wins = [trace for trace in self.traces if trace.episode.won]
+        return bool(wins) and not self.finishing and all(trace.stop is Stop.DONE for trace in wins)
 
 
 def _first_leg(actions: Sequence[Action]) -> list[Deed]:

@@ -11,7 +11,7 @@ from envrig.rigger.diagnosis.deeds import Role
 from envrig.rigger.diagnosis.finding import Finding
 from envrig.rigger.diagnosis.lore import Lore
 from envrig.rigger.diagnosis.ranking import NO_REFERENCES
-from envrig.rigger.diagnosis.routes import Route, progress, route_of
+from envrig.rigger.diagnosis.routes import Route, means_of, progress, route_of
 from envrig.rigger.diagnosis.traces import Fate, Move, Trace, traces_of
 from envrig.rigger.diagnosis.words import TOO_SOON
 
@@ -127,10 +127,7 @@ class _Counter:
         """A route that depends on the reference alone, so that two sets of episodes are measured by one rule."""
         if trace.task not in self._routes:
             steps = self._lore.shortest.get(trace.task, [])
-            targets = Counter({deed.key: deed.kind for deed in steps}.values())
-            # A command that comes up more often than the one that completes the work only leads from step to step.
-            ways = {deed.kind for deed in steps if deed.command and targets[deed.kind] > targets[steps[-1].kind]}
-            self._routes[trace.task] = route_of(steps, [], ways, True)
+            self._routes[trace.task] = route_of(steps, [], means_of([steps]), True)
         return self._routes[trace.task]
 
 

@@ -70,6 +70,6 @@ def _case(sign: Sign) -> tuple[str | None, str | None]:
 def _evidence(signs: list[Sign]) -> tuple[Evidence, ...]:
     """A step from each of the most telling episodes, and further steps of theirs if those are few."""
     telling = [sign for sign in signs if sign.moves][:_MOST_EVIDENCE]
-    cited = [(sign.trace, sign.moves[n]) for n in range(2) for sign in telling if n < len(sign.moves)]
+    cited = [(sign.trace, sign.moves[end]) for end in (-1, 0) for sign in telling]
     evidence = (Evidence(trace.id, trace.episode.task, move.step, move.quote()) for trace, move in cited)
     return tuple(dict.fromkeys(evidence))[:_MOST_EVIDENCE]

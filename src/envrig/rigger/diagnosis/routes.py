@@ -1,16 +1,13 @@
 """What winning a task takes, learnt from its reference and its wins, and how far an episode got."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple
 
 from envrig.rigger.diagnosis.deeds import Deed, Role
 from envrig.rigger.diagnosis.traces import Move, Trace
-from envrig.rigger.diagnosis.words import words_of
-
-_CHANCE = 0.005
-_FEWEST_TASKS = 3
 
 
 class Need(NamedTuple):
@@ -26,7 +23,7 @@ class Need(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Route:
     keys: frozenset[str]
-    """The actions that lie on the way."""
+    """The actions that lie on the way. A route borrowed from other tasks has none."""
     needs: tuple[Need, ...]
 
 
@@ -76,8 +73,8 @@ def progress(route: Route, trace: Trace) -> list[Met | None]:
     for move in trace.worked:
         if move.deed.kind in kinds:
             done.setdefault(move.deed.key, (move.deed, move))
-    met = [Met(done.pop(need.deed.key)[1], True) if need.deed.key in done else None for need in needs]
-    for by_sense in (True, False):
+    met = [Met(done.pop(n.deed.key)[1], True) if n.deed.key in done and route.keys else None for n in needs]
+    for by_sense in (True, False) if route.keys else (False,):
         spare: defaultdict[str, list[str]] = defaultdict(list)
         for key, (deed, _) in reversed(done.items()):
             spare[_sense(deed, last_kind) if by_sense else deed.kind].append(key)
@@ -87,45 +84,14 @@ def progress(route: Route, trace: Trace) -> list[Met | None]:
     return met
 
 
-class Borrower:
-    """Guesses the route of a task that was never won, from the kinds of step that go with the words of its goal."""
-
-    def __init__(self, known: Mapping[str, Route]) -> None:
-        """`known` maps the request of each task that has a route to that route."""
-        self._tasks = len(known)
-        self._seen: Counter[tuple[str, int]] = Counter()
-        self._places: defaultdict[tuple[str, int], float] = defaultdict(float)
-        self._examples: dict[str, Deed] = {}
-        self._always: dict[str, set[tuple[str, int]]] = {}
-        self._support: Counter[str] = Counter()
-        for request, route in known.items():
-            nth: Counter[str] = Counter()
-            steps = set()
-            for place, need in enumerate(route.needs, 1):
-                nth[need.deed.kind] += 1
-                steps.add(step := (need.deed.kind, nth[need.deed.kind]))
-                self._places[step] += place / len(route.needs)
-                self._examples.setdefault(need.deed.kind, need.deed)
-            self._seen.update(steps)
-            for word in {"", *words_of(request)}:
-                self._always[word] = self._always.get(word, steps) & steps
-                self._support[word] += 1
-
-    def route(self, request: str) -> Route:
-        steps = {
-            step
-            for word in {"", *words_of(request)}
-            for step in self._always.get(word, ())
-            if self._goes_with(word, step)
-        }
-        ordered = sorted(steps, key=lambda step: (self._places[step] / self._seen[step], step))
-        return Route(frozenset(), tuple(Need(self._examples[kind], True) for kind, _ in ordered))
-
-    def _goes_with(self, word: str, step: tuple[str, int]) -> bool:
-        if step[1] == 1 and words_of(step[0])[:1] == [word]:
-            return True
-        share, support = self._seen[step] / self._tasks, self._support[word]
-        return support >= _FEWEST_TASKS and (share == 1 or share**support < _CHANCE)
+def means_of(routes: Iterable[Sequence[Deed]]) -> set[str]:
+    """Kinds of command that only prepare the next one, which names all that they name: go to X, then take Y from X."""
+    balance: Counter[str] = Counter()
+    for steps in routes:
+        for deed, following in zip_longest(steps, steps[1:]):
+            if deed.command and deed.terms:
+                balance[deed.kind] += 2 if following and deed.terms <= following.terms else -1
+    return {kind for kind, lead in balance.items() if lead > 0}
 
 
 def _sense(deed: Deed, last_kind: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from envrig.core.episode import Stop
 from envrig.rigger.diagnosis.checks import Checks
 from envrig.rigger.diagnosis.deeds import Deed, Role
 from envrig.rigger.diagnosis.lore import Lore
@@ -30,7 +31,7 @@ class Sign:
 
 
 # From the surest cause of a loss down to a mere symptom.
-_DROPPED, _SKIPPED, _UNCHECKED, _WRONG, _WASTED, _UNDONE, _GUESS, _SYMPTOM = range(8, 0, -1)
+_DROPPED, _SKIPPED, _UNCHECKED, _WRONG, _UNREAD, _WASTED, _UNDONE, _GUESS, _SYMPTOM = range(9, 0, -1)
 
 
 def signs_of(trace: Trace, lore: Lore, checks: Checks) -> Iterator[Sign]:
@@ -45,7 +46,10 @@ def signs_of(trace: Trace, lore: Lore, checks: Checks) -> Iterator[Sign]:
     yield from _failures(trace, lore, waste, undone, {m.step for sign in skipped for m in sign.moves})
     yield from _wasted(trace, waste)
     if trace.lost:
-        yield from _parting(trace, needs, met)
+        if not lore.route(trace).keys and (stray := lore.analogy.stray(trace)):
+            yield Sign("parting_point", trace, [stray], 0, _WRONG, stray.deed, loose=True)
+        else:
+            yield from _parting(trace, needs, met)
     if trace.ran_out:
         if trace.lost:
             yield Sign("out_of_steps", trace, trace.moves[-1:], blame=_GUESS)
@@ -60,7 +64,7 @@ def _wasted(trace: Trace, waste: Waste) -> Iterator[Sign]:
     for name, moves in sorts.items():
         if moves:
             # An agent that gives up in the middle of its trouble was beaten by it, as is one that runs out.
-            beaten = trace.ran_out or (len(moves) > 2 and moves[-1].step >= trace.moves[-1].step - 1)
+            beaten = len(moves) > 2 and (trace.ran_out or moves[-1].step >= trace.moves[-1].step - 1)
             blamed = name == worst and share >= _MUCH_WASTE and beaten
             yield Sign(name, trace, moves, len(moves), _WASTED if blamed else 0)
 
@@ -92,8 +96,10 @@ def _skipped_work(trace: Trace, needs: Sequence[Need], met: list[Met | None], lo
         if need.deed.kind in lore.finishing:
             continue
         if missing and move and (need.loose or move.deed.shape == need.deed.shape):
-            unrelated = trace.partly_done and not missing.deed.terms & need.deed.terms
-            if not unrelated and missing.deed.kind != need.deed.kind:
+            # Steps about different things may be separate requests, which can be met in any order.
+            apart = not missing.deed.terms & need.deed.terms
+            separate = trace.partly_done if need.loose or not need.deed.command else True
+            if missing.deed.kind != need.deed.kind and not (apart and separate):
                 yield Sign("skipped_prerequisite", trace, [move], 0, _SKIPPED, move.deed, missing.deed, missing.loose)
                 return
         missing = need if made is None and need.deed.sense not in tried else None
@@ -102,20 +108,21 @@ def _skipped_work(trace: Trace, needs: Sequence[Need], met: list[Met | None], lo
 def _skipped_checks(trace: Trace, checks: Checks, lore: Lore, undone: bool) -> Iterator[Sign]:
     for move, check in checks.skipped(trace):
         stopped = move.fate is not Fate.WORKED and not lore.passes(move)
-        blame = _SKIPPED if stopped and undone else 0 if undone or trace.ran_out else _UNCHECKED
+        blame = _SKIPPED if stopped and undone else 0 if undone or trace.ran_out else _for_want_of(check)
         yield Sign("skipped_prerequisite", trace, [move], int(stopped), blame, move.deed, check, True)
 
 
 def _parting(trace: Trace, needs: Sequence[Need], met: list[Met | None]) -> Iterator[Sign]:
-    """The first of the needed steps that the episode never got past, or else the first that it got wrong."""
+    """Among the needed steps that the episode never got past: the first that it got wrong, or else the first."""
     missed = [index for index, made in enumerate(met) if made is None or not made.right]
     if not missed:
         return
     passed = max((index for index, made in enumerate(met) if made and made.right), default=-1)
-    index = next((index for index in missed if index > passed), missed[0])
+    missed = [index for index in missed if index > passed] or missed
+    index = next((index for index in missed if met[index]), missed[0])
     need, made = needs[index], met[index]
     if made and made.move:
-        yield Sign("parting_point", trace, [made.move], 0, _WRONG, need.deed)
+        yield Sign("parting_point", trace, [made.move], 0, _WRONG, need.deed, loose=need.loose)
         return
     last_right = max((m.move.step for m in met[:index] if m and m.move), default=0)
     where = [move for move in trace.moves if move.step > last_right][:1] or trace.moves[-1:]
@@ -127,12 +134,19 @@ def _ending(trace: Trace, lore: Lore, checks: Checks, undone: list[Need]) -> Ite
     end = trace.moves[-1:]
     finish = trace.worked[-1].deed if trace.worked and trace.worked[-1].deed.kind in lore.finishing else None
     if check := checks.skipped_at_the_end(trace):
-        yield Sign("unchecked_finish", trace, end, 0, 0 if undone else _UNCHECKED, finish, check, True)
+        yield Sign("unchecked_finish", trace, end, 0, 0 if undone else _for_want_of(check), finish, check, True)
     if not trace.lost:
         return
-    if undone:
-        yield Sign("stops_early", trace, end, 0, _UNDONE, undone[0].deed, loose=undone[0].loose)
-    elif trace.last and trace.partly_done:
-        yield Sign("stops_early", trace, end, 0, _GUESS)
-    elif trace.last and not check and not checks.ends_checked(trace):
-        yield Sign("unchecked_finish", trace, end, 0, _GUESS, finish)
+    route = lore.route(trace)
+    if unfinished := undone or [n for n in route.needs[-1:] if n.deed.kind in lore.finishing and not finish]:
+        yield Sign("stops_early", trace, end, 0, _UNDONE, unfinished[0].deed, loose=unfinished[0].loose)
+    elif trace.last and not check:
+        did_it_all = bool(route.keys) and route.keys <= {deed.key for deed in trace.deeds}
+        if (trace.partly_done and not did_it_all) or (lore.ends_itself and trace.stop is Stop.AGENT):
+            yield Sign("stops_early", trace, end, 0, _GUESS)
+        elif checks.ends_unchecked(trace):
+            yield Sign("unchecked_finish", trace, end, 0, _GUESS, finish)
+
+
+def _for_want_of(check: Deed) -> int:
+    return _UNCHECKED if check.role is Role.CHECK else _UNREAD

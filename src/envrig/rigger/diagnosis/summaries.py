@@ -67,14 +67,16 @@ def _omission(signs: list[Sign]) -> Description:
 def _shortfall(signs: list[Sign]) -> Description:
     lead = signs[0]
     if lead.action is None:
-        return Description("stops by its own choice with only part of the score, so some of the work is undone")
+        return Description("stops by its own choice with part of the request undone")
     by_kind = lead.loose or any(sign.trace.task != lead.trace.task for sign in signs)
     step, pattern = _named(lead.action, by_kind), lead.action.kind_pattern if by_kind else lead.action.pattern
     if lead.weakness == "stops_early":
         return Description(f"stops by its own choice and drops the rest of the request, from {step} on", pattern)
     instead = [move.deed for move in lead.moves if move.deed.kind == lead.action.kind]
-    wrong = f", as when it does {_named(instead[0])} for {_named(lead.action)}" if instead and not lead.loose else ""
-    return Description(f"parts from the wins at {step}, a step that it fails to make{wrong}", pattern)
+    if not instead:
+        return Description(f"parts from the wins at {step}, a step that it fails to make", pattern)
+    right = f'when asked "{clip(lead.trace.episode.goal, 80)}"' if lead.loose else f"for {_named(lead.action)}"
+    return Description(f"parts from the wins at {step}, as when it does {_named(instead[0])} {right}", pattern)
 
 
 def _named(deed: Deed, by_kind: bool = False) -> str:

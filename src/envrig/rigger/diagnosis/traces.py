@@ -11,7 +11,7 @@ from envrig.core.nouns import NEXT_LEG
 from envrig.rigger.diagnosis.deeds import Deed, Role, deed_of
 from envrig.rigger.diagnosis.words import ERROR, clip
 
-_NO_ACTION = Deed("(no action)", "", "", "", "", frozenset(), Role.WORK, True)
+_NO_ACTION = Deed("(no action)", "", "", "", "", frozenset(), (), Role.WORK, True)
 
 
 class Fate(Enum):
@@ -87,8 +87,8 @@ def _legs(name: str, episode: Episode) -> Iterator[Trace]:
     def leg(stop: Stop, last: bool) -> Trace:
         worked = tuple(m for m in moves if m.fate is Fate.WORKED and m.deed.role is not Role.TALK)
         failed = tuple(m for m in moves if m.fate is not Fate.WORKED)
-        # A short opening is likely a customer's request, and a long one a description of the world.
-        request = f"{goal} {opening}" if len(opening) <= 200 else goal
+        # A text game opens by describing its world, and other environments often with somebody's request.
+        request = goal if moves and moves[0].deed.command else f"{goal} {opening[:1000]}"
         return Trace(name, episode, task, request, _carried_out(staged), tuple(moves), worked, failed, stop, last)
 
     for number, step in enumerate(episode.steps, 1):
