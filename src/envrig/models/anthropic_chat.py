@@ -56,8 +56,9 @@ class AnthropicChat(Client):
             http_client=anthropic.DefaultAsyncHttpxClient(**self._http_settings()),
         )
 
-    def _key_header(self) -> tuple[str, str]:
-        return "x-api-key", self._endpoint.key
+    def _key_headers(self) -> dict[str, str]:
+        # The SDK sends a bearer token, and gateways built for its older releases read x-api-key.
+        return {**super()._key_headers(), "x-api-key": self._endpoint.key}
 
     def _body(self, request: Request) -> dict[str, Any]:
         schema = None if request.schema is None else _enforceable(request.schema)

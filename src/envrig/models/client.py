@@ -136,9 +136,8 @@ class Client(ABC):
     def _read(self, answer: bytes, body: Mapping[str, Any]) -> Reply:
         """Raises pydantic's `ValidationError` for what is no reply."""
 
-    @abstractmethod
-    def _key_header(self) -> tuple[str, str]:
-        """How this protocol carries a key."""
+    def _key_headers(self) -> dict[str, str]:
+        return {"authorization": f"Bearer {self._endpoint.key}"}
 
     def _http_settings(self) -> dict[str, Any]:
         # A redirect would carry a key in any header but Authorization to another host.
@@ -151,7 +150,7 @@ class Client(ABC):
             del request.headers[name]
         request.headers["user-agent"] = "envrig"
         if self._endpoint.key:
-            request.headers.update([self._key_header()])
+            request.headers.update(self._key_headers())
         if self._endpoint.login:
             request.headers["authorization"] = f"Basic {self._endpoint.basic}"
 

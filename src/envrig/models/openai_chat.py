@@ -76,9 +76,6 @@ class OpenAIChat(Client):
             http_client=openai.DefaultAioHttpClient(**self._http_settings()),
         )
 
-    def _key_header(self) -> tuple[str, str]:
-        return "authorization", f"Bearer {self._endpoint.key}"
-
     def _body(self, request: Request) -> dict[str, Any]:
         body = {
             "model": self._spec.model,
