@@ -97,7 +97,7 @@ def _credit(gradient: Gradient, episode: Episode, advantage: float) -> None:
     memory = Memory(episode.goal, episode.first)
     for step in episode.steps:
         if step.action is not None:
-            view, label = memory.view(), label_of(step.action)
+            view, label = memory.view(), label_of(step.action).lower()
             labels = [option.label for option in view.options]
             if label in labels:
                 gradient.add(view, labels.index(label), advantage)

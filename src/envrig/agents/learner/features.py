@@ -1,7 +1,7 @@
 """The names of the weights that bear on a choice. No environment's words appear here: they come from play."""
 
 from envrig.agents.learner.memory import Moment, Phase, Standing
-from envrig.agents.learner.reading import ENDING, OTHER, SUBJECT, read_goal
+from envrig.agents.learner.reading import ENDING, SUBJECT, read_goal
 
 LEANINGS = {
     f"role|0|{SUBJECT}": 1.0,
@@ -10,15 +10,16 @@ LEANINGS = {
     "tried|once": -1.0,
     "tried|again": -2.0,
     "text|quoted": 2.0,
+    f"ending|1|{ENDING}": 4.0,
 }
-"""Weights that prefer what the goal names, what is untried and what the text quotes. They bring a first win sooner."""
+"""Prefer what the goal names, what is untried and what the text quotes, and finish once the goal's end is in sight."""
 
 
 def of_kind(phase: Phase, kind: str) -> list[str]:
     """How a choice's words go with the goal's."""
-    roles = read_goal(phase.goal).roles
+    goal = read_goal(phase.goal)
     verb, *words = kind.split()
-    shape = " ".join((verb, *(roles.get(word, OTHER) for word in words)))
+    roles, shape = goal.roles, goal.shape(verb, words)
     stage = f"{phase.progress}|{phase.at_hand:d}"
     features = [f"verb|{verb}", f"shape|{shape}", f"stage|{stage}|{shape}", f"asked|{phase.progress}|{verb in roles:d}"]
     features += [f"role|{place}|{roles[word]}" for place, word in enumerate(words) if word in roles]

@@ -20,6 +20,7 @@ class Option(NamedTuple):
     """A choice, as read against one goal."""
 
     label: str
+    """In lower case, like the text in which it is looked for."""
     kind: str
     """Its words without numbers, so that what is learned of one numbered thing holds for the next."""
     shape: str
@@ -44,10 +45,13 @@ class Goal(dict[str, Option]):
         verb, *rest = [word for word, _ in _WORD.findall(label.lower())] or [OTHER]
         words = [word for word in rest if word not in _FILLER and (word in self.roles or not word.isdigit())]
         words = words[:_MAX_CHOICE_WORDS]
-        roles = [self.roles.get(word, OTHER) for word in words]
-        kind, shape = " ".join((verb, *words)), " ".join((verb, *roles))
-        option = self[label] = Option(label, kind, shape, (verb, *words)[-1], SUBJECT in roles)
+        kind, shape = " ".join((verb, *words)), self.shape(verb, words)
+        option = self[label] = Option(label.lower(), kind, shape, (verb, *words)[-1], SUBJECT in shape)
         return option
+
+    def shape(self, verb: str, words: list[str]) -> str:
+        # A verb that ends a clause, as in "then submit", is a way to finish, whatever it is called.
+        return " ".join((ENDING if verb in self.endings else verb, *(self.roles.get(word, OTHER) for word in words)))
 
 
 read_goal = lru_cache(maxsize=512)(Goal)

@@ -129,13 +129,14 @@ def _check_solution(env: Env, task: str) -> None:
 
 
 def _check_snapshots(env: Env, task: str) -> None:
-    before = record(env, start(env, task, _SEED), blind(env, _SEED), 1, judge=False)
+    player = blind(env, _SEED)
+    before = record(env, start(env, task, _SEED), player, 1, judge=False)
     with calling("snapshot()"):
         snapshot = env.snapshot()
     if snapshot is None or "step" in before.flaws:
         return
     solution = None if before.last.done else solution_of(env)
-    first = record(env, before.last, scripted(solution) if solution else blind(env, _SEED + 1), _STEPS)
+    first = record(env, before.last, scripted(solution) if solution else player, _STEPS)
     for which in "restore()", "a second restore() of one snapshot":
         with calling("restore()"):
             env.restore(snapshot)
