@@ -16,6 +16,8 @@ class Env(ABC):
     """A paragraph that tells the designer how this world works."""
     splits: Sequence[str] = ("train",)
     """Names that `tasks` accepts. The first is the default, and the one that `learner` practises on."""
+    held_out: Sequence[str] | None = None
+    """The splits that `evolve` judges on, having trained on the others. None stands for all but the first."""
     runs_in: Literal["inline", "thread", "process"] = "thread"
     """Use "inline" only if no method ever waits, and "process" if instances cannot share an interpreter."""
     deterministic: bool = True
@@ -80,6 +82,7 @@ DECLARATIONS = (
     "max_steps",
     "about",
     "splits",
+    "held_out",
     "runs_in",
     "deterministic",
     "secret_solution",

@@ -15,6 +15,7 @@ def declaration_problems(env: Env) -> Iterator[str]:
         "max_steps": (type(env.max_steps) is int and env.max_steps > 0, "a whole number above 0"),
         "about": (isinstance(env.about, str), "a string"),
         "splits": (is_list_of(env.splits, str) and bool(env.splits), "a list of at least one name"),
+        "held_out": (env.held_out is None or is_list_of(env.held_out, str), "None or a list of splits"),
         "runs_in": (env.runs_in in ("inline", "thread", "process"), '"inline", "thread" or "process"'),
         "deterministic": (isinstance(env.deterministic, bool), "True or False"),
         "secret_solution": (isinstance(env.secret_solution, bool), "True or False"),

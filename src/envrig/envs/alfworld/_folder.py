@@ -89,6 +89,7 @@ class Alfworld(Env):
         folder = Path(where).expanduser().absolute()
         self._root = folder / _DATA if (folder / _DATA).is_dir() else folder
         self.splits = tuple(split for split in _SPLITS if (self._root / split).is_dir())
+        self.held_out = tuple(split for split in self.splits if split.endswith("seen"))
         if not self.splits:
             cause = f"it has no {_DATA}/SPLIT ({', '.join(_SPLITS)})" if folder.is_dir() else "no such folder"
             raise InputError(f"alfworld:{where}: {cause}. Give the folder that holds {_DATA}.")
