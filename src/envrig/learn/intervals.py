@@ -1,0 +1,66 @@
+"""95% intervals for a mean over seeds and tasks, which allow for the luck of both."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean, variance
+from typing import TypeAlias
+
+from envrig.core.rates import Z95, wilson
+
+Table: TypeAlias = Sequence[Sequence[float | None]]
+"""A row for each seed and a column for each task. None is a cell whose episodes all ended in errors."""
+
+_T_SMALL = (12.706, 4.303, 3.182)
+
+
+def mean(table: Table) -> float | None:
+    cells = _cells(table)
+    return fmean(cells) if cells else None
+
+
+def rate_interval(table: Table) -> tuple[float, float] | None:
+    """For cells between 0 and 1: Wilson's interval, at the number of episodes that the spread is worth."""
+    if (rate := mean(table)) is None:
+        return None
+    half, cells = _half_width(table), len(_cells(table))
+    # Without any spread, only the number of tasks says how far off the rate may be.
+    worth = min(cells, rate * (1 - rate) * (Z95 / half) ** 2) if half else len(table[0])
+    return wilson(rate * worth, worth)
+
+
+def mean_interval(table: Table, reach: float) -> tuple[float, float] | None:
+    """For cells between `-reach` and `reach`, such as the differences between two arms."""
+    if (centre := mean(table)) is None:
+        return None
+    half = _half_width(table) or reach * wilson(0, len(table[0]))[1]
+    return max(centre - half, -reach), min(centre + half, reach)
+
+
+def _cells(table: Table) -> list[float]:
+    return [cell for row in table for cell in row if cell is not None]
+
+
+def _half_width(table: Table) -> float:
+    """Seeds and tasks are crossed random effects. Each margin's variance holds the residual, which counts once."""
+    cells = _cells(table)
+    rows = [m for row in table if (m := mean([row])) is not None]
+    columns = [m for column in zip(*table, strict=True) if (m := mean([column])) is not None]
+    margins = [(variance(means) / len(means), len(means) - 1) for means in (rows, columns) if len(means) > 1]
+    total = sum(part for part, _ in margins)
+    if total < 1e-18:
+        return 0.0
+    if len(margins) == 2:
+        explained = sum(part * freedom for part, freedom in margins) * len(cells)
+        residual = (variance(cells) * (len(cells) - 1) - explained) / ((len(rows) - 1) * (len(columns) - 1))
+        total = max(total - max(residual, 0) / len(cells), *(part for part, _ in margins))
+    freedom = total**2 / sum(part**2 / freedom for part, freedom in margins)  # Satterthwaite's
+    return _t95(max(freedom, min(freedom for _, freedom in margins))) * math.sqrt(total)
+
+
+def _t95(freedom: float) -> float:
+    """Student's t at 97.5%: a table, rounded to the safe side, and then Cornish and Fisher's series."""
+    if freedom < len(_T_SMALL) + 1:
+        return _T_SMALL[int(freedom) - 1]
+    z = Z95
+    terms = ((z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96, (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384)
+    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
