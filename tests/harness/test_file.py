@@ -45,7 +45,7 @@ def written(tmp_path):
 
 
 @given(words, actions, data)
-@example("x", AWKWARD, {"text": 5, "pattern": True, "keep": [1], "task": None, "share": Tied(easy=0, hard=1)})
+@example("x", AWKWARD, {"text": "5", "keep": ["1"], "task": None, "share": Tied(easy=0, hard=1)})
 def test_saving_then_loading_changes_nothing(tmp_path_factory, text, actions, data):
     leg = {"task": text, "options": data, "components": [{"contract": {"kit": text, "params": data}}]}
     components = [{"stage": {"actions": actions}}, {"contract": {"code": text}}, {"chain": {"then": [leg]}}]
@@ -67,6 +67,12 @@ def test_a_harness_past_the_limits_does_not_replace_a_good_file(written):
     assert path.read_text() == HEAD
 
 
+def test_a_harness_that_would_load_as_another_is_not_saved(tmp_path):
+    harness = Harness(env="e", task="t", components=[{"contract": {"kit": "block", "params": {"pattern": 404}}}])
+    with pytest.raises(InputError, match="Make it a string"):
+        save_harness(harness, tmp_path / "a.yaml")
+
+
 def test_windows_line_ends_a_bom_and_json_give_the_same_harness(written):
     harness = load_harness(FIXTURE)
     assert load_harness(written("\ufeff" + FIXTURE.read_text().replace("\n", "\r\n"))) == harness
@@ -77,13 +83,13 @@ def test_bare_words_that_look_like_numbers_stay_text(written):
     text = """env: e
 task: 0123
 options: {task: 7, mode: no, fast: True}
-witness: [no, 1:30, 1.50, true, null, {tool: pay, args: {sum: 1e3, on: 2024-01-01}}]
+witness: [no, 1:30, 1.50, true, {tool: pay, args: {sum: 1e3, on: 2024-01-01}}]
 components:
   - contract: {kit: block, params: {pattern: 404}}
 """
     harness = load_harness(written(text))
     assert (harness.task, harness.options) == ("0123", {"task": 7, "mode": "no", "fast": True})
-    assert list(map(str, harness.witness)) == ["no", "1:30", "1.50", "true", "null", 'pay(on="2024-01-01", sum=1000.0)']
+    assert list(map(str, harness.witness)) == ["no", "1:30", "1.50", "true", 'pay(on="2024-01-01", sum=1000.0)']
     assert harness.components[0].contract.params == {"pattern": "404"}
 
 
@@ -105,7 +111,8 @@ BOMB = HEAD + "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, 
         (HEAD + "format: 2\nnew: 1", "line 3: has format 2.*Upgrade"),
         (HEAD + "task: u", r"line 3: `task` is given twice \(also on line 2\)"),
         (HEAD + "dial: 7", "line 3: `dial` is 7, but it should be less than or equal to 1"),
-        (HEAD + "seed: true", "line 3: `seed` is True"),
+        (HEAD + "format: '2'", "Upgrade"),
+        (f"```yaml\n{HEAD}```", "line 1: .*Markdown fence"),
         (HEAD + "components:\n- stage:\n    action: [a]", "line 5: `action` is not a key here. Did you mean `actions`"),
         (HEAD + "components:\n- stage: [a]", "line 4: `stage` is .* should be a mapping"),
         (HEAD + "components:\n- stage: {actions: [], length: {easy: 1}}", "line 4: `hard` is missing.$"),
@@ -145,7 +152,13 @@ def test_a_list_of_actions_is_read_as_json_means_it(written, escaped):
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [("look\nopen", "is not a list of actions"), ('["a",\n{"name": "b"}]', "line 2: item 2"), ('["a"\n"b"]', "line 2")],
+    [
+        ("look\nopen", "is not a list of actions"),
+        ('["a", // then\n"b"]', "this is a comment"),
+        ("[42]", "in quotes"),
+        ('["a",\n{"name": "b"}]', "line 2: item 2"),
+        ('["a"\n"b"]', "line 2"),
+    ],
 )
 def test_a_bad_list_of_actions_is_refused(written, content, words):
     with pytest.raises(InputError, match=words):

@@ -62,7 +62,7 @@ def test_a_fault_is_found_without_play(body, words):
         "ctx.memory[obs.text] = 1\nctx.memory['a']\nreturn obs",
         "if not hasattr(ctx, 'count'):\n    ctx.count = 0\nctx.count += 1\nreturn obs",
         "[ctx.upper() for ctx in obs.text.split()]\nreturn obs",
-        "import re, os.path\nfrom collections import Counter\nn: Whatever = len(re.findall('a', obs.text, re.I))\nreturn obs",
+        "import re, os.path\nfrom math import pi\nn: Whatever = len(re.findall('a', obs.text, re.I))\nreturn obs",
         "match obs.text.split():\n    case [word, *rest]:\n        print(word, rest)\nreturn obs",
         "if obs.done: return obs\n" + "elif obs.done: return obs\n" * 400 + "else: return obs",
     ],

@@ -1,6 +1,7 @@
 """The harness file, and lists of actions."""
 
 import os
+import re
 import uuid
 from pathlib import Path
 from typing import Any
@@ -85,7 +86,9 @@ def _harness(document: Document) -> Harness:
     data = document.data
     if not isinstance(data, dict):
         raise document.fault(document.lines[()], "is not a harness, which has keys such as `env` and `task`.")
-    if isinstance(version := data.get("format"), int | float) and version > FORMAT:
+    if isinstance(version := data.get("format"), str) and re.fullmatch("[0-9]{1,9}", version):
+        version = data["format"] = int(version)
+    if isinstance(version, int | float) and version > FORMAT:
         problem = f"has format {version}, and this envrig reads up to {FORMAT}. Upgrade it: pip install -U envrig"
         raise document.fault(document.lines["format",], problem)
     try:

@@ -22,6 +22,8 @@ _TAG = "tag:yaml.org,2002:"
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]{0,400})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _FREE_FORM = ("args", "options")
+_CHARACTER_ADVICE = {"'\\t'": "Indent with spaces, not tabs.", "'`'": "Remove any Markdown fence around it."}
+_SYNTAX_ADVICE = "Check the indentation, commas and brackets, and put text that holds : # [ { * or \\ in 'quotes'."
 
 
 @dataclass(slots=True)
@@ -48,6 +50,8 @@ class Document:
         if node.tag not in (_BARE, _TAG + "str", _TAG + "seq", _TAG + "map"):
             raise self.fault(line, f"YAML tags such as {node.tag:.80} are not read. Put text with a ! in quotes.")
         if isinstance(node, yaml.SequenceNode):
+            if node.flow_style and (stray := next(filter(_runs_on, node.value), None)):
+                raise self.fault(_line(stray), "a comma or quotes are missing, or this is a comment, which needs #.")
             return [self.build(item, (*place, n), as_text, _line(item)) for n, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
@@ -149,6 +153,11 @@ def _line(node: yaml.Node) -> int:
     return int(node.start_mark.line) + 1
 
 
+def _runs_on(item: yaml.Node) -> bool:
+    """Whether YAML would quietly make an item of a // comment, or of two lines with no comma between them."""
+    return item.tag == _BARE and (item.start_mark.line != item.end_mark.line or item.value.startswith(("//", "/*")))
+
+
 def _bare(text: str) -> Any:
     if _NUMBER.fullmatch(text):
         return int(text) if text.lstrip("+-").isdigit() else float(text)
@@ -182,8 +191,5 @@ def _explained(error: yaml.MarkedYAMLError) -> str:
         return str(error.problem)
     start = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
     context = f" ({error.context}{start})" if error.context else ""
-    advice = "Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else _SYNTAX_ADVICE
+    advice = next((words for found, words in _CHARACTER_ADVICE.items() if found in str(error.problem)), _SYNTAX_ADVICE)
     return f"is not valid YAML or JSON: {error.problem:.200}{context}. {advice}"
-
-
-_SYNTAX_ADVICE = "Check the indentation, commas and brackets, and put text that holds : # [ { * or \\ in 'quotes'."
