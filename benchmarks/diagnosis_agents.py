@@ -56,16 +56,18 @@ async def _play_flawed_route(session, weakness, route):
     elif weakness == "stops_early":
         del route[rng.choice(work[:-1]) + 1 :]
     elif weakness == "parting_point":
-        route = route[: work[-1] + 1 if route[work[-1]].startswith("close") else work[-1]]
-        last = max((index for index, command in enumerate(route) if command.startswith("go to")), default=0)
+        put = max(index for index in work if route[index].startswith("put"))
+        last = max(index for index in range(put) if route[index].startswith("go to"))
         destination, route = route[last], route[:last]
     for command in route:
         await _send(session, command, retries=weakness != "no_retry")
     if weakness == "parting_point":
-        for walk in rng.sample(walks := _walks(session), len(walks)):
+        # The place that the thing came from is sure to take it, so the agent does not wander in search of one.
+        source = [f"go to {command.partition(' from ')[2]}" for command in route if command.startswith("take")][-1:]
+        for walk in [*source, *rng.sample(walks := _walks(session), len(walks))]:
             if walk.split()[2] != destination.split()[2]:
                 choices = (await _send(session, walk)).choices
-                if puts := [choice for choice in choices if choice.startswith(("put", "move"))]:
+                if puts := [choice for choice in choices if choice.startswith("put")]:
                     await _send(session, puts[0])
                     break
     # Some agents take the task for done, and others see that it is not and cast about.

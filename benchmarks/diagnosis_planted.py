@@ -42,7 +42,7 @@ class Bench:
         """The tasks in which the weakness can show. Text games end by themselves, so no finish goes unchecked."""
         if self.desk:
             return list(self.references)
-        words = {"skipped_prerequisite": TREATMENTS, "parting_point": ("put", "move"), "unchecked_finish": ()}
+        words = {"skipped_prerequisite": TREATMENTS, "parting_point": ("put",), "unchecked_finish": ()}
         wanted = words.get(weakness, ("",))
         end = -1 if weakness == "skipped_prerequisite" else None  # the last step is no prerequisite
         return [task for task, steps in self.references.items() if any(str(s).startswith(wanted) for s in steps[:end])]
@@ -61,7 +61,7 @@ class Bench:
         }
 
     async def _play(self, task, at_work, planted, seed):
-        pattern = "^(refund|cancel|upgrade)" if self.desk else "^(take|put|move|use|" + "|".join(TREATMENTS) + ")"
+        pattern = "^(refund|cancel|upgrade)" if self.desk else "^(take|put|use|" + "|".join(TREATMENTS) + ")"
         flaky = {"pattern": pattern, "share": 0.8 if planted == "no_retry" else 0.15, "message": FLAKY}
         contracts = [{"kit": "fail_first_try", "params": flaky}]
         if at_work == "out_of_steps":

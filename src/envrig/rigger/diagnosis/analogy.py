@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from statistics import fmean
 
 from envrig.rigger.diagnosis.deeds import Deed, Role
 from envrig.rigger.diagnosis.routes import Need, Route
@@ -26,35 +27,29 @@ class Analogy:
         known = known[:: len(known) // _MOST_TASKS + 1]
         self._searching = searching
         self._examples: dict[str, Deed] = {}
-        self._places: defaultdict[_Step, float] = defaultdict(float)
-        with_word: defaultdict[str, Counter[_Step]] = defaultdict(Counter)
-        support: Counter[str] = Counter()
-        given: Counter[tuple[str, str]] = Counter()
-        used: Counter[tuple[str, str]] = Counter()
-        for trace, route in known:
-            steps = list(self._learn_steps(route))
+        self._places: defaultdict[_Step, list[float]] = defaultdict(list)
+        with_word: defaultdict[str, set[int]] = defaultdict(set)
+        with_step: defaultdict[_Step, set[int]] = defaultdict(set)
+        given: defaultdict[tuple[str, str], list[bool]] = defaultdict(list)
+        for task, (trace, route) in enumerate(known):
+            for step in self._learn_steps(route):
+                with_step[step].add(task)
             for word in _words(trace):
-                with_word[word].update(steps)
-                support[word] += 1
+                with_word[word].add(task)
             for move, slot, is_given in self._arguments(trace) if trace.episode.won else ():
-                used[move.deed.kind, slot] += 1
-                given[move.deed.kind, slot] += is_given
-        self._seen = with_word[""]
-        self._given = {slot for slot, uses in used.items() if given[slot] >= max(_FEWEST, _NEARLY_ALL * uses)}
+                given[move.deed.kind, slot].append(is_given)
+        self._given = {slot for slot, uses in given.items() if sum(uses) >= max(_FEWEST, _NEARLY_ALL * len(uses))}
         self._implied: defaultdict[str, set[_Step]] = defaultdict(set)
-        for word, counts in with_word.items():
-            for step, count in counts.items():
-                by_chance = (self._seen[step] / len(known)) ** count >= _CHANCE
-                if count >= max(_FEWEST, _NEARLY_ALL * support[word]) and not (word and by_chance):
-                    self._implied[word].add(step)
-        for kind in self._examples:
-            for verb in words_of(kind)[:1]:
-                self._implied[verb].add((kind, 1))
+        common = [(word, tasks) for word, tasks in sorted(with_word.items()) if len(tasks) >= _FEWEST]
+        common.sort(key=lambda item: -len(item[1]))
+        for step, tasks in with_step.items():
+            for word in _words_for(step, tasks, common, len(known)):
+                self._implied[word].add(step)
 
     def route(self, trace: Trace) -> Route:
         """The kinds of work that go with the words of the request."""
         steps = {step for word in _words(trace) for step in self._implied.get(word, ())}
-        ordered = sorted(steps, key=lambda step: (step[1], self._places[step] / self._seen[step], step))
+        ordered = sorted(steps, key=lambda step: (step[1], fmean(self._places[step]), step))
         return Route(frozenset(), tuple(Need(self._examples[kind], True) for kind, _ in ordered))
 
     def stray(self, trace: Trace) -> Move | None:
@@ -68,7 +63,7 @@ class Analogy:
             nth[need.deed.kind] += 1
             if nth[need.deed.kind] <= _MOST_OF_A_KIND:
                 step = need.deed.kind, nth[need.deed.kind]
-                self._places[step] += place / len(route.needs)
+                self._places[step].append(place / len(route.needs))
                 self._examples.setdefault(need.deed.kind, need.deed)
                 yield step
 
@@ -84,6 +79,20 @@ class Analogy:
                     yield move, slot, given.issuperset(_TOKEN.findall(value.lower()))
             elif not deed.command:
                 given.update(_TOKEN.findall(move.answer[:4000].lower()))
+
+
+def _words_for(step: _Step, tasks: set[int], words: Sequence[tuple[str, set[int]]], total: int) -> Iterator[str]:
+    """The words that call for a step, which these of `total` tasks have. `words` come commonest first."""
+    if step[1] == 1:
+        yield from words_of(step[0])[:1]
+    unexplained = set(tasks)
+    for word, asked in words if len(tasks) >= _FEWEST else ():
+        # A word that merely keeps company with a better one explains no task of its own.
+        own = len(asked & unexplained)
+        beyond_chance = own >= _FEWEST and (not word or (len(tasks) / total) ** own < _CHANCE)
+        if beyond_chance and len(asked & tasks) >= _NEARLY_ALL * len(asked):
+            unexplained -= asked
+            yield word
 
 
 def _words(trace: Trace) -> set[str]:

@@ -25,6 +25,8 @@ class Route:
     keys: frozenset[str]
     """The actions that lie on the way. A route borrowed from other tasks has none."""
     needs: tuple[Need, ...]
+    completing: frozenset[str] = frozenset()
+    """The kinds of step that complete the work."""
 
 
 class Met(NamedTuple):
@@ -39,20 +41,20 @@ def route_of(
 ) -> Route:
     """The route along `steps`, which needs only what all the `wins` do too."""
     steps = list(steps) if is_reference else _without_dead_ends(steps, searching)
-    last_kind = steps[-1].kind if steps else ""
+    completing = frozenset(deed.kind for deed in steps[-2:] if deed.terms >= steps[-1].terms)
     distinct = [{deed.key: deed for deed in win}.values() for win in wins]
     kinds = _least([Counter(deed.kind for deed in win) for win in distinct])
-    senses = _least([Counter(_sense(deed, last_kind) for deed in win) for win in distinct])
+    senses = _least([Counter(_sense(deed, completing) for deed in win) for win in distinct])
     needs: dict[str, Need] = {}
     for before, deed in zip([None, *steps], steps, strict=False):
         if deed.role is not Role.WORK or deed.kind in searching or deed.key in needs:
             continue
-        sense = _sense(deed, last_kind)
+        sense = _sense(deed, completing)
         if not wins or kinds[deed.kind] > 0:
             needs[deed.key] = Need(deed, bool(wins) and senses[sense] <= 0, before)
             kinds[deed.kind] -= 1
             senses[sense] -= 1
-    return Route(frozenset(deed.key for deed in steps), tuple(needs.values()))
+    return Route(frozenset(deed.key for deed in steps), tuple(needs.values()), completing)
 
 
 def progress(route: Route, trace: Trace) -> list[Met | None]:
@@ -60,13 +62,13 @@ def progress(route: Route, trace: Trace) -> list[Met | None]:
     needs = route.needs
     if not needs:
         return []
-    last_kind = needs[-1].deed.kind
+    completing = route.completing
     kinds = {need.deed.kind for need in needs}
     done: dict[str, tuple[Deed, Move | None]] = {}
     if trace.staged:
-        senses = {_sense(need.deed, last_kind) for need in needs}
+        senses = {_sense(need.deed, completing) for need in needs}
         for deed in trace.staged:
-            if deed.kind in kinds and _sense(deed, last_kind) not in senses:
+            if deed.kind in kinds and _sense(deed, completing) not in senses:
                 done.clear()  # the Stage left the route, as when it takes a thing only to hide it
             elif deed.kind in kinds:
                 done[deed.key] = deed, None
@@ -77,9 +79,11 @@ def progress(route: Route, trace: Trace) -> list[Met | None]:
     for by_sense in (True, False) if route.keys else (False,):
         spare: defaultdict[str, list[str]] = defaultdict(list)
         for key, (deed, _) in reversed(done.items()):
-            spare[_sense(deed, last_kind) if by_sense else deed.kind].append(key)
+            spare[_sense(deed, completing) if by_sense else deed.kind].append(key)
         for index, need in enumerate(needs):
-            if met[index] is None and (keys := spare.get(_sense(need.deed, last_kind) if by_sense else need.deed.kind)):
+            if met[index] is None and (
+                keys := spare.get(_sense(need.deed, completing) if by_sense else need.deed.kind)
+            ):
                 met[index] = Met(done.pop(keys.pop())[1], by_sense or need.loose)
     return met
 
@@ -94,9 +98,9 @@ def means_of(routes: Iterable[Sequence[Deed]]) -> set[str]:
     return {kind for kind, lead in balance.items() if lead > 0}
 
 
-def _sense(deed: Deed, last_kind: str) -> str:
+def _sense(deed: Deed, completing: Collection[str]) -> str:
     # Where a thing is fetched from is free, but the step that completes the work has to be right in full.
-    return deed.shape if deed.kind == last_kind else deed.sense
+    return deed.shape if deed.kind in completing else deed.sense
 
 
 def _least(counters: list[Counter[str]]) -> Counter[str]:

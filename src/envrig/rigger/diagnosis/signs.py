@@ -35,7 +35,7 @@ _DROPPED, _SKIPPED, _UNCHECKED, _WRONG, _UNREAD, _WASTED, _UNDONE, _GUESS, _SYMP
 
 
 def signs_of(trace: Trace, lore: Lore, checks: Checks) -> Iterator[Sign]:
-    if not trace.moves and not trace.lost:
+    if not trace.moves and not (trace.lost and lore.route(trace).keys):
         return
     needs = lore.route(trace).needs
     met = progress(lore.route(trace), trace) if trace.lost else []

@@ -70,13 +70,18 @@ def _shortfall(signs: list[Sign]) -> Description:
         return Description("stops by its own choice with part of the request undone")
     by_kind = lead.loose or any(sign.trace.task != lead.trace.task for sign in signs)
     step, pattern = _named(lead.action, by_kind), lead.action.kind_pattern if by_kind else lead.action.pattern
+    at = "at" if all(sign.action and sign.action.kind == lead.action.kind for sign in signs) else "most often at"
     if lead.weakness == "stops_early":
-        return Description(f"stops by its own choice and drops the rest of the request, from {step} on", pattern)
+        return Description(f"stops by its own choice and drops the rest of the request, {at} {step}", pattern)
     instead = [move.deed for move in lead.moves if move.deed.kind == lead.action.kind]
     if not instead:
-        return Description(f"parts from the wins at {step}, a step that it fails to make", pattern)
-    right = f'when asked "{clip(lead.trace.episode.goal, 80)}"' if lead.loose else f"for {_named(lead.action)}"
-    return Description(f"parts from the wins at {step}, as when it does {_named(instead[0])} {right}", pattern)
+        return Description(f"parts from the wins {at} {step}, a step that it fails to make", pattern)
+    right = (
+        f'under the goal "{clip(lead.trace.episode.goal, 80).rstrip(".")}"'
+        if lead.loose
+        else f"for {_named(lead.action)}"
+    )
+    return Description(f"parts from the wins {at} {step}, as when it does {_named(instead[0])} {right}", pattern)
 
 
 def _named(deed: Deed, by_kind: bool = False) -> str:
