@@ -1,5 +1,6 @@
 """What the model may choose from for one brief. The prompt and the schema both follow it."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -37,20 +38,29 @@ class Offer:
     def harder(self) -> bool:
         return self.brief.aim is Aim.HARDER
 
+    @property
+    def worn_out(self) -> set[str]:
+        """Kit contracts that were refused twice. A small model repeats itself until the schema stops it."""
+        drafts = (refusal.draft for refusal in self.brief.refusals if refusal.draft.calls)
+        refused = Counter(kit for d in drafts for kit in {c.contract.kit for c in d.components if c.contract})
+        return {kit for kit in self.kit if refused[kit] >= 2}
+
 
 def offer_of(brief: Brief, scene: Scene) -> Offer:
     harder = brief.aim is Aim.HARDER
     findings = _findings(brief)
     loss, win = (_telling(brief, won) for won in (False, True))
     reference = brief.reference if brief.reference and scene.secrets.isdisjoint(brief.reference) else ()
-    routes = {"reference": reference[:-1]}
+    routes = {} if harder else {"reference": reference[:-1]}
     if harder and loss:
         routes["loss"] = tuple(a for step in loss.steps[:-1] if step.worked and (a := step.action))
     routes = {name: route for name, route in routes.items() if route and scene.secrets.isdisjoint(route)}
     has_choices = scene.first.choices or any(s.shown.choices for e in brief.episodes.values() for s in e.steps)
     useless = _ENGINES_OWN | (_ONLY_HELP if harder else _ONLY_HINDER) | (set() if has_choices else _NEED_CHOICES)
     kit = tuple(name for name in KIT if name not in useless)
-    neighbours = brief.neighbours[:_MOST_NEIGHBOURS] if harder else ()
+    # The user gave other environments for this purpose, and a leg that the agent seldom wins would jump the band.
+    ranked = sorted(brief.neighbours, key=lambda other: (other.bare.env == brief.bare.env, -other.rate))
+    neighbours = tuple(ranked[:_MOST_NEIGHBOURS]) if harder else ()
     return Offer(brief, scene, findings, loss, win, routes, reference, kit, neighbours)
 
 

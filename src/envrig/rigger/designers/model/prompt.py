@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from envrig.core.episode import Step
 from envrig.core.nouns import DO, Action
-from envrig.harness.guide import CONTRACT_GUIDE
+from envrig.harness import CONTRACT_GUIDE
 from envrig.harness.kit import KIT
 from envrig.rigger.designers.model.drafting import as_reply
 from envrig.rigger.designers.model.offer import Offer
@@ -17,6 +17,9 @@ from envrig.rigger.diagnosis import WEAKNESSES
 
 if TYPE_CHECKING:
     from jinja2 import Environment
+
+# Shown a reply on one line, a small model stops indenting its own, which halves their tokens.
+_TURNS = (("system", "system"), ("user", "example"), ("assistant", "example_reply"), ("user", "user"))
 
 
 class Trial(NamedTuple):
@@ -37,6 +40,7 @@ def messages_of(offer: Offer, trials: Sequence[Trial], trials_left: int, room: R
         "room": room,
         "guide": CONTRACT_GUIDE,
         "weaknesses": WEAKNESSES,
+        "helping_stage": "reference" in offer.routes,
         "text_game": list(offer.scene.tools) == [DO],
         "kit": {name: (parameters_of(name), KIT[name].__doc__) for name in offer.kit},
         "quote": lambda value, times=1: quote(value, replace(room, value=int(room.value * times))),
@@ -44,8 +48,8 @@ def messages_of(offer: Offer, trials: Sequence[Trial], trials_left: int, room: R
         "as_reply": lambda draft: as_reply(draft, offer),
     }
     return [
-        {"role": role, "content": _templates().get_template(f"{role}.jinja").render(values).strip()}
-        for role in ("system", "user")
+        {"role": role, "content": _templates().get_template(f"{name}.jinja").render(values).strip()}
+        for role, name in _TURNS
     ]
 
 

@@ -20,7 +20,8 @@ def schema_of(offer: Offer, may_try: bool) -> Schema:
         _object({"of": _one_of([name]), "first": {"type": "integer", "minimum": 1, "maximum": len(route)}})
         for name, route in offer.routes.items()
     ]
-    contracts = [_object({"kit": _one_of([name]), "params": _params(name)}) for name in offer.kit]
+    kit = [name for name in offer.kit if name not in offer.worn_out]
+    contracts = [_object({"kit": _one_of([name]), "params": _params(name)}) for name in kit]
     parts = [
         _object({"stage": {"anyOf": [*stages, _object({"actions": actions})]}}),
         _object({"contract": {"anyOf": [*contracts, _object({"code": _TEXT})]}}),
