@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from envrig.core.errors import EnvrigError, InputError, RunStopped
     from envrig.core.nouns import Action, Observation, Tool, Verdict
     from envrig.core.session import Session
+    from envrig.core.typed_tools import ToolEnv, tool
     from envrig.harness.chain import Chain
     from envrig.harness.contract import Contract
     from envrig.harness.file import load_harness, save_harness
@@ -32,6 +33,7 @@ _HOMES = {
     "core.errors": ("EnvrigError", "InputError", "RunStopped"),
     "core.nouns": ("Action", "Observation", "Tool", "Verdict"),
     "core.session": ("Session",),
+    "core.typed_tools": ("ToolEnv", "tool"),
     "harness.chain": ("Chain",),
     "harness.contract": ("Contract",),
     "harness.file": ("load_harness", "save_harness"),
@@ -53,6 +55,7 @@ __all__ = [
     "Session",
     "Stage",
     "Tool",
+    "ToolEnv",
     "Verdict",
     "check",
     "check_env",
@@ -65,6 +68,7 @@ __all__ = [
     "rig",
     "rig_async",
     "save_harness",
+    "tool",
 ]
 
 
