@@ -131,12 +131,13 @@ class Rate(Data):
 
 
 class Target(Data):
-    """The weakness aimed at, and how often an episode put it to the test without and with the harness."""
+    """The weakness aimed at, and how often it was put to the test without and with the harness."""
 
     name: str
     summary: str = ""
     tests_before: float | None = None
     tests_after: float | None = None
+    per: Literal["episode", "step"] = "episode"
 
 
 class Measured(Data):

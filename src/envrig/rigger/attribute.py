@@ -1,11 +1,15 @@
 """Names the weakness that a harness puts to the test, or finds that there is none."""
 
 from collections.abc import Mapping
+from statistics import fmean
+from typing import Literal
 
 from envrig.core.episode import Episode
 from envrig.harness.spec import Target
-from envrig.rigger.brief import Brief
-from envrig.rigger.diagnosis import diagnose, tests_of
+from envrig.rigger.brief import Aim, Brief
+from envrig.rigger.diagnosis import Finding, diagnose, tests_of
+
+_RELIEVED = ("wandering", "refused_actions", "out_of_steps")  # an easier task spares the agent these; it tests none
 
 
 def target_of(brief: Brief, aimed_at: str, episodes: Mapping[str, Episode], allowed: tuple[str, ...]) -> Target | None:
@@ -16,14 +20,19 @@ def target_of(brief: Brief, aimed_at: str, episodes: Mapping[str, Episode], allo
     """
     references = {brief.bare.task: brief.reference} if brief.reference else {}
     findings = [*diagnose(episodes, references), *brief.findings, *brief.elsewhere]
+    # An easier task has shorter episodes, which bring the agent to its weak spot sooner and not more times in each.
+    units: tuple[Literal["episode", "step"], ...] = ("episode", "step") if brief.aim is Aim.EASIER else ("episode",)
+
+    def tests(finding: Finding, played: Mapping[str, Episode], per: str) -> float:
+        steps = fmean(len(episode.steps) for episode in played.values()) if per == "step" else 1
+        return round(tests_of(finding, list(played.values()), references) / max(steps, 1), 3)
+
     for finding in sorted(findings, key=lambda finding: finding.weakness != aimed_at):
-        if allowed and finding.weakness not in allowed:
+        if (allowed and finding.weakness not in allowed) or (brief.aim is Aim.EASIER and finding.weakness in _RELIEVED):
             continue
-        before = tests_of(finding, list(brief.episodes.values()), references)
-        after = tests_of(finding, list(episodes.values()), references)
-        if round(after, 2) > round(before, 2):
-            summary = finding.summary
-            return Target(
-                name=finding.weakness, summary=summary, tests_before=round(before, 2), tests_after=round(after, 2)
-            )
+        for per in units:
+            before, after = tests(finding, brief.episodes, per), tests(finding, episodes, per)
+            if after > before:
+                name, summary = finding.weakness, finding.summary
+                return Target(name=name, summary=summary, tests_before=before, tests_after=after, per=per)
     return None

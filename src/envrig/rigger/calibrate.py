@@ -1,6 +1,8 @@
-"""Turns the dial towards the band: each batch of rollouts goes to the setting most likely to be inside."""
+"""Turns the dial towards the band: each batch of rollouts goes to the setting that looks nearest its centre."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeAlias
 
 from envrig.harness.spec import Harness, Rate
 from envrig.rigger.curve import Belief, Tally, beliefs
@@ -9,10 +11,14 @@ from envrig.rigger.trials import Trials
 
 CLEAR = 0.95
 """The chance of being in the band at which no more rollouts are spent."""
-_HOPE = 0.4  # under this chance that any setting is in the band, the ladder is left
+_HOPE = 0.3  # under this chance that any setting is in the band, the ladder is left
 _SIDE = 0.8  # the chance at which a setting counts as lying to one side of the band's centre
 _FIRST = 5
 _CONFIRM_FROM = 200
+_ENOUGH_TO_ASK = 6  # rollouts at one setting, before asking whether they test a weakness
+_OWN_FEET = 24  # rollouts on a ladder, beyond which other tasks' add nothing
+
+Teaches: TypeAlias = Callable[[Harness], bool]
 
 
 async def observe(trials: Trials) -> Reading:
@@ -32,21 +38,27 @@ async def observe(trials: Trials) -> Reading:
         await trials.roll(bare, trials.batch)
 
 
-async def climb(ladder: Ladder, borrowed: Sequence[Tally] | None = None) -> Reading:
+async def climb(ladder: Ladder, borrowed: Sequence[Tally] | None, teaches: Teaches) -> Reading:
     """`borrowed` is what other tasks suggest about each rung. It steers the search and is in no reported rate."""
     trials, band = ladder.trials, ladder.trials.plan.band
-    start = trials.spent
+    start, asked = trials.spent, False
     while ladder.open:
         tallies = [trials.tally(rung) for rung in ladder.rungs]
         curve = beliefs(tallies)
-        steer = beliefs([a + b for a, b in zip(tallies, borrowed, strict=True)]) if borrowed else curve
-        place = max(ladder.open, key=lambda i: steer[i].inside(band))
-        rung, chance = ladder.rungs[place], curve[place].inside(band)
-        if not trials.left or (trials.spent > start and _hope(ladder, curve) < _HOPE):
+        if not trials.left or (trials.spent > start and _hopeless(ladder, curve)):
             return _read(ladder, curve)
+        best = max(ladder.open, key=lambda i: curve[i].inside(band))
+        chance = curve[best].inside(band)
+        clear = chance >= CLEAR and tallies[best].wins > 0
+        place = best if clear else _next(ladder, tallies, curve, borrowed)
+        rung = ladder.rungs[place]
         if not await ladder.admits(place):
             continue
-        if chance < CLEAR or not tallies[place].wins:
+        if not asked and place in ladder.own and tallies[place].rollouts >= _ENOUGH_TO_ASK:
+            if not teaches(rung):
+                return replace(_read(ladder, curve), best=None, rate=None, chance=0.0, untested=True)
+            asked = True
+        if not clear:
             await trials.roll(rung, trials.batch)
         elif not (held_back := _held_back(trials)):
             return Reading(rung, _pooled(trials, rung, curve[place]), chance, True)
@@ -55,31 +67,50 @@ async def climb(ladder: Ladder, borrowed: Sequence[Tally] | None = None) -> Read
     return Reading()
 
 
+def _next(ladder: Ladder, tallies: Sequence[Tally], curve: Sequence[Belief], borrowed: Sequence[Tally] | None) -> int:
+    """The rung that looks nearest the band's centre. The one likeliest to be inside is mostly the one most played."""
+    if borrowed and sum(tallies[i].rollouts for i in ladder.own) < _OWN_FEET:
+        curve = beliefs([own + others for own, others in zip(tallies, borrowed, strict=True)])
+    centre = ladder.trials.plan.band.centre
+    return min(ladder.open, key=lambda i: abs(curve[i].below(centre) - 0.5))
+
+
 def _held_back(trials: Trials) -> int:
     """Where rollouts are plenty, the reported rate comes from a sample of its own."""
     count = trials.plan.max_rollouts // 4
     return count if trials.plan.max_rollouts >= _CONFIRM_FROM and trials.left >= count else 0
 
 
-def _hope(ladder: Ladder, curve: Sequence[Belief]) -> float:
-    """An upper bound on the chance that some open rung is in the band."""
-    band = ladder.trials.plan.band
-    reaches = curve[ladder.open[-1]].below(band.high) - curve[ladder.open[0]].below(band.low)
-    return min(reaches, sum(curve[i].inside(band) for i in ladder.open))
+def _hopeless(ladder: Ladder, curve: Sequence[Belief]) -> bool:
+    """Whether the dial has been seen to fall short of the band, or to jump over it."""
+    band, easiest, hardest = ladder.trials.plan.band, ladder.open[0], ladder.open[-1]
+    above, below = _sides(ladder, curve)
+    if easiest in below and curve[easiest].below(band.low) > 1 - _HOPE:
+        return True
+    if hardest in above and curve[hardest].below(band.high) < _HOPE:
+        return True
+    return bool(above and below) and sum(curve[i].inside(band) for i in ladder.open) < _HOPE
+
+
+def _sides(ladder: Ladder, curve: Sequence[Belief]) -> tuple[list[int], list[int]]:
+    """The rungs played that lie above the band's centre, and those below it."""
+    centre = ladder.trials.plan.band.centre
+    played = [i for i in ladder.open if ladder.trials.episodes(ladder.rungs[i])]
+    return [i for i in played if curve[i].below(centre) <= 1 - _SIDE], [
+        i for i in played if curve[i].below(centre) >= _SIDE
+    ]
 
 
 def _read(ladder: Ladder, curve: Sequence[Belief]) -> Reading:
     trials, band = ladder.trials, ladder.trials.plan.band
-    played = [i for i in ladder.open if trials.tally(ladder.rungs[i]).rollouts]
-    above = [ladder.rungs[i] for i in played if 1 - curve[i].below(band.centre) >= _SIDE]
-    below = [ladder.rungs[i] for i in played if curve[i].below(band.centre) >= _SIDE]
-    sides = {"above": above[-1] if above else None, "below": below[0] if below else None}
-    fitting = [i for i in played if trials.tally(ladder.rungs[i]).wins and band.holds(curve[i].mean)]
+    above, below = _sides(ladder, curve)
+    sides = Reading(above=ladder.rungs[above[-1]] if above else None, below=ladder.rungs[below[0]] if below else None)
+    fitting = [i for i in ladder.open if trials.tally(ladder.rungs[i]).wins and band.holds(curve[i].mean)]
     if not fitting:
-        return Reading(None, None, 0.0, False, **sides)
+        return sides
     place = max(fitting, key=lambda i: curve[i].inside(band))
     rung, belief = ladder.rungs[place], curve[place]
-    return Reading(rung, _pooled(trials, rung, belief), belief.inside(band), False, **sides)
+    return replace(sides, best=rung, rate=_pooled(trials, rung, belief), chance=belief.inside(band))
 
 
 def _pooled(trials: Trials, harness: Harness, belief: Belief) -> Rate:

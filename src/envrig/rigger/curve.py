@@ -23,7 +23,7 @@ _LOG_WIN = [math.log(rate) for rate in _RATES]
 _LOG_LOSS = _LOG_WIN[::-1]
 
 _SPREAD = 2.5  # of the logit at the easiest setting, before any rollout
-_FALLS = (1.5, 5.0, 12.0)  # mean fall of the logit over the whole dial: flat, ordinary and steep curves
+_FALLS = (2.0, 6.0, 18.0)  # mean fall of the logit over the whole dial: flat, ordinary and steep curves
 _JUMPS, _JUMP = 0.5, 2.5  # jumps expected along a dial, and the mean fall of one
 
 
@@ -64,7 +64,7 @@ def beliefs(tallies: Sequence[Tally]) -> list[Belief]:
     weights = [[0.0] * len(_RATES) for _ in tallies]
     for fall in _FALLS if len(tallies) > 1 else (0.0,):
         step = _Step(fall / gaps, min(_JUMPS / gaps, 0.2))
-        ahead = [math.exp(-(((logit - fall / 4) / _SPREAD) ** 2) / 2) for logit in _LOGITS]
+        ahead = [math.exp(-(((logit - min(fall / 4, _SPREAD)) / _SPREAD) ** 2) / 2) for logit in _LOGITS]
         ahead = [weight / sum(ahead) for weight in ahead] if fall else ahead
         forward = []
         for likelihood in likelihoods:

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from envrig.harness.dial import resolve, settings
 from envrig.harness.spec import Harness, Rate
 from envrig.rigger.certify import Fault
+from envrig.rigger.outcome import Point
 from envrig.rigger.parts import is_budget, is_idle
 from envrig.rigger.trials import Trials
 
+_POINTS = 51
 _INERT_RUNGS = 4  # a component that does nothing at so many settings will do nothing at the rest
 
 
@@ -20,7 +22,7 @@ class Ladder:
         self.faults: list[Fault] = []
         self._inert = 0
         rungs = []
-        for dial in settings(harness):
+        for dial in settings(harness, _POINTS):
             rung = harness.model_copy(update={"dial": dial})
             working = [component for component in resolve(rung) if not is_idle(component)]
             if len(working) == len(rung.components):
@@ -29,6 +31,13 @@ class Ladder:
                 easier, harder = (easier, harder or trials.bare) if rungs else (easier or trials.bare, harder)
         self.rungs = [rung for rung in (easier, *rungs, harder) if rung is not None]
         self.open = list(range(len(self.rungs)))
+        self.own = range(easier is not None, (easier is not None) + len(rungs))
+        """The places of the harness's own settings."""
+
+    def points(self) -> tuple[Point, ...]:
+        """The rollouts so far at the harness's own settings."""
+        tallies = [(self.rungs[i].dial, self.trials.tally(self.rungs[i])) for i in self.own]
+        return tuple((dial, round(tally.wins, 3), int(tally.rollouts)) for dial, tally in tallies if tally.rollouts)
 
     async def admits(self, place: int) -> bool:
         """Certify a rung. A refusal closes it, and the rungs that must share its fault."""
@@ -63,3 +72,5 @@ class Reading:
     """The hardest certified setting that is too easy."""
     below: Harness | None = None
     """The easiest certified setting that is too hard."""
+    untested: bool = False
+    """Whether the ladder was left because it puts no weakness to the test."""

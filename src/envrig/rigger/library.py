@@ -1,15 +1,17 @@
 """What earlier waves of tasks taught: drafts that worked, and where on their dials the band lay."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from envrig.core.envs import Envs
 from envrig.harness.spec import Component
-from envrig.rigger.brief import Brief, Draft
+from envrig.rigger.brief import Aim, Brief, Draft
 from envrig.rigger.curve import Tally
+from envrig.rigger.designers.explore import setback
 from envrig.rigger.diagnosis import Finding
 from envrig.rigger.ladder import Ladder
-from envrig.rigger.outcome import Outcome
+from envrig.rigger.outcome import Outcome, Point
 from envrig.rigger.parts import head_start, kit
 
 _REUSES = 2
@@ -21,70 +23,72 @@ class Library:
 
     def __init__(self, outcomes: Sequence[Outcome]) -> None:
         self._outcomes = outcomes
-        self.curves: dict[str, tuple[tuple[float, float, float], ...]] = {}
+        self.curves: dict[str, tuple[Point, ...]] = {}
+        """This task's own, for later waves."""
 
-    def drafts(self, brief: Brief) -> Iterator[Draft]:
-        """Drafts accepted for this task's weaknesses, its worst first, each recut for this task."""
-        rank = {name: place for place, name in enumerate(_names(brief.findings))}
-        found: dict[str, tuple[int, Draft]] = {}
-        successes: Counter[str] = Counter()
+    def drafts(self, brief: Brief, envs: Envs) -> list[Draft]:
+        """Drafts accepted on tasks whose worst weakness this one shares, recut for it, the most reliable kind first."""
+        ours = _names(brief.findings)
+        tried: Counter[str] = Counter()
+        accepted: defaultdict[str, list[Outcome]] = defaultdict(list)
         for outcome in self._outcomes:
-            worst = _names(outcome.findings)[0]
-            if outcome.kind == "rigged" and outcome.aim is brief.aim and worst in rank:
-                attempt = outcome.attempts[-1]
-                components = [_recut(component, outcome, brief) for component in attempt.components]
-                if recut := tuple(c for c in components if c) if all(components) else ():
-                    successes[key := repr(recut)] += 1
-                    found[key] = (
-                        min(rank[worst], found.get(key, (len(rank),))[0]),
-                        Draft(recut, attempt.weakness, calls=0),
-                    )
-        for key in sorted(found, key=lambda key: (found[key][0], -successes[key]))[:_REUSES]:
-            yield found[key][1]
+            # What helps an agent that sometimes wins seldom helps one that never does.
+            alike = outcome.aim is brief.aim and bool(outcome.before.rate) == bool(brief.rate)
+            if alike and _names(outcome.findings)[0] in ours:
+                tried.update(_kind(attempt.components) for attempt in outcome.attempts)
+                if outcome.kind == "rigged":
+                    accepted[_kind(outcome.attempts[-1].components)].append(outcome)
+        drafts: list[Draft] = []
+        for kind in sorted(accepted, key=lambda kind: -(len(accepted[kind]) + 1) / (tried[kind] + 2)):
+            source = min(reversed(accepted[kind]), key=lambda outcome: ours.index(_names(outcome.findings)[0]))
+            attempt = source.attempts[-1]
+            recut = [_recut(component, source, brief, envs) for component in attempt.components]
+            if all(recut):
+                drafts.append(Draft(tuple(filter(None, recut)), attempt.weakness, calls=0))
+            if len(drafts) == _REUSES:
+                break
+        return drafts
 
     def note_curve(self, ladder: Ladder) -> None:
-        own = [rung for rung in ladder.rungs if rung.components is ladder.harness.components]
-        tallies = [(rung.dial, ladder.trials.tally(rung)) for rung in own]
-        self.curves[_kind(ladder)] = tuple((dial, t.wins, t.rollouts) for dial, t in tallies if t.rollouts)
+        self.curves[_ladder_kind(ladder)] = ladder.points()
 
     def borrowed(self, ladder: Ladder) -> list[Tally] | None:
         """Other tasks' rollouts on this kind of ladder, moved to the nearest rung and weighed down."""
-        own = [i for i, rung in enumerate(ladder.rungs) if rung.components is ladder.harness.components]
-        points = [point for outcome in self._outcomes for point in outcome.curves.get(_kind(ladder), ())]
-        if not points or not own:
+        kind = _ladder_kind(ladder)
+        points = [point for outcome in self._outcomes for point in outcome.curves.get(kind, ())]
+        if not points or not ladder.own:
             return None
         weight = min(_BORROWED_ROLLOUTS / sum(rollouts for _, _, rollouts in points), 0.5)
-        tallies: defaultdict[int, Tally] = defaultdict(Tally)
+        tallies = [Tally()] * len(ladder.rungs)
         for dial, wins, rollouts in points:
-            nearest = min(own, key=lambda i: abs(ladder.rungs[i].dial - dial))
+            nearest = min(ladder.own, key=lambda i: abs(ladder.rungs[i].dial - dial))
             tallies[nearest] += Tally(wins * weight, rollouts * weight)
-        return [tallies[i] for i in range(len(ladder.rungs))]
+        return tallies
 
 
 def _names(findings: Iterable[Finding]) -> list[str]:
     return list(dict.fromkeys(finding.weakness for finding in findings)) or ["none"]
 
 
-def _kind(ladder: Ladder) -> str:
-    """Ladders of one kind have the same components and the same ranges, whatever their tasks' words."""
-
-    def of(component: Component) -> str:
-        if contract := component.contract:
-            tied = {name: value for name, value in contract.params.items() if isinstance(value, dict)}
-            return f"{contract.kit}{tied or ''}" if contract.kit else contract.code or ""
-        length = component.stage and component.stage.length
-        return "chain" if component.chain else f"stage{getattr(length, 'hard', 1) == 0:d}"
-
-    return " ".join(map(of, ladder.harness.components))
+def _kind(components: Sequence[Component]) -> str:
+    """Drafts of one kind have the same components, whatever their tasks' words."""
+    return " ".join(
+        (c.contract.kit or c.contract.code or "") if c.contract else "stage" if c.stage else "chain" for c in components
+    )
 
 
-def _recut(component: Component, source: Outcome, brief: Brief) -> Component | None:
+def _ladder_kind(ladder: Ladder) -> str:
+    """With the end at which it meets a known harness, which tells a dial that eases from one that hardens."""
+    return f"{_kind(ladder.harness.components)} {0 in ladder.own:d}"
+
+
+def _recut(component: Component, source: Outcome, brief: Brief, envs: Envs) -> Component | None:
     """The component with what it took from its own task taken from this one; None if it cannot travel."""
     if stage := component.stage:
+        if brief.aim is Aim.HARDER:
+            return setback(brief, envs)
         along_a_win = source.reference and stage.actions == source.reference[: len(stage.actions)]
-        if along_a_win and brief.reference and len(brief.reference) > 1:
-            return head_start(brief.reference)
-        return None
+        return head_start(brief.reference) if along_a_win else None
     if chain := component.chain:
         return None if any(leg.task == brief.bare.task for leg in chain.then) else component
     contract = component.contract
@@ -92,16 +96,18 @@ def _recut(component: Component, source: Outcome, brief: Brief) -> Component | N
         return component
     if contract.kit == "hint":  # what is true of one task misleads on another
         return None
-    params = {name: _rebound(name, value, source, brief) for name, value in contract.params.items()}
+    params = {
+        name: _rebound(name, value, source, brief) for name, value in contract.params.items() if value is not None
+    }
     return None if None in params.values() else kit(contract.kit, **params)
 
 
 def _rebound(name: str, value: Any, source: Outcome, brief: Brief) -> Any:
-    if name == "keep":
+    """A parameter that came from the source's diagnosis or win comes from this task's; None if this task has none."""
+    if name == "keep" and value:
         return brief.reference and [str(action) for action in brief.reference]
     for theirs in source.findings:
-        for ours in brief.findings:
-            for field in ("action", "first"):
-                if ours.weakness == theirs.weakness and value == getattr(theirs, field):
-                    return getattr(ours, field) or value
+        for field in ("action", "first"):
+            if value == getattr(theirs, field):
+                return next((getattr(f, field) for f in brief.findings if f.weakness == theirs.weakness), None)
     return value

@@ -1,6 +1,6 @@
 """How the rigging of one task ended. A run stores this, and a resumed run reads it back."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from pydantic import Field
 
@@ -8,6 +8,9 @@ from envrig.harness.spec import Component, Data, FileAction, Harness, Rate
 from envrig.rigger.brief import Aim, Miss
 from envrig.rigger.certify import Fault
 from envrig.rigger.diagnosis import Finding
+
+Point: TypeAlias = tuple[float, float, int]
+"""Dial, wins and rollouts."""
 
 
 class Attempt(Data):
@@ -33,5 +36,5 @@ class Outcome(Data):
     attempts: tuple[Attempt, ...] = ()
     rollouts: int
     designer_calls: int = 0
-    curves: dict[str, tuple[tuple[float, float, float], ...]] = Field(default_factory=dict)
-    """(dial, wins, rollouts) for each kind of ladder climbed."""
+    curves: dict[str, tuple[Point, ...]] = Field(default_factory=dict)
+    """For each kind of ladder climbed."""

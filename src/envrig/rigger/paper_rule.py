@@ -12,7 +12,7 @@ async def observe(trials: Trials) -> Reading:
     return Reading(trials.bare, rate, clear=True) if trials.plan.band.holds(rate.rate) else Reading()
 
 
-async def climb(ladder: Ladder, borrowed: object = None) -> Reading:
+async def climb(ladder: Ladder) -> Reading:
     """Bisect the dial, which stands for a designer that makes the right adjustment in every round."""
     trials, band = ladder.trials, ladder.trials.plan.band
     low, high = -1, len(ladder.rungs)

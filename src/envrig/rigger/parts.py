@@ -19,8 +19,10 @@ def stage(actions: Sequence[Choice], length: Tied | None = None) -> Component:
     return Component(stage=StageSpec(actions=tuple(map(as_action, actions)), length=length))
 
 
-def head_start(reference: Sequence[Action]) -> Component:
+def head_start(reference: Sequence[Action] | None) -> Component | None:
     """A Stage along a win: all but its last step at the easy end, and none of it at the hard end."""
+    if not reference or len(reference) < 2:
+        return None
     return stage(reference[:-1], Tied(easy=len(reference) - 1, hard=0))
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from envrig.core.errors import EpisodeError
+from envrig.core.threads import call_aside
 from envrig.harness.spec import Harness
 from envrig.rigger import calibrate, fewer_steps, paper_rule
 from envrig.rigger.brief import Aim, Brief, Draft, Neighbour, Refusal
@@ -98,7 +99,8 @@ async def _partner(trials: Trials) -> Outcome | None:
 async def _drafts(trials: Trials, library: Library, briefs: list[Brief]) -> AsyncIterator[Draft]:
     """What worked elsewhere, and then the designer's rounds, for as long as rollouts are left to judge them by."""
     needed = paper_rule.ROLLOUTS if trials.plan.rule == "paper" else 1
-    for draft in library.drafts(briefs[0]):
+    envs = trials.plan.runner.envs
+    for draft in await call_aside(envs.inline, library.drafts, briefs[0], envs):
         if trials.left >= needed:
             yield draft
     for _ in range(trials.plan.rounds):

@@ -66,6 +66,11 @@ class Trials:
         episodes = self.episodes(harness)
         return Tally(sum(map(self.plan.value, episodes.values())), len(episodes))
 
+    def witness(self, harness: Harness) -> tuple[Action, ...] | None:
+        """The witness of a harness that has been certified."""
+        check = self._checks.get(self._id(harness))
+        return check.witness if check else None
+
     def rate(self, episodes: Sequence[Episode]) -> Rate:
         """The plain rate of these episodes."""
         wins, count = sum(map(self.plan.value, episodes)), len(episodes)

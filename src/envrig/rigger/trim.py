@@ -1,39 +1,56 @@
 """Finer components, for where one step of a dial jumps over the band or the dial does not reach it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from envrig.core.nouns import Action
 from envrig.harness.spec import Component, Harness, Tied
 from envrig.rigger.ladder import Ladder, Reading
-from envrig.rigger.parts import fixed, kit
+from envrig.rigger.parts import fixed, is_budget, kit
 from envrig.rigger.trials import Trials
 
+_NEARLY_ALL = 0.98
+_ROOM = 4  # steps by which a typical win must exceed the shortest, for a budget to be a fine control
 
-def trims(trials: Trials, reading: Reading, keep: list[str]) -> Iterator[Ladder]:
-    """Ladders from a setting beside the band towards it. `keep` are actions known to lead to a win."""
-    above, below = reading.above, reading.below
-    if above and above.components:
-        if budget := _budget(trials, above):
-            yield Ladder(trials, _plus(above, budget), easier=above)
-        if _has_choices(trials, above):
-            yield Ladder(trials, _plus(above, kit("thin_choices", share=Tied(easy=0, hard=0.9))), easier=above)
+
+def trims(trials: Trials, reading: Reading, reference: Sequence[Action] | None) -> Iterator[Ladder]:
+    """Ladders from a setting beside the band towards it."""
+    above = reading.above if reading.above and reading.above.components else None
+    below = reading.below
+    if above and (budget := _budget(trials, above)):
+        yield Ladder(trials, _plus(above, budget), easier=above)
+    if below and below.components and _has_choices(trials, below) and (keep := _needed(trials, below, reference)):
+        thinned = kit("thin_choices", share=Tied(easy=_NEARLY_ALL, hard=0), keep=keep)
+        yield Ladder(trials, _plus(below, thinned), harder=below)
+    if above and _has_choices(trials, above):
+        yield Ladder(trials, _plus(above, kit("thin_choices", share=Tied(easy=0, hard=_NEARLY_ALL))), easier=above)
+    if above:
         yield Ladder(trials, _plus(above, kit("fail_first_try", share=Tied(easy=0, hard=1))), easier=above)
-    if below and below.components and keep and _has_choices(trials, below):
-        yield Ladder(trials, _plus(below, kit("thin_choices", share=Tied(easy=0.95, hard=0), keep=keep)), harder=below)
 
 
 def _budget(trials: Trials, harness: Harness) -> Component | None:
-    """A step budget, if the recorded wins are spread widely enough for one to cut them down to the band."""
+    """A step budget, if the recorded wins are slack enough for one to cut them down gradually."""
     episodes = trials.episodes(harness).values()
     lengths = sorted(len(episode.steps) for episode in episodes if episode.won)
-    if not lengths or lengths.count(lengths[0]) > max(1, trials.plan.band.low * len(episodes)):
+    if not lengths or any(map(is_budget, harness.components)):
         return None
-    if lengths[len(lengths) // 2] < 8:
+    shortest = min(len(trials.witness(harness) or ()) or lengths[0], lengths[0])
+    if lengths[len(lengths) // 2] < shortest + _ROOM:
         return None
-    return kit("step_budget", steps=Tied(easy=max(len(e.steps) for e in episodes), hard=max(lengths[0] // 2, 2)))
+    with trials.plan.runner.envs.lease() as lend:
+        legs = 1 + sum(len(component.chain.then) for component in fixed(harness) if component.chain)
+        whole = max(lend(harness.env, harness.options).max_steps * legs, lengths[-1])
+    return kit("step_budget", steps=Tied(easy=whole - 1, hard=shortest))
+
+
+def _needed(trials: Trials, harness: Harness, reference: Sequence[Action] | None) -> list[str]:
+    """The actions of a win through the harness. A secret solution is in neither source."""
+    return list(dict.fromkeys(map(str, trials.witness(harness) or reference or ())))
 
 
 def _has_choices(trials: Trials, harness: Harness) -> bool:
-    return any(episode.first.choices for episode in trials.episodes(harness).values())
+    """Whether there are choices that nothing thins yet."""
+    thinned = any(c.contract and c.contract.kit == "thin_choices" for c in harness.components)
+    return not thinned and any(episode.first.choices for episode in trials.episodes(harness).values())
 
 
 def _plus(harness: Harness, trim: Component) -> Harness:

@@ -1,6 +1,5 @@
 """From a draft to an accepted harness, or to the reasons why not. No model has a say here."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from envrig.core.threads import call_aside
@@ -42,59 +41,66 @@ async def validate(draft: Draft, brief: Brief, trials: Trials, library: Library)
     if all(map(is_budget, draft.components)):
         return Refusal(draft, (Fault("invalid", "A step budget alone teaches nothing. Aim at a weakness."),))
     trials.leads += [draft.witness] if draft.witness else []
+
+    def target_at(rung: Harness) -> Target | None:
+        return target_of(brief, draft.weakness, trials.episodes(rung), trials.plan.focus_weaknesses)
+
     try:
         ladder = Ladder(trials, harness)
         if unmet := await call_aside(envs.inline, screen, harness, brief, envs):
             return Refusal(draft, (unmet,))
-        reading, ladder = await _measure(ladder, brief, library)
+        reading, ladder = await _measure(ladder, brief, library, lambda rung: bool(target_at(rung)))
     except HarnessBroke as broke:
         return Refusal(draft, (broke.fault,))
     if reading.best is None or reading.rate is None:
-        return Refusal(draft, _why_not(ladder, brief))
+        return Refusal(draft, (_untested(brief),) if reading.untested else _why_not(ladder, brief))
     if reading.best is trials.bare:
         return NeedsNone(reading.rate)
-    if brief.aim is Aim.SHORTER:
-        target = _waste(brief, draft)
-    else:
-        target = target_of(brief, draft.weakness, trials.episodes(reading.best), trials.plan.focus_weaknesses)
-    if target is None:
-        wanted = f"the weakness asked for ({brief.focus})" if brief.focus else "any diagnosed weakness"
-        message = f"It reached the band, but its episodes test {wanted} no more often than the baseline's did."
-        return Refusal(draft, (Miss("untested", message),))
+    if (target := _waste(brief, draft) if brief.aim is Aim.SHORTER else target_at(reading.best)) is None:
+        return Refusal(draft, (_untested(brief),))
     return Accepted(draft, await _documented(reading.best, reading.rate, target, ladder))
 
 
-async def _measure(ladder: Ladder, brief: Brief, library: Library) -> tuple[Reading, Ladder]:
+async def _measure(
+    ladder: Ladder, brief: Brief, library: Library, teaches: calibrate.Teaches
+) -> tuple[Reading, Ladder]:
     """Climb the draft's ladder and then, while the answer is not clear, its trims."""
     if brief.aim is Aim.SHORTER:
         return await shorten(ladder), ladder
     trials = ladder.trials
-    climb = paper_rule.climb if trials.plan.rule == "paper" else calibrate.climb
-    readings = [(await climb(ladder, library.borrowed(ladder)), ladder)]
-    for finer in trims(trials, readings[0][0], [str(action) for lead in trials.leads for action in lead]):
+
+    async def climb(rungs: Ladder) -> tuple[Reading, Ladder]:
+        if trials.plan.rule == "paper":
+            return await paper_rule.climb(rungs), rungs
+        reading = await calibrate.climb(rungs, library.borrowed(rungs), teaches)
+        library.note_curve(rungs)
+        return reading, rungs
+
+    readings = [await climb(ladder)]
+    for finer in trims(trials, readings[0][0], brief.reference):
         if readings[-1][0].clear or not trials.left:
             break
-        readings.append((await climb(finer, library.borrowed(finer)), finer))
-    for _, climbed in readings:
-        library.note_curve(climbed)
+        readings.append(await climb(finer))
     reading, climbed = max(readings, key=lambda pair: (pair[0].clear, pair[0].chance))
     settled = reading.clear or reading.chance >= _WORTH_KEEPING or not trials.left
-    return (reading, climbed) if settled and reading.best else (Reading(), ladder)
+    if settled and reading.best:
+        return reading, climbed
+    return Reading(untested=any(reading.untested for reading, _ in readings)), ladder
+
+
+def _untested(brief: Brief) -> Miss:
+    wanted = f"the weakness asked for ({brief.focus})" if brief.focus else "a diagnosed weakness"
+    return Miss("untested", f"Near the band, its episodes test {wanted} no more often than the baseline's did.")
 
 
 def _why_not(ladder: Ladder, brief: Brief) -> tuple[Fault | Miss, ...]:
-    curve = _curve(ladder)
+    curve = ladder.points()
     if not curve:
         return tuple(ladder.faults) or (Fault("inert", "No setting of the dial changes anything."),)
     seen = "; ".join(f"{wins:g} of {rollouts} at dial {dial:g}" for dial, wins, rollouts in curve)
+    tried = describe(ladder.harness.model_copy(update={"dial": curve[0][0]}))
     missed = "made wins clearly shorter and no rarer" if brief.aim is Aim.SHORTER else f"is in the band {brief.band}"
-    return (Miss("missed", f"No setting {missed} ({describe(ladder.harness)}). The agent won {seen}."), *ladder.faults)
-
-
-def _curve(ladder: Ladder) -> Sequence[tuple[float, float, int]]:
-    own = [rung for rung in ladder.rungs if rung.components is ladder.harness.components]
-    tallies = [(rung.dial, ladder.trials.tally(rung)) for rung in own]
-    return [(dial, round(tally.wins, 3), int(tally.rollouts)) for dial, tally in tallies if tally.rollouts]
+    return (Miss("missed", f"No setting {missed} ({tried}). The agent won {seen}."), *ladder.faults)
 
 
 def _waste(brief: Brief, draft: Draft) -> Target | None:
@@ -106,7 +112,7 @@ async def _documented(harness: Harness, after: Rate, target: Target, ladder: Lad
     trials, plan = ladder.trials, ladder.trials.plan
     check = await trials.check(harness)
     before = trials.rate(list(trials.episodes(trials.bare).values()))
-    curve = tuple(_curve(ladder)) if harness.components is ladder.harness.components else ()
+    curve = ladder.points() if harness.components is ladder.harness.components else ()
     who = {"agent": plan.player.name, "metric": plan.metric, "max_steps": plan.runner.envs.max_steps}
     measured = Measured.model_validate({**who, "before": before, "after": after, "curve": curve})
     return harness.model_copy(

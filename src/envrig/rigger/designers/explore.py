@@ -4,18 +4,29 @@ from collections.abc import Sequence
 from random import Random
 
 from envrig.core.env import Env
+from envrig.core.envs import Envs
 from envrig.core.nouns import Action, Choice, Observation, as_action, command_of
-from envrig.harness.spec import Harness
+from envrig.core.rates import seed_of
+from envrig.harness.spec import Component, Harness
+from envrig.rigger.brief import Brief
+from envrig.rigger.parts import stage
 
 _WALKS, _HOSTED_WALKS = 60, 3
 _WALK = 8
 
 
-def setback(env: Env, bare: Harness, reference: Sequence[Action], rng: Random) -> list[Action] | None:
-    """Actions after which the environment's solution is longer than at the start; None if none are found.
+def setback(brief: Brief, envs: Envs) -> Component | None:
+    """A Stage after which the environment's solution is longer than at the start; None if none is found."""
+    if not brief.reference:
+        return None
+    with envs.lease() as lend:
+        env = lend(brief.bare.env, brief.bare.options)
+        actions = _furthest(env, brief.bare, brief.reference, Random(seed_of(brief.bare.task)))
+    return stage(actions) if actions else None
 
-    Each walk follows the reference part of the way, to get hold of what matters, and then wanders off with it.
-    """
+
+def _furthest(env: Env, bare: Harness, reference: Sequence[Action], rng: Random) -> list[Action] | None:
+    """Each walk follows the reference part of the way, to get hold of what matters, and then wanders off with it."""
     if env.secret_solution or not env.deterministic or not (start := _distance(env, bare, [])):
         return None
     best: list[Action] = []

@@ -1,17 +1,15 @@
 """The designer that uses no model: Stages from solutions and exploration, and kit contracts chosen by diagnosis."""
 
 from collections.abc import Callable, Iterator, Sequence
-from random import Random
 from typing import TypeAlias
 
 from envrig.core.envs import Envs
-from envrig.core.rates import seed_of
 from envrig.core.threads import call_aside
 from envrig.harness.spec import ChainSpec, Component, Leg, Tied
 from envrig.rigger.brief import Aim, Brief, Draft
 from envrig.rigger.designers.explore import setback
 from envrig.rigger.diagnosis import Finding, focus_on
-from envrig.rigger.parts import head_start, kit, stage
+from envrig.rigger.parts import head_start, kit
 
 Move: TypeAlias = Callable[[Brief, Finding | None, Envs], Component | None]
 
@@ -21,13 +19,13 @@ _CHAIN_LEGS = 3
 
 
 def _carry(brief: Brief, finding: Finding | None, envs: Envs) -> Component | None:
-    return head_start(brief.reference) if brief.reference and len(brief.reference) > 1 else None
+    return head_start(brief.reference)
 
 
 def _narrow(brief: Brief, finding: Finding | None, envs: Envs) -> Component | None:
     if not brief.reference or not _has_choices(brief):
         return None
-    return kit("thin_choices", share=Tied(easy=0.95, hard=0), keep=[str(action) for action in brief.reference])
+    return kit("thin_choices", share=Tied(easy=0.98, hard=0), keep=[str(action) for action in brief.reference])
 
 
 def _hide_repeats(brief: Brief, finding: Finding | None, envs: Envs) -> Component | None:
@@ -42,6 +40,8 @@ def _remind(brief: Brief, finding: Finding | None, envs: Envs) -> Component | No
 def _guard(brief: Brief, finding: Finding | None, envs: Envs) -> Component | None:
     if not finding or not finding.action or not finding.first:
         return None
+    if brief.aim is Aim.EASIER and _has_choices(brief) and not any(e.won for e in brief.episodes.values()):
+        return None  # a guard only sends the agent back, to a step that it has never been seen to find
     share = _RISING if brief.aim is Aim.HARDER else _FALLING
     return kit("require_before", action=finding.action, first=finding.first, share=share)
 
@@ -59,12 +59,7 @@ def _withhold(brief: Brief, finding: Finding | None, envs: Envs) -> Component | 
 
 
 def _set_back(brief: Brief, finding: Finding | None, envs: Envs) -> Component | None:
-    if not brief.reference:
-        return None
-    with envs.lease() as lend:
-        env = lend(brief.bare.env, brief.bare.options)
-        actions = setback(env, brief.bare, brief.reference, Random(seed_of(brief.bare.task)))
-    return stage(actions) if actions else None
+    return setback(brief, envs)
 
 
 def _chain(brief: Brief, finding: Finding | None, envs: Envs) -> Component | None:
