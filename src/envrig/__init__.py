@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from envrig.api.checking import check, play
     from envrig.api.diagnosing import diagnose, diagnose_async
     from envrig.api.evaluating import evaluate, evaluate_async
+    from envrig.api.evolving import evolve, evolve_async
     from envrig.api.rigging import rig, rig_async
     from envrig.core.conformance import check_env
     from envrig.core.env import Env
@@ -27,6 +28,7 @@ _HOMES = {
     "api.checking": ("check", "play"),
     "api.diagnosing": ("diagnose", "diagnose_async"),
     "api.evaluating": ("evaluate", "evaluate_async"),
+    "api.evolving": ("evolve", "evolve_async"),
     "api.rigging": ("rig", "rig_async"),
     "core.conformance": ("check_env",),
     "core.env": ("Env",),
@@ -63,6 +65,8 @@ __all__ = [
     "diagnose_async",
     "evaluate",
     "evaluate_async",
+    "evolve",
+    "evolve_async",
     "load_harness",
     "play",
     "rig",

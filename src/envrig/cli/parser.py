@@ -1,7 +1,7 @@
 """The commands and their options. An option that is not given stays out, so the library's default holds."""
 
 import json
-from argparse import SUPPRESS, Action, ArgumentParser, Namespace
+from argparse import SUPPRESS, Action, ArgumentParser, BooleanOptionalAction, Namespace
 from typing import Any
 
 
@@ -40,6 +40,24 @@ def _rig(parser: ArgumentParser) -> None:
 def _eval(parser: ArgumentParser) -> None:
     parser.add_argument("--harness", action="extend", nargs="+", metavar="FILE_OR_DIR", help="play these harnesses")
     parser.add_argument("--rollouts", type=int, metavar="N", help="episodes for each task or harness (default 1)")
+    _run_options(parser)
+
+
+def _evolve(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("experiment").add_argument
+    add("--config", metavar="FILE", help="settings, such as a file of recipes/; the command line wins")
+    add("--seeds", type=int, metavar="N", help="repeats of each arm, counted from --seed (default 3)")
+    add("--steps", type=int, metavar="N", help="the agent's steps for each arm and seed (default 30000)")
+    add("--solutions", action=BooleanOptionalAction, help="whether rigging may call solution() (default: it may)")
+    add("--held-out", action="append", metavar="SPLIT", help="repeatable (default: the environment's)")
+    add("--sample", type=int, metavar="N", help="train on a fixed draw of N tasks")
+    add("--held-out-sample", type=int, metavar="N", help="judge on a fixed draw of N tasks of each held-out split")
+    add("--rollouts", type=int, metavar="N", help="episodes of each held-out task at a checkpoint (default 1)")
+    add("--checkpoints", type=int, metavar="N", help="points on each curve (default 4)")
+    add("--band", nargs=2, type=float, metavar=("LO", "HI"), help="the rates at which a dial stays (default 0.3 0.7)")
+    add("--components", nargs="+", metavar="KIND", help="any of stage, contract and chain (default: all)")
+    add("--rerig", action=BooleanOptionalAction, help="whether harnesses follow the agent (default: they do)")
+    add("--learning-rate", nargs="+", type=float, metavar="X", help="the learner's: for both arms, or original, rigged")
     _run_options(parser)
 
 
@@ -126,6 +144,7 @@ _COMMANDS = (
     ("rig", "Write certified harnesses aimed at an agent's weaknesses.", _rig),
     ("eval", "Measure an agent on tasks or harnesses.", _eval),
     ("diagnose", "Find an agent's weaknesses in a run or in logs.", _diagnose),
+    ("evolve", "Rig, learn and repeat, then compare with plain training on held-out tasks.", _evolve),
     ("check", "Certify harness files.", _check),
     ("play", "Play one episode from a list of actions or at the keyboard.", _play),
 )

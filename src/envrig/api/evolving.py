@@ -1,0 +1,167 @@
+"""`envrig evolve`: rig, learn, repeat, and compare three arms on held-out tasks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import ceil
+from pathlib import Path
+from typing import Any, Unpack
+
+from envrig.agents.learner import Learner
+from envrig.api.blocking import blocking
+from envrig.api.environments import open_envs
+from envrig.api.estimating import Estimate, estimate
+from envrig.api.evolving_result import EvolveResult, Finished, figures
+from envrig.api.evolving_settings import Experiment, settle
+from envrig.api.evolving_tasks import divide
+from envrig.api.options import Options, PathArg
+from envrig.api.progress import Reporter
+from envrig.api.rig_result import harness_path
+from envrig.api.run import Preparation, prepare
+from envrig.core.conformance import reset_problem
+from envrig.core.errors import InputError, RunStopped
+from envrig.harness.file import save_harness
+from envrig.harness.spec import Harness
+from envrig.learn.experiment import budgets, checkpoints
+from envrig.learn.study import ARMS, KINDS, Arm, Kind, Method, Study
+from envrig.learn.weights import RATES, Weights
+from envrig.rigger.band import Band
+from envrig.rollout.runner import Runner
+
+_RESET_TESTS = 2
+_MESSAGES = 10
+
+
+class EvolveOptions(Options, total=False):
+    """Each key is the command line option, and the key of a settings file, of the same name."""
+
+    seeds: int
+    steps: int
+    solutions: bool
+    held_out: str | Sequence[str]
+    sample: int | None
+    held_out_sample: int | None
+    rollouts: int
+    checkpoints: int
+    band: Sequence[float]
+    components: Kind | Sequence[Kind]
+    rerig: bool
+    learning_rate: float | Sequence[float]
+
+
+@dataclass(frozen=True, slots=True)
+class Way:
+    """A way of learning, before its run is open."""
+
+    settings: dict[str, Any]
+    """What a resumed run must keep the same."""
+    method: Callable[[Runner], Method]
+    free: bool
+
+
+async def evolve_async(*, config: PathArg | None = None, **options: Unpack[EvolveOptions]) -> EvolveResult:
+    """Train on the original tasks and on rigged ones, with equal budgets, and examine both on held-out tasks."""
+    experiment, setup = settle(config, options)
+    band = Band(*experiment.band)
+    async with prepare(setup) as ready:
+        train, held_out = divide(ready.envs, setup, experiment)
+        _test_resets(ready, train)
+        study = Study(
+            *(train, held_out, range(setup.seed, setup.seed + experiment.seeds), experiment.steps),
+            **experiment.model_dump(include={"checkpoints", "rollouts", "solutions", "rerig"}),
+            metric=setup.metric,
+            band=band,
+            components=[kind for kind in KINDS if kind in experiment.components],
+        )
+        way = _way(ready, experiment, study)
+        with ready.run("evolve", {**_settings(study), **way.settings}, way.free) as (runner, folder):
+            return await _conduct(study, way.method(runner), runner, folder, ready.reporter)
+
+
+evolve = blocking(evolve_async)
+
+
+def estimate_evolve(*, config: PathArg | None = None, **options: Unpack[EvolveOptions]) -> Estimate:
+    """`--dry-run`. Training is priced as held-out episodes that use up its steps."""
+    experiment, setup = settle(config, options)
+    with open_envs(setup) as envs, envs.lease() as lend:
+        train, held_out = divide(envs, setup, experiment)
+        max_steps = lend(envs.main.name).max_steps
+    tasks = [*train, *(bare for split in held_out.values() for bare in split)]
+    examined = (len(tasks) - len(train)) * experiment.rollouts * (1 + 2 * experiment.checkpoints)
+    fewest, most = (examined + 2 * experiment.steps / steps for steps in (max_steps, max(max_steps // 4, 1)))
+    per_task = experiment.seeds / len(tasks)
+    return estimate(setup, tasks, (ceil(fewest * per_task), ceil(most * per_task)))
+
+
+def _way(ready: Preparation, experiment: Experiment, study: Study) -> Way:
+    agent = ready.setup.agent
+    # Plain `learner` has practised, perhaps on what this experiment holds out.
+    player = ready.cast.player(Learner() if agent == "learner" else agent)
+    if not isinstance(start := player.agent, Learner):
+        raise InputError(f"--agent {player.name} cannot learn. Give learner or learner:FILE.")
+    rates = RATES
+    if given := experiment.learning_rate:
+        rates = {"original": given[0], "rigged": given[-1]}
+    settings = {"agent": player.name, "learning_rate": rates}
+    return Way(settings, lambda runner: Weights(study, runner, start, rates), free=True)
+
+
+def _settings(study: Study) -> dict[str, Any]:
+    """The number of seeds is not among them, so a finished run can be given more."""
+    return {
+        "tasks": [bare.task for bare in study.train],
+        "task_seed": study.train[0].seed,
+        **{f"held-out {split}": [bare.task for bare in tasks] for split, tasks in study.held_out.items()},
+        "band": [study.band.low, study.band.high],
+        **{
+            name: getattr(study, name)
+            for name in ("steps", "checkpoints", "rollouts", "metric", "solutions", "components", "rerig")
+        },
+    }
+
+
+def _test_resets(ready: Preparation, tasks: Sequence[Harness]) -> None:
+    with ready.envs.lease() as lend:
+        for bare in tasks[:_RESET_TESTS]:
+            if problem := reset_problem(lend(bare.env), bare.task, bare.seed):
+                raise InputError(f"The environment {bare.env} fails the reset test, so nothing was run. {problem}")
+
+
+async def _conduct(
+    study: Study, method: Method, runner: Runner, folder: Path | None, reporter: Reporter
+) -> EvolveResult:
+    finished: list[Finished] = []
+    messages: set[str] = set()
+
+    async def train(arm: Arm, seed: int, into: Finished) -> None:
+        pupil = method.pupil(arm, seed)
+        into.checkpoints[arm] = []
+        async for checkpoint in checkpoints(study, pupil, arm, seed, runner.store, runner.concurrency, messages.add):
+            into.checkpoints[arm].append(checkpoint)
+            reporter.advance()
+        if folder and arm != "none":
+            into.learned[arm] = pupil.save(folder, f"{arm}-seed{seed}")
+            for harness in pupil.harnesses():
+                path = harness_path(folder, harness.model_copy(update={"components": (), "dial": 1.0}))
+                save_harness(harness, path.with_name(f"seed{seed}-{path.name}"))
+
+    def result() -> EvolveResult:
+        return EvolveResult(
+            **figures(study, finished),  # type: ignore[arg-type]
+            method=method.name,
+            error_messages=tuple(sorted(messages))[:_MESSAGES],
+            warnings=tuple(reporter.warnings),
+            spending=runner.ledger.rows,
+            run=str(folder) if folder else None,
+        )
+
+    try:
+        with reporter.counting("checkpoints", len(study.seeds) * sum(len(budgets(study, arm)) for arm in ARMS)):
+            for seed in study.seeds:
+                one = Finished()
+                for arm in ARMS:
+                    await train(arm, seed, one)
+                finished.append(one)
+    except RunStopped as stop:
+        raise RunStopped(str(stop), result() if finished else None) from None
+    return result()

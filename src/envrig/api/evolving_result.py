@@ -1,0 +1,65 @@
+"""What `evolve` returns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from envrig.learn.experiment import Checkpoint
+from envrig.learn.study import ARMS, Arm, Spent, Study
+from envrig.learn.summary import Difference, Point, Standing, differences, mean_spent, point, standings
+from envrig.rollout.ledger import Spending
+
+_COMPARED: tuple[tuple[Arm, Arm], ...] = (("rigged", "original"), ("rigged", "none"), ("original", "none"))
+
+
+@dataclass(frozen=True, slots=True)
+class EvolveResult:
+    """Its figures cover the `seeds` that every arm has finished, which are all of them unless the run was stopped."""
+
+    arms: dict[Arm, dict[str, Standing]]
+    """By arm and held-out split."""
+    differences: dict[str, dict[str, Difference]]
+    """By pair, such as `rigged-original`, and held-out split."""
+    curves: dict[Arm, list[Point]]
+    spent: dict[Arm, Spent]
+    """Means over seeds."""
+    learned: dict[Arm, list[str]]
+    """For each seed, what another command takes to use what was learned."""
+    method: str
+    metric: str
+    solutions: bool
+    seeds: int
+    training_tasks: int
+    errors: int
+    """Held-out episodes of the last checkpoint that are in no rate. A resumed run plays them again."""
+    error_messages: tuple[str, ...]
+    warnings: tuple[str, ...]
+    spending: tuple[Spending, ...]
+    run: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    """One seed of every arm."""
+
+    checkpoints: dict[Arm, list[Checkpoint]] = field(default_factory=dict)
+    learned: dict[Arm, str] = field(default_factory=dict)
+
+
+def figures(study: Study, seeds: Sequence[Finished]) -> Mapping[str, object]:
+    """The fields of a result that follow from its checkpoints."""
+    paths = {arm: list(zip(*(seed.checkpoints[arm] for seed in seeds), strict=True)) for arm in ARMS}
+    last = {arm: path[-1] for arm, path in paths.items()}
+    arms = {arm: standings(ends) for arm, ends in last.items()}
+    start = point(last["none"])
+    return {
+        "arms": arms,
+        "differences": {f"{a}-{b}": differences(last[a], last[b]) for a, b in _COMPARED},
+        "curves": {arm: [start, *map(point, paths[arm])] for arm in ARMS if arm != "none"},
+        "spent": {arm: mean_spent(ends) for arm, ends in last.items()},
+        "learned": {arm: [seed.learned[arm] for seed in seeds] for arm in seeds[0].learned},
+        "metric": study.metric,
+        "solutions": study.solutions,
+        "seeds": len(seeds),
+        "training_tasks": len(study.train),
+        "errors": sum(standing.errors for splits in arms.values() for standing in splits.values()),
+    }

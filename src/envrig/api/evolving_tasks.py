@@ -1,0 +1,48 @@
+"""Which tasks an experiment trains on, and which it holds out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from envrig.api.environments import bare_tasks
+from envrig.api.evolving_settings import Experiment
+from envrig.api.options import Setup, listed
+from envrig.core.envs import Envs
+from envrig.core.errors import InputError
+from envrig.core.rates import seed_of
+from envrig.harness.spec import Harness
+
+
+def divide(envs: Envs, setup: Setup, experiment: Experiment) -> tuple[list[Harness], dict[str, list[Harness]]]:
+    """The training tasks, and the held-out ones by split."""
+    source, chosen = envs.main, listed(setup.split)
+    with envs.lease() as lend:
+        env = lend(source.name)
+        splits, declared = list(env.splits), env.held_out
+    if declared is None:
+        default, reserved = splits[:1], splits if chosen else splits[1:]
+    else:
+        default, reserved = [split for split in splits if split not in declared], list(declared)
+    held = experiment.held_out or [split for split in reserved if split not in chosen]
+    if not held:
+        raise InputError(
+            f"{source.name} has no split left to hold out (it has {', '.join(splits)}). Name one with --held-out, "
+            "or add one to the environment's `splits`."
+        )
+    if not chosen and not setup.task and not (chosen := [split for split in default if split not in held]):
+        raise InputError(f"{source.name} has no split left to train on, with {', '.join(held)} held out. Give --split.")
+    train = _sample(bare_tasks(envs, source, replace(setup, split=chosen)), experiment.sample)
+    held_out = {split: bare_tasks(envs, source, replace(setup, split=split, task=(), limit=None)) for split in held}
+    trained = {bare.task for bare in train}
+    for split, tasks in held_out.items():
+        if both := [bare.task for bare in tasks if bare.task in trained]:
+            raise InputError(
+                f"{len(both):,} of the tasks to train on, such as {both[0]!r}, are in the held-out split {split!r}, "
+                "so its result would mean nothing. Choose --split, --task and --held-out so that they share no task."
+            )
+    return train, {split: _sample(tasks, experiment.held_out_sample) for split, tasks in held_out.items()}
+
+
+def _sample(tasks: Sequence[Harness], size: int | None) -> list[Harness]:
+    """A draw that is the same in every run. Splits tend to be sorted by kind, so their first few are no sample."""
+    drawn = set(sorted((bare.task for bare in tasks), key=seed_of)[:size])
+    return [bare for bare in tasks if bare.task in drawn]

@@ -1,0 +1,113 @@
+"""Learning by weights: the learner plays groups of episodes, and moves towards the better ones of each."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from envrig.agents.learner import Learner
+from envrig.core.env import Wrapper
+from envrig.core.episode import Episode, Stop
+from envrig.core.errors import InputError, RunStopped
+from envrig.core.nouns import Verdict
+from envrig.core.rates import seed_of
+from envrig.core.session import play_episode
+from envrig.core.threads import call_aside
+from envrig.harness.build import build
+from envrig.harness.spec import Harness
+from envrig.learn.curriculum import Curriculum
+from envrig.learn.study import Arm, Spent, Study
+from envrig.rollout.runner import Runner
+
+GROUP = 8
+RATES: Mapping[Arm, float] = {"original": 2.0, "rigged": 1.0}
+_FRUITLESS_GROUPS = 25
+
+
+@dataclass(frozen=True, slots=True)
+class Weights:
+    """Only checkpoints are stored: the learner's episodes cost less to play again than to keep."""
+
+    study: Study
+    runner: Runner
+    start: Learner
+    rates: Mapping[Arm, float]
+    name: str = "weights"
+
+    def pupil(self, arm: Arm, seed: int) -> "Trainee":
+        return Trainee(self, arm, seed)
+
+
+class Trainee:
+    def __init__(self, method: Weights, arm: Arm, seed: int) -> None:
+        self._method, self._arm, self._seed = method, arm, seed
+        kept = method.runner.store.note("trainee", f"{arm}/{seed}") or {}
+        self._learner = Learner(kept.get("weights", method.start._policy.weights))
+        self._spent = Spent(**kept.get("spent", {}))
+        self._curriculum = Curriculum(method.study, method.runner.envs, seed, arm == "rigged", kept.get("curriculum"))
+
+    async def learn(self, steps: int) -> Spent:
+        if self._spent.agent_steps >= steps:
+            return self._spent
+        fruitless = 0
+        while self._spent.agent_steps < steps:
+            group = await self._learn_from_a_group()
+            fruitless = 0 if any(episode.steps and episode.verdict for episode in group) else fruitless + 1
+            if fruitless >= _FRUITLESS_GROUPS:
+                raise _no_way_on(group[-1])
+            await asyncio.sleep(0)  # an inline environment never yields, and Ctrl-C is heard only here
+        kept = {
+            "weights": self._learner._policy.weights,
+            "spent": asdict(self._spent),
+            "curriculum": self._curriculum.state(),
+        }
+        self._method.runner.store.put_note("trainee", f"{self._arm}/{self._seed}", kept)
+        return self._spent
+
+    async def play(self, task: Harness, rollouts: int) -> Sequence[Episode]:
+        return [await self._episode(task, seed_of(self._seed, task.task, number)) for number in range(rollouts)]
+
+    def harnesses(self) -> Sequence[Harness]:
+        return self._curriculum.harnesses()
+
+    def save(self, folder: Path, name: str) -> str:
+        path = folder / "learners" / f"{name}.json"
+        path.parent.mkdir(exist_ok=True)
+        self._learner.save(path)
+        return f"learner:{path}"
+
+    async def _learn_from_a_group(self) -> list[Episode]:
+        study, inline, curriculum = self._method.study, self._method.runner.envs.inline, self._curriculum
+        harness = await call_aside(inline, curriculum.next)
+        group: list[Episode] = []
+        left = study.steps - int(self._spent.agent_steps)
+        while len(group) < GROUP and left > 0:
+            group.append(await self._episode(harness, seed_of(self._seed, curriculum.turn, len(group)), left))
+            left -= len(group[-1].steps)
+        # The end of the budget cuts an episode short, which is no failure of the agent's.
+        judged = [e for e in (group if left or group[-1].stop is not Stop.MAX_STEPS else group[:-1]) if e.verdict]
+        if await call_aside(inline, curriculum.admits, harness, judged):
+            rewarded = [replace(episode, verdict=Verdict(episode.won, study.value(episode))) for episode in judged]
+            self._learner.update([rewarded], self._method.rates[self._arm])
+        self._spent = curriculum.charged(self._spent, group)
+        return group
+
+    async def _episode(self, harness: Harness, seed: int, most_steps: int | None = None) -> Episode:
+        with ExitStack() as stack:
+            env = stack.enter_context(build(harness, stack.enter_context(self._method.runner.envs.lease()), seed))
+            if most_steps is not None and most_steps < env.max_steps:
+                env = Wrapper(env)
+                env.max_steps = most_steps
+            episode = await play_episode(env, harness.task, harness.seed, self._learner, seed)
+        self._method.runner.on_episode(episode)
+        return episode
+
+
+def _no_way_on(last: Episode) -> Exception:
+    if last.error:
+        return RunStopped(f"{_FRUITLESS_GROUPS} groups of episodes in a row broke. The last one: {last.error}")
+    return InputError(
+        f"The learner picks among an observation's `choices`, and {last.task} offers none. "
+        "Give --agent a model or py:FILE:NAME."
+    )
