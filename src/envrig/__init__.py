@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from envrig.api.diagnosing import diagnose, diagnose_async
     from envrig.api.evaluating import evaluate, evaluate_async
     from envrig.api.evolving import evolve, evolve_async
+    from envrig.api.inducing import induce_skills, induce_skills_async
     from envrig.api.rigging import rig, rig_async
     from envrig.core.conformance import check_env
     from envrig.core.env import Env
@@ -29,6 +30,7 @@ _HOMES = {
     "api.diagnosing": ("diagnose", "diagnose_async"),
     "api.evaluating": ("evaluate", "evaluate_async"),
     "api.evolving": ("evolve", "evolve_async"),
+    "api.inducing": ("induce_skills", "induce_skills_async"),
     "api.rigging": ("rig", "rig_async"),
     "core.conformance": ("check_env",),
     "core.env": ("Env",),
@@ -67,6 +69,8 @@ __all__ = [
     "evaluate_async",
     "evolve",
     "evolve_async",
+    "induce_skills",
+    "induce_skills_async",
     "load_harness",
     "play",
     "rig",

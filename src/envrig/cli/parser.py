@@ -84,6 +84,19 @@ def _diagnose(parser: ArgumentParser) -> None:
     _model_options(parser.add_argument)
 
 
+def _skills(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("path", metavar="RUN_OR_LOGS")
+    add("--model", required=True, help="the model that writes the skills")
+    add("--out", required=True, metavar="DIR", help="the bank's folder; the same command resumes")
+    add("--task", action="append", help="only this task; repeatable")
+    add("--limit", type=int, metavar="N", help="only the first N tasks")
+    _model_options(add)
+    add("--concurrency", type=int, metavar="N", help="calls at once (default 16)")
+    add("--max-tokens", type=int, metavar="N", help="stop, resumably, after so many tokens")
+    add("--max-cost", type=float, metavar="USD", help="stop, resumably, after so much money")
+
+
 def _env_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("environment").add_argument
     add("--env", action="append", metavar="NAME[:WHERE]", help="house (default), toy24, alfworld:DIR, py:FILE:NAME")
@@ -145,6 +158,7 @@ _COMMANDS = (
     ("eval", "Measure an agent on tasks or harnesses.", _eval),
     ("diagnose", "Find an agent's weaknesses in a run or in logs.", _diagnose),
     ("evolve", "Rig, learn and repeat, then compare with plain training on held-out tasks.", _evolve),
+    ("skills", "Induce a bank of skills from a run or from logs.", _skills),
     ("check", "Certify harness files.", _check),
     ("play", "Play one episode from a list of actions or at the keyboard.", _play),
 )

@@ -1,0 +1,150 @@
+"""`envrig skills`: a bank of skills from a run or from logs."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from envrig.api.blocking import blocking
+from envrig.api.cast import Cast
+from envrig.api.options import PathArg, Setup, listed
+from envrig.api.progress import Reporter
+from envrig.core.envs import Envs
+from envrig.core.episode import Episode
+from envrig.core.errors import InputError, RunStopped
+from envrig.learn.skills.folder import skill_files, write_bank
+from envrig.learn.skills.induction import contrast, induce
+from envrig.learn.skills.merge import merged
+from envrig.learn.skills.skill import Skill, digest_of
+from envrig.rigger.diagnosis import read_logs
+from envrig.rollout.ledger import Ledger, Spending
+from envrig.rollout.recorded_model import RecordedModel
+from envrig.rollout.runner import Runner, all_of
+from envrig.rollout.store import FILE_NAME, Store
+
+_CONCURRENCY = 16
+
+
+@dataclass(frozen=True, slots=True)
+class WrittenSkill:
+    file: str
+    title: str
+    description: str
+    tasks: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class SkillsResult:
+    """Of the `tasks` that the model was asked about, `contrasted` had both a better and a worse episode."""
+
+    skills: tuple[WrittenSkill, ...]
+    tasks: int
+    contrasted: int
+    merged: int
+    """Near duplicates that were folded into another skill."""
+    unanswered: tuple[str, ...]
+    """Tasks that did not fit the model's context, or for which it twice gave no usable answer."""
+    digest: str
+    spending: tuple[Spending, ...]
+    bank: str
+
+
+async def induce_skills_async(
+    path: PathArg,
+    *,
+    model: str,
+    out: PathArg,
+    task: str | Sequence[str] = (),
+    limit: int | None = None,
+    model_options: Mapping[str, Any] | None = None,
+    concurrency: int | None = None,
+    max_tokens: int | None = None,
+    max_cost: float | None = None,
+    progress: bool = False,
+) -> SkillsResult:
+    """Have a model write skills for each task of an `eval` or `rig` run, or of logs, and keep them in `out`."""
+    limits = {"limit": limit, "concurrency": concurrency, "max_tokens": max_tokens, "max_cost": max_cost}
+    cast, folder = Cast(Setup.of({**limits, "model_options": model_options or {}}), Envs([])), Path(out)
+    writer, reporter = cast.model(model), Reporter(progress)
+    lessons = dict(list(_lessons(Path(path), listed(task)).items())[:limit])
+    _require_ours(folder)
+    answers: dict[str, list[Skill] | None] = {}
+    with closing(Store.begin(folder, {"command": "skills", "model": writer.name, **cast.settings()})) as store:
+        runner = Runner(Envs([]), store, Ledger(store, max_tokens, max_cost), 0, concurrency or _CONCURRENCY)
+
+        async def ask(task: str) -> None:
+            answers[task] = await induce(RecordedModel(writer, runner, "inducer"), lessons[task])
+            reporter.advance()
+
+        try:
+            with reporter.counting("tasks", len(lessons)):
+                await all_of(map(ask, lessons))
+        except RunStopped as stop:
+            raise RunStopped(str(stop), _written(folder, lessons, answers, runner.ledger)) from None
+        finally:
+            await cast.close()
+        return _written(folder, lessons, answers, runner.ledger)
+
+
+induce_skills = blocking(induce_skills_async)
+
+
+def _require_ours(folder: Path) -> None:
+    if folder.is_dir() and not (folder / FILE_NAME).exists() and skill_files(folder):
+        raise InputError(f"--out {folder} already holds skills from elsewhere. Choose an empty folder.")
+
+
+def _lessons(path: Path, wanted: Sequence[str]) -> dict[str, list[Episode]]:
+    """For each task, the one or two episodes to show."""
+    lessons = {task: shown for task, settings in _by_task(path).items() if (shown := contrast(settings, _standing))}
+    if not lessons:
+        raise InputError(
+            f"{path} holds no episode with steps and a known outcome. Give an `eval` or `rig` run, or logs in which "
+            'each conversation has "success": true or false.'
+        )
+    if missing := [task for task in wanted if task not in lessons]:
+        raise InputError(
+            f"--task {missing[0]}: {path} holds no episode of it with steps and a known outcome. Its tasks are named "
+            f"like {next(iter(lessons))!r:.200}."
+        )
+    return {task: lessons[task] for task in wanted} or lessons
+
+
+def _by_task(path: Path) -> dict[str, Collection[list[Episode]]]:
+    folder = path.parent if path.name == FILE_NAME else path
+    if (folder / FILE_NAME).is_file():
+        with closing(Store.read(folder)) as store:
+            found = store.episodes(purposes=["eval", "baseline", "measure"])
+        episodes = [(episode_id.partition("/")[0], episode) for episode_id, episode in found.items()]
+    else:
+        episodes = [("", episode) for episode in read_logs(path).values()]
+    tasks: defaultdict[str, dict[str, list[Episode]]] = defaultdict(dict)
+    for harness, episode in episodes:
+        tasks[episode.task].setdefault(harness, []).append(episode)
+    return {task: settings.values() for task, settings in tasks.items()}
+
+
+def _standing(episode: Episode) -> float:
+    """Wins rank together, and losses by their scores."""
+    return 1.0 if episode.won or episode.verdict is None else min(episode.verdict.score, 1.0) - 1
+
+
+def _written(
+    folder: Path, lessons: Mapping[str, list[Episode]], answers: Mapping[str, list[Skill] | None], ledger: Ledger
+) -> SkillsResult:
+    asked = [task for task in lessons if task in answers]
+    induced = [skill for task in asked for skill in answers[task] or ()]
+    skills = merged([], induced)
+    files = zip(write_bank(folder, skills), skills, strict=True)
+    return SkillsResult(
+        skills=tuple(WrittenSkill(str(file), skill.title, skill.description, skill.tasks) for file, skill in files),
+        tasks=len(asked),
+        contrasted=sum(len(lessons[task]) == 2 for task in asked),
+        merged=len(induced) - len(skills),
+        unanswered=tuple(task for task in asked if answers[task] is None),
+        digest=digest_of(skills),
+        spending=ledger.rows,
+        bank=str(folder),
+    )

@@ -1,0 +1,29 @@
+"""One skill, and the digest of several."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Skill:
+    """`description` says when it applies, and `content` what to do."""
+
+    title: str
+    description: str
+    content: str
+    goals: tuple[str, ...] = ()
+    """Of the tasks that it came from. They serve retrieval, and the agent is not shown them."""
+    tasks: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> str:
+        """What the agent finds in `session.skills`."""
+        return f"{self.title}: {self.description}\n{self.content}".strip()
+
+
+def digest_of(skills: Iterable[Skill]) -> str:
+    """Covers all that decides what an agent is shown, and so not the skills' order."""
+    data = sorted([skill.title, skill.description, skill.content, *skill.goals] for skill in skills)
+    return hashlib.blake2b(json.dumps(data).encode(), digest_size=6).hexdigest()
