@@ -37,11 +37,9 @@ def _tied(off: float, full: float, offer: Offer) -> Tied:
 
 
 def _stage(stage: StageReply, offer: Offer) -> StageSpec:
-    actions = stage.actions
-    if stage.first is not None:
-        if stage.of not in offer.routes:
-            raise Unreadable(f"There is no route {stage.of!r:.80} to take steps of. Give the stage its `actions`.")
-        actions = offer.routes[stage.of][: stage.first]
+    if stage.of is not None and stage.of not in offer.routes:
+        raise Unreadable(f"There is no route {stage.of!r:.80} to take steps of. Give the stage its `actions`.")
+    actions = (stage.actions if stage.of is None else offer.routes[stage.of])[: stage.first]
     return StageSpec(actions=actions, length=_tied(0, len(actions), offer))
 
 

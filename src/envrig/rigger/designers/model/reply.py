@@ -22,16 +22,16 @@ class Unreadable(Exception):
 
 
 class StageReply(Data):
-    """Either `actions`, or the `first` few actions `of` a known route."""
+    """Either `actions`, or those `of` a known route: with `first`, only that many."""
 
     actions: tuple[FileAction, ...] = Field((), max_length=MAX_ACTIONS)
-    of: str = "reference"
+    of: str | None = None
     first: int | None = Field(None, ge=1)
 
     @model_validator(mode="after")
-    def _actions_or_first(self) -> Self:
-        if bool(self.actions) == (self.first is not None):
-            raise ValueError("a stage has either `actions` or `first`")
+    def _actions_or_route(self) -> Self:
+        if bool(self.actions) == (self.of is not None):
+            raise ValueError("a stage has either `actions` or `of`")
         return self
 
 

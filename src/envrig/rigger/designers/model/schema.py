@@ -17,7 +17,7 @@ _TYPES: dict[object, str] = {int: "integer", bool: "boolean"}
 def schema_of(offer: Offer, may_try: bool) -> Schema:
     actions = _list(_action(offer.scene.tools))
     stages = [
-        _object({"of": _one_of([name]), "first": {"type": "integer", "minimum": 1, "maximum": len(route)}})
+        _object({"of": _one_of([name])}, {"first": {"type": "integer", "minimum": 1, "maximum": len(route)}})
         for name, route in offer.routes.items()
     ]
     kit = [name for name in offer.kit if name not in offer.worn_out]
