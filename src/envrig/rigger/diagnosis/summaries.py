@@ -69,6 +69,9 @@ def _shortfall(signs: list[Sign]) -> Description:
     if lead.action is None:
         return Description("stops by its own choice with part of the request undone")
     by_kind = lead.loose or any(sign.trace.task != lead.trace.task for sign in signs)
+    if lead.weakness == "stops_early" and not lead.action.command and not lead.trace.episode.first.choices:
+        # Free-form arguments can be written in many ways, so they count only where they tell two requests apart.
+        by_kind = by_kind or all(deed.kind != lead.action.kind for deed in lead.trace.deeds)
     step, pattern = _named(lead.action, by_kind), lead.action.kind_pattern if by_kind else lead.action.pattern
     at = "at" if all(sign.action and sign.action.kind == lead.action.kind for sign in signs) else "most often at"
     if lead.weakness == "stops_early":

@@ -55,7 +55,7 @@ def read_logs(path: str | PathLike[str]) -> dict[str, Episode]:
     """
     root = Path(path)
     logs: dict[str, _Log] = {}
-    for file in _files(root):
+    for file in files_in(root):
         name = file.relative_to(root).as_posix() if root.is_dir() else file.name
         for record in _records(file):
             try:
@@ -68,7 +68,7 @@ def read_logs(path: str | PathLike[str]) -> dict[str, Episode]:
     return {name: _episode(log) for name, log in logs.items()}
 
 
-def _files(root: Path) -> list[Path]:
+def files_in(root: Path) -> list[Path]:
     if not root.exists():
         raise InputError(f"{root}: no such file or folder. Give a JSON or JSONL log, or a folder of them.")
     files = [root]
@@ -80,7 +80,7 @@ def _files(root: Path) -> list[Path]:
     return files
 
 
-def _values(file: Path) -> Iterator[tuple[int, object]]:
+def values_in(file: Path) -> Iterator[tuple[int, object]]:
     """Each JSON value in the file with its line, whether there is one, one a line, or several laid out at length."""
     try:
         text = file.read_text(encoding="utf-8-sig")
@@ -102,7 +102,7 @@ def _records(file: Path) -> list[_Record]:
     records: list[_Record] = []
     threads: dict[str, _Record] = {}
     stray: list[tuple[int, object]] = []
-    for line, value in _values(file):
+    for line, value in values_in(file):
         plain = lowered(value) if isinstance(value, Mapping) else {}
         thread = next((str(plain[key]) for key in _THREADS if key in plain), "")
         if "role" in plain:
