@@ -1,36 +1,103 @@
 """A user's own agent, under a time limit."""
 
 import asyncio
+import ctypes
 import inspect
+import types
+from collections.abc import Awaitable, Generator
+from typing import Any
 
+from envrig.agents.watchdog import OWNER, Clock, ticking
 from envrig.core.errors import EpisodeError, InputError
+from envrig.core.playthrough import describe
+from envrig.core.rates import seed_of
 from envrig.core.session import Agent, Session
+
+_SETTING = str | int | float
+_CANCELS = 10  # an agent that goes on after so many is given up
+_BLOCKS = (
+    "The agent blocks the event loop, so episodes wait for each other. Use an async client, or asyncio.to_thread()."
+)
+
+
+def name_of(agent: object) -> str:
+    """A name that tells apart two agents made from one function or class, as far as their reprs show how."""
+    maker = getattr(agent, "func", agent)
+    name: str = getattr(maker, "__name__", type(maker).__name__)
+    cells = [cell.cell_contents for cell in getattr(maker, "__closure__", None) or ()]
+    owner = getattr(maker, "__self__", maker)
+    parts = [*getattr(agent, "args", ()), *getattr(agent, "keywords", {}).items(), *cells]
+    parts += [] if inspect.isroutine(owner) else getattr(owner, "__dict__", {}).items()
+    # Only settings count: anything else may hold an address, or change as the agent runs.
+    settings = [part for part in parts if isinstance(part[-1] if type(part) is tuple and part else part, _SETTING)]
+    return f"{name}[{seed_of(settings):08x}]" if settings else name
 
 
 def watched(agent: object, name: str, timeout: float) -> Agent:
     """The agent, cut off when it takes no step for `timeout` seconds."""
     if not callable(agent) or isinstance(agent, type):
         raise InputError(f"--agent {name}: an agent is `async def my_agent(session)`, not {agent!r:.80}.")
+    plain = InputError(f"--agent {name} is a plain function. Write `async def my_agent(session)`.")
+    try:
+        inspect.signature(agent).bind(None)
+    except TypeError as error:
+        raise InputError(f"--agent {name} must take the session as its one argument: {error}.") from None
+
+    async def act(session: Session, clock: Clock) -> None:
+        OWNER.set(clock)
+        try:
+            if not inspect.isawaitable(acting := agent(session)):
+                raise plain
+            await _until_given_up(acting)
+        except SystemExit as error:  # asyncio would end the whole run
+            raise EpisodeError(describe(error)) from None
 
     async def play(session: Session) -> None:
-        loop = asyncio.get_running_loop()
-        acting = agent(session)
-        if not inspect.isawaitable(acting):
-            raise InputError(f"--agent {name} is a plain function. Write `async def {name}(session)`.")
+        clock = Clock(timeout, lambda: task.cancel())
+        task = asyncio.create_task(act(session, clock))
+        session._on_step = clock.restart
         try:
-            async with asyncio.timeout(timeout) as limit:
-
-                def on_step(environment_busy: bool) -> None:
-                    if not limit.expired():
-                        limit.reschedule(None if environment_busy else loop.time() + timeout)
-
-                session._on_step = on_step
-                await acting
-        except TimeoutError:
-            if not limit.expired():
+            with ticking(clock):
+                await task
+        except BaseException as error:
+            if (current := asyncio.current_task()) and current.cancelling():
                 raise
-            raise EpisodeError(f"The agent {name} took no step for {timeout:g} s (see --timeout).") from None
+            if clock.expired:
+                raise _hung(name, timeout, error) from None
+            if isinstance(error, asyncio.CancelledError):
+                raise EpisodeError(describe(error)) from None
+            raise
         finally:
             session._on_step = None
+            session._warnings += [_BLOCKS] if clock.blocked_loop else []
+        if (current := asyncio.current_task()) and current.cancelling():
+            raise asyncio.CancelledError
+        if clock.expired:
+            raise _hung(name, timeout, None)
 
     return play
+
+
+def _hung(name: str, timeout: float, error: BaseException | None) -> EpisodeError:
+    where = f" It was stopped here:\n{describe(error)}" if error else ""
+    return EpisodeError(f"The agent {name} took no step for {timeout:g} s (see --timeout).{where}")
+
+
+@types.coroutine
+def _until_given_up(acting: Awaitable[object]) -> Generator[Any, Any, None]:
+    """Like `await`, but it ends even if the agent swallows every cancellation, which would keep the loop open."""
+    steps = acting.__await__()
+    resume: Any = steps.send
+    value = None
+    while (task := asyncio.current_task()) and task.cancelling() <= _CANCELS:
+        try:
+            awaited = resume(value)
+        except StopIteration:
+            return
+        try:
+            resume, value = steps.send, (yield awaited)
+        except BaseException as error:
+            resume, value = steps.throw, error
+    # Collecting the coroutine would throw into it once more, and then no loop would be there to stop it.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(steps))
+    raise asyncio.CancelledError

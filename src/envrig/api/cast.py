@@ -4,7 +4,7 @@ from typing import Any
 
 from envrig.agents import simple
 from envrig.agents.learner import Learner, practised
-from envrig.agents.own import watched
+from envrig.agents.own import name_of, watched
 from envrig.api.environments import code_digest
 from envrig.api.options import Setup
 from envrig.core.envs import Envs
@@ -44,16 +44,17 @@ class Cast:
         return self._models[spec]
 
     def player(self, agent: str | Agent, role: str = "agent") -> Player:
+        name = None
         if agent == "learner":
             agent = practised(self._envs)
         elif isinstance(agent, str) and agent.startswith("learner:"):
             agent = Learner.load(agent.removeprefix("learner:"))
         elif isinstance(agent, str) and agent.startswith("py:"):
-            agent = load_object(agent.removeprefix("py:"))
+            name, agent = agent.rpartition(":")[2], load_object(agent.removeprefix("py:"))
         if isinstance(agent, Learner):
             return Player(f"learner #{agent.fingerprint()}", agent, role)
         if not isinstance(agent, str):
-            name = getattr(getattr(agent, "func", agent), "__name__", type(agent).__name__)
+            name = name or name_of(agent)
             return Player(name + code_digest(agent), watched(agent, name, self._setup.timeout), role)
         if agent in _SIMPLE:
             return Player(agent, _SIMPLE[agent], role)

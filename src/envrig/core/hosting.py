@@ -1,11 +1,15 @@
 """Keeps an environment on a thread or in a process of its own, behind the ordinary interface."""
 
-import multiprocessing
-import signal
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+import time
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from multiprocessing.connection import Connection
 from typing import Any
 
 from envrig.core.env import DECLARATIONS, Env
@@ -15,6 +19,18 @@ from envrig.core.playthrough import describe
 from envrig.core.threads import Worker
 
 _CLOSE_SECONDS = 10.0
+_START_SECONDS = 60.0
+# Ctrl-C is the parent's to handle, and what the environment prints goes to stderr and not into the answers.
+_CHILD = """
+import os, signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+pipes = os.dup(0), os.dup(1)
+os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+os.dup2(2, 1)
+sys.path[:], sys.argv[1:] = sys.argv[1:], []
+from envrig.core.hosting import _serve
+_serve(*pipes)
+"""
 
 
 class Hosted(Env):
@@ -28,18 +44,23 @@ class Hosted(Env):
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
-        self._call("_legs_left")
+        try:
+            # Making an environment may take far longer than a step.
+            self._call("_legs_left", timeout=max(timeout, _START_SECONDS))
+        except BaseException:
+            self.lost = True
+            self.close()
+            raise
 
-    def _call(self, method: str, *args: object) -> Any:
+    def _call(self, method: str, *args: object, timeout: float | None = None) -> Any:
+        timeout = timeout or self._timeout
         if self.lost:
             raise EpisodeError("The environment was lost in an earlier call.")
         try:
-            result, declared = self._send(method, args, self._timeout)
+            result, declared = self._send(method, args, timeout)
         except TimeoutError:
             self.lost = True
-            raise EpisodeError(
-                f"The environment's {method}() gave no answer in {self._timeout:g} s (see --timeout)."
-            ) from None
+            raise EpisodeError(f"{_place(method)} gave no answer in {timeout:g} s (see --timeout).") from None
         vars(self).update(declared)
         return result
 
@@ -73,7 +94,10 @@ class Hosted(Env):
         self._call("restore", snapshot)
 
     def _take_tokens(self) -> list[Tokens]:
-        return [] if self.lost else list(self._call("_take_tokens"))
+        try:
+            return list(self._call("_take_tokens"))
+        except EpisodeError:  # it is lost, and the episode that met the loss has told of it
+            return []
 
 
 class InThread(Hosted):
@@ -86,49 +110,81 @@ class InThread(Hosted):
 
     def _send(self, method: str, args: tuple[object, ...], timeout: float) -> tuple[Any, dict[str, Any]]:
         future = self._worker.submit(lambda: _answer(self._made.result(), method, args))
-        # A TimeoutError of the environment's own is no hang.
-        if isinstance(error := future.exception(timeout), TimeoutError):
+        # A TimeoutError of the environment's own is no hang, and its sys.exit() is not the run's.
+        if isinstance(error := future.exception(timeout), TimeoutError | SystemExit):
             raise EpisodeError(describe(error))
         return future.result()
 
     def close(self) -> None:
         if not self.lost:
-            with suppress(TimeoutError):
+            with suppress(Exception):  # the results are in, and a failed clean-up must not lose them
                 self._send("close", (), _CLOSE_SECONDS)
         self._worker.close()
 
 
 class InProcess(Hosted):
-    """Makes the environment in a child process, which ends when its pipe closes. `make` must pickle."""
+    """Makes the environment in a child process, which ends when its input closes.
+
+    A class of a script or a notebook travels by value, so the child never runs the parent's `__main__` again.
+    """
 
     def __init__(self, make: Callable[[], Env], timeout: float) -> None:
-        context = multiprocessing.get_context("spawn")
-        self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(make, theirs), daemon=True)
-        self._process.start()
-        theirs.close()
+        try:
+            maker = _pickled(make)
+        except Exception as error:
+            raise InputError(
+                f'An environment with runs_in = "process" could not be sent to its process ({error}). Define it in '
+                "a file that can be imported, and give it plain options."
+            ) from None
+        command = [sys.executable, "-c", _CHILD, *map(str, sys.path)]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._worker = Worker()
+        self._unsent = maker
         super().__init__(timeout)
 
     def _send(self, method: str, args: tuple[object, ...], timeout: float) -> tuple[Any, dict[str, Any]]:
+        request, self._unsent = self._unsent + _pickled((method, args)), b""
         try:
-            self._pipe.send((method, args))
-            answer = self._pipe.recv() if self._pipe.poll(timeout) else TimeoutError()
-        except (EOFError, OSError):
+            answer = pickle.loads(self._worker.submit(self._exchange, request).result(timeout))
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
             self.lost = True
-            self._process.join(1)
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_CLOSE_SECONDS)
             raise EpisodeError(
-                f"The environment's process died in {method}() with exit code {self._process.exitcode}."
+                f"{_place(method)} ended its process, with exit code {self._process.returncode}."
             ) from None
         if isinstance(answer, Exception):
             raise answer
         result, declared = answer
         return result, declared
 
+    def _exchange(self, request: bytes) -> Any:
+        assert self._process.stdin
+        assert self._process.stdout
+        self._process.stdin.write(request)
+        self._process.stdin.flush()
+        return pickle.load(self._process.stdout)
+
     def close(self) -> None:
-        self._pipe.close()
-        self._process.join(0 if self.lost else _CLOSE_SECONDS)
+        if self.lost:
+            self._process.kill()
+        # On the worker, since closing a pipe waits for whoever is reading it.
+        with suppress(TimeoutError, OSError):
+            self._worker.submit(self._process.communicate).result(_CLOSE_SECONDS)
         self._process.kill()
-        self._process.join()
+        self._process.wait()
+        self._worker.close()
+
+
+def _place(method: str) -> str:
+    return f"The environment's {'__init__' if method == '_legs_left' else method}()"
+
+
+def _pickled(value: object) -> bytes:
+    """Wrapped twice, so that a value which does not load leaves the stream in step."""
+    import cloudpickle
+
+    return pickle.dumps(cloudpickle.dumps(value))
 
 
 def _answer(env: Env, method: str, args: tuple[object, ...]) -> tuple[Any, dict[str, Any]]:
@@ -136,16 +192,27 @@ def _answer(env: Env, method: str, args: tuple[object, ...]) -> tuple[Any, dict[
     return getattr(env, method)(*args), {name: getattr(env, name) for name in DECLARATIONS}
 
 
-def _serve(make: Callable[[], Env], pipe: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
-    env = None
-    with suppress(EOFError, BrokenPipeError, ConnectionResetError):
-        while True:
-            method, args = pipe.recv()
+def _serve(incoming: int, outgoing: int) -> None:
+    requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(incoming, requests), daemon=True).start()
+    maker, env = requests.get() or b"", None
+    with suppress(BrokenPipeError), os.fdopen(outgoing, "wb") as answers:
+        while request := requests.get():
             try:
-                env = env or make()
-                pipe.send(_answer(env, method, args))
+                env = pickle.loads(maker)() if env is None else env
+                answer = _pickled(_answer(env, *pickle.loads(request)))
             except Exception as error:
-                pipe.send(error if isinstance(error, InputError) else EpisodeError(describe(error)))
-    if env:
+                answer = _pickled(error if isinstance(error, InputError) else EpisodeError(describe(error)))
+            answers.write(answer)
+            answers.flush()
+    if env is not None:
         env.close()
+
+
+def _listen(incoming: int, requests: "queue.SimpleQueue[bytes | None]") -> None:
+    with suppress(EOFError, pickle.UnpicklingError), os.fdopen(incoming, "rb") as stream:
+        while True:
+            requests.put(pickle.load(stream))
+    requests.put(None)
+    time.sleep(_CLOSE_SECONDS)  # a hung environment must not outlive a parent that was killed
+    os._exit(1)

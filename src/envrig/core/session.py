@@ -37,6 +37,8 @@ class Session:
         self._tokens: list[Tokens] = []
         self._warnings: list[str] = []
         self._on_step: Callable[[bool], None] | None = None
+        """Told True when the environment starts on a step, and False when it is through."""
+        self._closed = False
 
     @property
     def goal(self) -> str:
@@ -53,7 +55,7 @@ class Session:
 
     @property
     def done(self) -> bool:
-        return self._play.stop is not None
+        return self._closed or self._play.stop is not None
 
     @property
     def reply_tool(self) -> str | None:
@@ -87,6 +89,8 @@ class Session:
 
     def report_tokens(self, model: str, input_tokens: int | None, output_tokens: int | None) -> None:
         """Count one of the agent's model calls in the run's cost."""
+        if not all(count is None or (type(count) is int and count >= 0) for count in (input_tokens, output_tokens)):
+            raise ValueError(f"Token counts are whole numbers or None, not {input_tokens!r} and {output_tokens!r}.")
         self._tokens.append(Tokens(model, input_tokens, output_tokens))
 
     async def _slip(self, slip: Slip, message: str, action: Action | None = None) -> Observation:
@@ -99,11 +103,15 @@ class Session:
         if self._worker is None and self._on_step is None:
             return self._guarded(function, *args)
         async with self._turn:
-            if self._on_step:
-                self._on_step(True)
-            result: T = await call_on(self._worker, self._guarded, function, *args)
-            if self._on_step:
-                self._on_step(False)
+            if self.done:  # an agent that catches this and tries again must still give way, and be timed
+                await asyncio.sleep(0)
+                raise EpisodeOver
+            on_step = self._on_step or (lambda _: None)
+            on_step(True)
+            try:
+                result: T = await call_on(self._worker, self._guarded, function, *args)
+            finally:
+                on_step(False)
             return result
 
     def _guarded(self, function: Callable[..., T], *args: object) -> T:
@@ -135,7 +143,7 @@ async def play_episode(
         except (InputError, RunStopped):
             raise
         except Exception as error:
-            episode = play.broken(error)
+            episode = await call_on(worker, play.broken, error)  # after any step that is still under way
         return replace(episode, tokens=tuple(session._tokens), warnings=tuple(dict.fromkeys(session._warnings)))
     finally:
         if worker:
@@ -160,5 +168,8 @@ async def _act_on_every_leg(agent: Agent, session: Session) -> None:
     except BaseExceptionGroup as group:  # from an agent that steps inside a task group
         if group.split(EpisodeOver)[1]:
             raise
+    finally:
+        # A task that the agent left behind must not reach the instance once another episode has it.
+        session._closed = True
     if session._error:
         raise session._error

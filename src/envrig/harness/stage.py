@@ -1,6 +1,7 @@
 """Stage: the episode starts where a list of actions leads."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import islice
 
 from envrig.core.env import Env
@@ -11,6 +12,7 @@ from envrig.core.schema import misfit
 from envrig.harness.layer import Layer, blocked, joined, staged
 
 _CHOICES_QUOTED = 12
+_SECOND_CHANCES = 4
 
 
 class Stage(Layer):
@@ -23,6 +25,13 @@ class Stage(Layer):
         self._actions = tuple(map(as_action, actions))
 
     def reset(self, task: str, seed: int) -> Observation:
+        # Where play does not repeat itself, one slip does not show that the Stage is wrong.
+        for _ in range(0 if self._env.deterministic else _SECOND_CHANCES):
+            with suppress(StageError):
+                return self._arrive(task, seed)
+        return self._arrive(task, seed)
+
+    def _arrive(self, task: str, seed: int) -> Observation:
         opening = last = self._env.reset(task, seed)
         effects = list(staged(opening))
         for number, action in enumerate(self._actions, 1):
