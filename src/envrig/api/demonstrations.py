@@ -1,25 +1,85 @@
 """Reads demonstrations: actions that a person or another agent took on a task."""
 
-import json
 from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from envrig.core.env import Env
+from envrig.core.envs import Envs
 from envrig.core.errors import InputError
 from envrig.core.nouns import Action, as_action
+from envrig.core.schema import misfit
+from envrig.harness.spec import Harness
+from envrig.rigger.diagnosis.logs.files import files_in, read_logs, values_in
+from envrig.rigger.diagnosis.logs.turns import lowered
+
+_TASKS = ("task", "task_id", "instance_id")
+_EXPECTED = 'A demonstration is {"task": ID, "actions": [...]}, or a log such as {"task": ID, "messages": [...]}.'
 
 
 def read_demonstrations(path: Path) -> dict[str, list[list[Action]]]:
-    """Action lists by task, from JSON lines of `{"task": ID, "actions": [...]}`."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"--demos {path}: {error}") from None
+    """Action lists by task, from a JSON or JSONL file or a folder of them. None is trusted until it has won."""
     found = defaultdict(list)
-    for number, line in enumerate(lines, 1):
-        try:
-            if line.strip():
-                row = json.loads(line)
-                found[str(row["task"])].append([as_action(action) for action in row["actions"]])
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f'{path}, line {number}: expected {{"task": ID, "actions": [...]}} ({error}).') from None
+    for file in files_in(path):
+        for task, actions in list(_action_lists(file)) or _logs(file):
+            if actions and actions not in found[task]:
+                found[task].append(actions)
+    if not found:
+        raise InputError(f"--demos {path} holds no actions that may have won. {_EXPECTED}")
     return dict(found)
+
+
+def fitted(
+    demonstrations: Mapping[str, list[list[Action]]], envs: Envs, tasks: Sequence[Harness]
+) -> dict[str, list[list[Action]]]:
+    """The demonstrations of these tasks, with a log's plain replies sent to the environment's `reply_tool`."""
+    found = {}
+    with envs.lease() as lend:
+        for bare in (bare for bare in tasks if bare.task in demonstrations):
+            env = lend(bare.env)
+            env.reset(bare.task, bare.seed)  # tools may depend on the task
+            found[bare.task] = [list(_addressed(actions, env)) for actions in demonstrations[bare.task]]
+    if demonstrations and not found:
+        raise InputError(
+            f"--demos has none for these tasks: it has {min(demonstrations)!r}, and they are like {tasks[0].task!r}. "
+            'Give each demonstration its task\'s id as "task".'
+        )
+    return found
+
+
+def _addressed(actions: Sequence[Action], env: Env) -> Iterator[Action]:
+    listener = next((tool for tool in env.tools if tool.name == env.reply_tool), None)
+    for action in actions:
+        if action.tool != "reply" or action.args.keys() != {"text"} or misfit(action, env.tools) is None:
+            yield action
+        elif listener:
+            yield Action(listener.name, {next(iter(listener.parameters["properties"])): action.args["text"]})
+
+
+def _action_lists(file: Path) -> Iterator[tuple[str, list[Action]]]:
+    """Empty if the file is of another kind."""
+    rows = [
+        (f"{file}:{line}" + (f", item {number}" if isinstance(value, list) else ""), row)
+        for line, value in values_in(file)
+        for number, row in enumerate(value if isinstance(value, list) else [value], 1)
+    ]
+    plain = [(place, lowered(row) if isinstance(row, Mapping) else {}) for place, row in rows]
+    if any("tool" in row and "role" not in row for _, row in plain) or any(isinstance(row, str) for _, row in rows):
+        raise InputError(f"{file} holds actions, and does not say for which task. {_EXPECTED}")
+    if not any("actions" in row for _, row in plain):
+        return
+    for place, row in plain:
+        task = next((row[key] for key in _TASKS if isinstance(row.get(key), str | int)), None)
+        if task is None or not isinstance(row.get("actions"), list):
+            raise InputError(f"{place} has no {'task' if task is None else 'list of actions'}. {_EXPECTED}")
+        try:
+            yield str(task).strip(), [as_action(action) for action in row["actions"]]
+        except ValueError as error:
+            raise InputError(f"{place}: {error}.") from None
+
+
+def _logs(file: Path) -> Iterator[tuple[str, list[Action]]]:
+    for episode in read_logs(file).values():
+        if not episode.error:
+            # A call that failed may have failed in passing, and a replay would then carry it out as well as its retry.
+            yield episode.task, [step.action for step in episode.steps if step.action and step.worked]

@@ -8,7 +8,7 @@ from typing import Literal, Unpack
 from envrig.api.baseline import read_baseline
 from envrig.api.blocking import blocking
 from envrig.api.cast import is_free, names_model
-from envrig.api.demonstrations import read_demonstrations
+from envrig.api.demonstrations import fitted, read_demonstrations
 from envrig.api.environments import bare_tasks, env_settings
 from envrig.api.options import Options, PathArg, Setup, require_one_of, require_positive
 from envrig.api.rig_result import RiggedTask, RigResult, harness_path
@@ -64,9 +64,8 @@ async def rig_async(
         envs, cast = ready.envs, ready.cast
         tasks = bare_tasks(envs, envs.main, setup)
         partners = [bare for other in envs.sources[1:] for bare in bare_tasks(envs, other, Setup(limit=_PARTNERS))]
-        if demonstrations and not any(bare.task in demonstrations for bare in tasks):
-            raise InputError(f"--demos {demos} is for other tasks, such as {min(demonstrations)!r}.")
         _test_resets(envs, tasks)
+        demonstrations = fitted(demonstrations, envs, tasks)
         player, proving = cast.player(setup.agent), cast.player(prover, "prover") if prover else None
         model = None if designer == "search" else cast.model(designer)
         settings = {"agent": player.name, "designer": model.name if model else designer}

@@ -1,7 +1,7 @@
 """One task's rollouts and certificates, within its allowance."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from pydantic import TypeAdapter
@@ -20,6 +20,7 @@ from envrig.rollout.runner import Player, harness_id
 
 _WITNESS_ROLLOUTS = 6
 _PROVER_ROLLOUTS = 3
+_DEMONSTRATIONS = 8
 _RECORDED = 12
 _CHECK = TypeAdapter(Check)
 
@@ -104,15 +105,28 @@ class Trials:
         return self._checks[key]
 
     async def win_live(self, harness: Harness) -> list[Episode]:
-        """Wins through the harness itself: from a few of the agent's rollouts, a demonstration or the prover."""
-        episodes = self.episodes(harness)
-        while not any(e.won for e in episodes.values()) and len(episodes) < _WITNESS_ROLLOUTS and self.left:
-            await self.roll(harness, 2)
-        if wins := [episode for episode in episodes.values() if episode.won]:
+        """Wins through the harness itself: from a demonstration, a few of the agent's rollouts or the prover."""
+        if wins := await self._own_wins(harness, 0):
             return wins
-        tries = [(_replaying(actions), "demonstration") for actions in self.plan.demonstrations.get(harness.task, ())]
-        tries += [(self.plan.prover, "prove")] * _PROVER_ROLLOUTS if self.plan.prover else []
-        for player, purpose in tries:
+        demonstrations = self.plan.demonstrations.get(harness.task, ())[:_DEMONSTRATIONS]
+        wins = (
+            await self._proof(harness, map(_replaying, demonstrations), "demonstration")
+            or await self._own_wins(harness, _WITNESS_ROLLOUTS)
+            or await self._proof(harness, [self.plan.prover] * _PROVER_ROLLOUTS if self.plan.prover else [], "prove")
+        )
+        if wins or harness is not self.bare or any(e.first.choices for e in self.episodes(harness).values()):
+            return wins
+        # With no choices to search through, a win of the agent's own is the last hope, and worth half the allowance.
+        return await self._own_wins(harness, self.plan.max_rollouts // 2)
+
+    async def _own_wins(self, harness: Harness, rollouts: int) -> list[Episode]:
+        episodes = self.episodes(harness)
+        while not any(e.won for e in episodes.values()) and len(episodes) < rollouts and self.left:
+            await self.roll(harness, 2)
+        return [episode for episode in episodes.values() if episode.won]
+
+    async def _proof(self, harness: Harness, players: Iterable[Player], purpose: str) -> list[Episode]:
+        for player in players:
             if wins := [episode for episode in (await self._play(harness, player, purpose, 1)).values() if episode.won]:
                 self.proofs += wins
                 return wins

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from envrig.core.blind import random_action
-from envrig.core.nouns import Action, Choice, Observation, as_action
+from envrig.core.nouns import Action, Choice, Observation, Tool, as_action
 from envrig.core.playthrough import Playthrough
 from envrig.core.schema import misfit
 from envrig.rigger.certify.bench import Bench, Probe, play_all
@@ -116,10 +116,18 @@ class _Search:
         drawn = [
             random_action([tool], seen, text, self.random) for tool in tools for _ in range(_DRAWN // len(tools) + 1)
         ]
-        return [action for action in (*self.known, *drawn) if misfit(action, tools) is None]
+        return [action for action in (*self.known, *_borrowing(tools, self.known), *drawn) if misfit(action, tools) is None]
 
     def _spelt_out(self, reason: str, probe: Probe) -> list[Action]:
         """Commands that a refusal quotes, which the choices may leave out."""
         if reason not in self.quoted:
             self.quoted[reason] = Copier([*self.known, *probe.episode.actions]).commands(reason, Observation(reason))
         return self.quoted[reason]
+
+
+def _borrowing(tools: Sequence[Tool], known: Sequence[Action]) -> list[Action]:
+    """Calls of tools that nobody has played, with the values that other calls gave to arguments of the same name."""
+    values = {name: value for action in reversed(known) for name, value in action.args.items()}
+    played = {action.tool for action in known}
+    needs = {tool.name: tool.parameters.get("required") for tool in tools if tool.name not in played}
+    return [Action(tool, {name: values.get(name) for name in names}) for tool, names in needs.items() if names]

@@ -8,6 +8,7 @@ from envrig.core.threads import call_aside
 from envrig.harness.spec import ChainSpec, Component, Leg, Tied
 from envrig.rigger.brief import Aim, Brief, Draft
 from envrig.rigger.designers.explore import setback
+from envrig.rigger.designers.free_form import free_form_drafts
 from envrig.rigger.diagnosis import Finding, focus_on
 from envrig.rigger.parts import head_start, kit
 
@@ -113,6 +114,7 @@ _MOVES: dict[Aim, tuple[dict[str, list[Move]], list[tuple[str, Move]]]] = {
         {
             "wandering": [_set_back, _chain],
             "out_of_steps": [_chain],
+            "parting_point": [_chain],
             "loops": [_no_repeats],
             "refused_actions": [_withhold],
             "no_retry": [_flaky],
@@ -140,17 +142,34 @@ class SearchDesigner:
 
     def _first_untried(self, brief: Brief) -> Draft | None:
         tried = [refusal.draft.components for refusal in brief.refusals]
-        for weakness, move, finding in _candidates(brief):
+        for weakness, move, finding in _candidates(brief, self._probes(brief)):
             if (component := move(brief, finding, self._envs)) and (component,) not in tried:
                 return Draft((component,), weakness)
         return None
 
+    def _probes(self, brief: Brief) -> list[Draft]:
+        if _has_choices(brief):
+            return []
+        with self._envs.lease() as lend:
+            env = lend(brief.bare.env, brief.bare.options)
+            env.reset(brief.bare.task, brief.bare.seed)  # tools may depend on the task
+            return free_form_drafts(brief, env.tools, env.reply_tool)
 
-def _candidates(brief: Brief) -> Iterator[tuple[str, Move, Finding | None]]:
+
+def _ready(draft: Draft) -> Move:
+    return lambda brief, finding, envs: draft.components[0]
+
+
+def _candidates(brief: Brief, probes: Sequence[Draft]) -> Iterator[tuple[str, Move, Finding | None]]:
     by_weakness, anyway = _MOVES[brief.aim]
     own = [(f.weakness, move, f) for f in brief.findings for move in by_weakness.get(f.weakness, ())]
     others = [(f.weakness, move, f) for f in brief.elsewhere for move in by_weakness.get(f.weakness, ())]
     candidates: list[tuple[str, Move, Finding | None]] = [*own, *others, *((w, move, None) for w, move in anyway)]
+    if probes:
+        # What a finding pins to an action goes first. Within a weakness, a probe fits the tools better than a move.
+        pinned = list(dict.fromkeys(f.weakness for f in (*brief.findings, *brief.elsewhere) if f.action and f.losses))
+        candidates = [*((probe.weakness, _ready(probe), None) for probe in probes), *candidates]
+        candidates.sort(key=lambda c: pinned.index(c[0]) if c[0] in pinned else len(pinned))
     if focus := focus_on(brief.focus or ""):
         named = [(w, move, None) for w in focus for move in by_weakness.get(w, ())]
         candidates = sorted((c for c in (*candidates, *named) if c[0] in focus), key=lambda c: focus.index(c[0]))

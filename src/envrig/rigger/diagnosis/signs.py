@@ -43,7 +43,7 @@ def signs_of(trace: Trace, lore: Lore, checks: Checks) -> Iterator[Sign]:
     undone = [n for n, m in zip(needs, met, strict=False) if m is None and n.deed.kind not in lore.finishing]
     skipped = [*_skipped_work(trace, needs, met, lore), *_skipped_checks(trace, checks, lore, bool(undone))]
     yield from skipped
-    yield from _failures(trace, lore, waste, undone, {m.step for sign in skipped for m in sign.moves})
+    yield from _failures(trace, lore, checks, waste, undone, {m.step for sign in skipped for m in sign.moves})
     yield from _wasted(trace, waste)
     if trace.lost:
         if not lore.route(trace).keys and (stray := lore.analogy.stray(trace)):
@@ -69,10 +69,14 @@ def _wasted(trace: Trace, waste: Waste) -> Iterator[Sign]:
             yield Sign(name, trace, moves, len(moves), _WASTED if blamed else 0)
 
 
-def _failures(trace: Trace, lore: Lore, waste: Waste, undone: list[Need], explained: set[int]) -> Iterator[Sign]:
+def _failures(
+    trace: Trace, lore: Lore, checks: Checks, waste: Waste, undone: list[Need], explained: set[int]
+) -> Iterator[Sign]:
     for move, first in waste.too_soon:
         if move.step not in explained:
-            closing = move.deed.kind in lore.finishing and first is not None and first.role is Role.CHECK
+            # A free-form finish that is turned back, with all the work done and none of it checked, wanted a check.
+            bare = not trace.episode.first.choices and not undone and checks.ends_unchecked(trace)
+            closing = move.deed.kind in lore.finishing and (first.role is Role.CHECK if first else bare)
             never_mended = first is None and trace.lost
             name = "unchecked_finish" if closing else "skipped_prerequisite"
             yield Sign(name, trace, [move], 1, _SKIPPED if never_mended else 0, move.deed, first, True)
