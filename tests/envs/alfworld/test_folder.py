@@ -14,7 +14,7 @@ def test_splits_start_with_train_and_list_their_games_in_order(alfworld_dir, mug
     assert counts == [("train", 54), ("valid_train", 200), ("valid_seen", 140), ("valid_unseen", 134)]
     tasks = env.tasks("valid_unseen")
     assert mug in tasks
-    assert tasks == sorted(tasks)
+    assert len({task.partition("-")[0] for task in tasks[:6]}) == 6
 
 
 def test_the_data_folder_itself_will_do_and_only_its_splits_are_offered(edited, tmp_path, mug):

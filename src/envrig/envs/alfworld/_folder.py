@@ -101,7 +101,12 @@ class Alfworld(Env):
         if not paths:
             raise InputError(f"{self._root / split} has no TASK/TRIAL/{_GAME}. Get the games with alfworld-download.")
         wanted = [task for task in paths if _TASK_ID.fullmatch(task) and not _LEFT_OUT.search(task)]
-        return sorted(task for task in wanted if _solvable(self._file(task)))
+        kinds: dict[str, list[str]] = {}
+        for task in sorted(task for task in wanted if _solvable(self._file(task))):
+            kinds.setdefault(task.partition("-")[0], []).append(task)
+        # Each kind of goal is spread over the whole list, so that the first N tasks are a fair sample.
+        spread = sorted((n / len(kind), task) for kind in kinds.values() for n, task in enumerate(kind))
+        return [task for _, task in spread]
 
     def _file(self, task: str) -> GameFile:
         if not _TASK_ID.fullmatch(task):
