@@ -9,6 +9,7 @@ from envrig.harness.spec import Target
 from envrig.rigger.brief import Aim, Brief
 from envrig.rigger.diagnosis import Finding, diagnose, tests_of
 
+_MARGIN = 1.1  # a smaller rise is too easily chance
 _RELIEVED = ("wandering", "refused_actions", "out_of_steps")  # an easier task spares the agent these; it tests none
 
 
@@ -32,7 +33,7 @@ def target_of(brief: Brief, aimed_at: str, episodes: Mapping[str, Episode], allo
             continue
         for per in units:
             before, after = tests(finding, brief.episodes, per), tests(finding, episodes, per)
-            if after > before:
+            if after > _MARGIN * before:
                 name, summary = finding.weakness, finding.summary
                 return Target(name=name, summary=summary, tests_before=before, tests_after=after, per=per)
     return None

@@ -49,7 +49,7 @@ async def climb(ladder: Ladder, borrowed: Sequence[Tally] | None, teaches: Teach
             return _read(ladder, curve)
         best = max(ladder.open, key=lambda i: curve[i].inside(band))
         chance = curve[best].inside(band)
-        clear = chance >= CLEAR and tallies[best].wins > 0
+        clear = chance >= CLEAR and tallies[best].wins > 0 and _central_enough(trials, curve[best])
         place = best if clear else _next(ladder, tallies, curve, borrowed)
         rung = ladder.rungs[place]
         if not await ladder.admits(place):
@@ -73,6 +73,13 @@ def _next(ladder: Ladder, tallies: Sequence[Tally], curve: Sequence[Belief], bor
         curve = beliefs([own + others for own, others in zip(tallies, borrowed, strict=True)])
     centre = ladder.trials.plan.band.centre
     return min(ladder.open, key=lambda i: abs(curve[i].below(centre) - 0.5))
+
+
+def _central_enough(trials: Trials, belief: Belief) -> bool:
+    """While rollouts are plenty, a setting near the band's edge is not settled for."""
+    band = trials.plan.band
+    plenty = _held_back(trials) and trials.spent < trials.plan.max_rollouts / 3
+    return not plenty or abs(belief.mean - band.centre) <= (band.high - band.low) / 8
 
 
 def _held_back(trials: Trials) -> int:

@@ -1,7 +1,7 @@
 """What earlier waves of tasks taught: drafts that worked, and where on their dials the band lay."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from envrig.core.envs import Envs
@@ -27,20 +27,19 @@ class Library:
         """This task's own, for later waves."""
 
     def drafts(self, brief: Brief, envs: Envs) -> list[Draft]:
-        """Drafts accepted on tasks whose worst weakness this one shares, recut for it, the most reliable kind first."""
-        ours = _names(brief.findings)
+        """Drafts accepted on tasks with the same worst weakness, recut for this one, the most reliable kind first."""
         tried: Counter[str] = Counter()
         accepted: defaultdict[str, list[Outcome]] = defaultdict(list)
         for outcome in self._outcomes:
             # What helps an agent that sometimes wins seldom helps one that never does.
             alike = outcome.aim is brief.aim and bool(outcome.before.rate) == bool(brief.rate)
-            if alike and _names(outcome.findings)[0] in ours:
+            if alike and _worst(outcome.findings) == _worst(brief.findings):
                 tried.update(_kind(attempt.components) for attempt in outcome.attempts)
                 if outcome.kind == "rigged":
                     accepted[_kind(outcome.attempts[-1].components)].append(outcome)
         drafts: list[Draft] = []
         for kind in sorted(accepted, key=lambda kind: -(len(accepted[kind]) + 1) / (tried[kind] + 2)):
-            source = min(reversed(accepted[kind]), key=lambda outcome: ours.index(_names(outcome.findings)[0]))
+            source = accepted[kind][-1]
             attempt = source.attempts[-1]
             recut = [_recut(component, source, brief, envs) for component in attempt.components]
             if all(recut):
@@ -66,8 +65,8 @@ class Library:
         return tallies
 
 
-def _names(findings: Iterable[Finding]) -> list[str]:
-    return list(dict.fromkeys(finding.weakness for finding in findings)) or ["none"]
+def _worst(findings: Sequence[Finding]) -> str | None:
+    return findings[0].weakness if findings else None
 
 
 def _kind(components: Sequence[Component]) -> str:
