@@ -97,6 +97,10 @@ def _skills(parser: ArgumentParser) -> None:
     add("--max-cost", type=float, metavar="USD", help="stop, resumably, after so much money")
 
 
+def _init(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", nargs="?", metavar="DIR", help="default: the current folder")
+
+
 def _env_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("environment").add_argument
     add("--env", action="append", metavar="NAME[:WHERE]", help="house (default), toy24, alfworld:DIR, py:FILE:NAME")
@@ -161,4 +165,5 @@ _COMMANDS = (
     ("skills", "Induce a bank of skills from a run or from logs.", _skills),
     ("check", "Certify harness files.", _check),
     ("play", "Play one episode from a list of actions or at the keyboard.", _play),
+    ("init", "Write a small environment, agent and test to edit.", _init),
 )
