@@ -1,0 +1,168 @@
+"""Tasks or harnesses as the dataset, the rollouts and the reward of a `GRPOTrainer`."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import Any, Literal, Self, Unpack
+
+from accelerate.utils import gather_object
+from datasets import Dataset
+
+from envrig.api.environments import bare_tasks, open_envs
+from envrig.api.evaluating import chosen_harnesses
+from envrig.api.options import EnvOptions, PathArg, Setup, require_one_of
+from envrig.core.episode import Episode, Stop
+from envrig.core.errors import InputError, RunStopped
+from envrig.core.rates import seed_of
+from envrig.harness.spec import Harness
+from envrig.models.chat import Message
+from envrig.rollout.runner import harness_id
+from envrig.trl.batch import play_batch, token_columns
+from envrig.trl.policy import Policy
+
+_ERRORS_IN_A_ROW = 24
+_log = logging.getLogger("envrig.trl")
+
+
+class Curriculum:
+    """A row of `dataset` is only a name. The harness behind it is looked up when it is played, so it can change."""
+
+    def __init__(
+        self,
+        *,
+        harness: Harness | PathArg | Sequence[Harness | PathArg] | None = None,
+        split: str | Sequence[str] = (),
+        task: str | Sequence[str] = (),
+        task_seed: int = 0,
+        limit: int | None = None,
+        action_format: Literal["tools", "text"] = "tools",
+        metric: Literal["success", "score"] = "success",
+        **options: Unpack[EnvOptions],
+    ) -> None:
+        if unknown := options.keys() - EnvOptions.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        require_one_of("action_format", action_format, "tools", "text")
+        chosen = {"split": split, "task": task, "task_seed": task_seed, "limit": limit}
+        self._setup = Setup.of({**options, **chosen, "action_format": action_format, "metric": metric})
+        given = [one for _, one in chosen_harnesses(harness, self._setup)]
+        self._envs = open_envs(self._setup, given)
+        try:
+            for one in given:
+                self._envs.source(one.env)
+            rows = given or bare_tasks(self._envs, self._envs.main, self._setup)
+        except BaseException:
+            self.close()
+            raise
+        self._rows = {f"{one.task} ({harness_id(one)})" if given else one.task: one for one in rows}
+        self._held_out: dict[str, Harness] = {}
+        self._latest: dict[str, float] = {}
+        """The mean reward of each row's latest group."""
+        self._errors_in_a_row = 0
+        self._warned: set[str] = set()
+        self.dataset = _dataset(self._rows)
+
+    @property
+    def harnesses(self) -> tuple[Harness, ...]:
+        """What each row of `dataset` plays now. A bare task is a harness with no components."""
+        return tuple(self._rows.values())
+
+    def held_out(self, split: str | Sequence[str], limit: int | None = None) -> Dataset:
+        """An `eval_dataset` of bare tasks, which are never rigged."""
+        tasks = bare_tasks(self._envs, self._envs.main, replace(self._setup, split=split, task=(), limit=limit))
+        if shared := {one.task for one in tasks} & {one.task for one in self._rows.values()}:
+            raise InputError(f"The split {split!r} is not held out: {min(shared)!r} is also trained on.")
+        self._held_out |= (rows := {one.task: one for one in tasks})
+        return _dataset(rows)
+
+    def rollout(self, prompts: Sequence[Sequence[Message]], trainer: Any) -> dict[str, Any]:
+        """The trainer's `rollout_func`."""
+        if trainer.tools:
+            raise InputError("The environment brings the tools. Give GRPOTrainer no tools or environment_factory.")
+        training = trainer.model.training
+        names = [self._name(prompt) for prompt in prompts]
+        harnesses = [self._rows.get(name) or self._held_out[name] for name in names]
+        # A group's members may be in different processes, so its seed comes from what they all know.
+        seeds = [seed_of(trainer.args.seed, trainer.state.global_step if training else None, name) for name in names]
+        policy = Policy(trainer, self._setup.action_format)
+        played = play_batch(self._envs, policy, list(zip(harnesses, seeds, strict=True)))
+        episodes = [episode for episode, _ in played]
+        self._review(names, episodes, training)
+        tokens = token_columns(played, trainer.eos_token_ids[0], with_logprobs=trainer.args.use_vllm)
+        return {**tokens, "episode": episodes, "harness": harnesses}
+
+    def reward(
+        self, episode: Sequence[Episode], harness: Sequence[Harness], log_metric: Callable[[str, float], None], **_: Any
+    ) -> list[float | None]:
+        """The trainer's reward function. TRL leaves a None out of its group's mean and deviation."""
+        for one, around in zip(episode, harness, strict=True):
+            log_metric("envrig/errors", float(one.error is not None))
+            log_metric("envrig/harnessed", float(bool(around.components)))
+            if one.verdict:
+                log_metric("envrig/success", float(one.won))
+                log_metric("envrig/steps", len(one.steps))
+                log_metric("envrig/context_full", float(one.stop is Stop.CONTEXT))
+        return [self._value(one) for one in episode]
+
+    def close(self) -> None:
+        self._envs.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _name(self, prompt: object) -> str:
+        match prompt:
+            case [{"content": str(name)}] if name in self._rows or name in self._held_out:
+                return name
+        raise InputError(f"{prompt!r:.200} is no row of this Curriculum. Use its dataset, with the prompts unchanged.")
+
+    def _value(self, episode: Episode) -> float | None:
+        if episode.verdict is None:
+            return None
+        return min(max(episode.verdict.score, 0.0), 1.0) if self._setup.metric == "score" else float(episode.won)
+
+    def _review(self, names: Sequence[str], episodes: Sequence[Episode], training: bool) -> None:
+        """Every process reads every process's results, so that all go on with the same rows."""
+        for episode in episodes:
+            for warning in episode.warnings:
+                self._warn(warning)
+        own = [(name, self._value(e), e.error, e.harness_broke) for name, e in zip(names, episodes, strict=True)]
+        values = defaultdict(list)
+        broken = set()
+        for name, value, error, harness_broke in gather_object(own):
+            self._errors_in_a_row = self._errors_in_a_row + 1 if error and not harness_broke else 0
+            if self._errors_in_a_row >= _ERRORS_IN_A_ROW:
+                raise RunStopped(f"{_ERRORS_IN_A_ROW} episodes in a row broke. The last one: {error}")
+            if harness_broke:
+                self._warn(f"{name}: the harness broke and has lost its certificate; the task goes on bare. {error}")
+                broken.add(name)
+            elif error:
+                self._warn(f"{name}: an episode broke, and is masked. {error}")
+            else:
+                values[name].append(value)
+        if training:
+            self._latest |= {name: fmean(group) for name, group in values.items() if name in self._rows}
+        self._assign({name: bare(self._rows[name]) for name in broken})
+
+    def _assign(self, harnesses: Mapping[str, Harness]) -> None:
+        self._rows.update(harnesses)
+        for name in harnesses:
+            self._latest.pop(name, None)
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            _log.warning("%s", message)
+
+
+def bare(harness: Harness) -> Harness:
+    return Harness(**harness.model_dump(include={"env", "task", "seed", "options", "success_at"}))
+
+
+def _dataset(rows: Mapping[str, Harness]) -> Dataset:
+    prompts = [[{"role": "user", "content": name}] for name in rows]
+    return Dataset.from_dict({"prompt": prompts, "task": [harness.task for harness in rows.values()]})
