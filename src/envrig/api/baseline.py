@@ -11,7 +11,10 @@ from envrig.harness.spec import Harness
 from envrig.rollout.runner import harness_id
 from envrig.rollout.store import Store, differences
 
-_MUST_MATCH = ("env", "options", "max_steps", "success_at", "agent", "action_format", "model_options")
+_MUST_MATCH = (
+    *("env", "options", "max_steps", "success_at"),
+    *("agent", "action_format", "model_options", "skills", "embedder"),
+)
 
 
 def read_baseline(folder: Path, tasks: Sequence[Harness], settings: Mapping[str, Any]) -> dict[str, dict[str, Episode]]:

@@ -76,7 +76,10 @@ async def evaluate_async(
         settings = {"agent": player.name, "tasks": names, "rollouts": rollouts}
         played: list[list[_Played]] = [[] for _ in chosen]
         jobs = ((place, number) for place in range(len(chosen)) for number in range(rollouts))
+        if seen := ready.shelf.sources_among(h.task for _, h in chosen):
+            ready.reporter.warn(f"The skills came from {len(seen):,} of these tasks, so this is no held-out result.")
         with ready.run("eval", settings, free=True) as (runner, folder):
+            player = ready.shelf.given_to(player, runner)
 
             async def work() -> None:
                 for place, number in jobs:

@@ -12,6 +12,7 @@ from envrig.api.environments import open_envs
 from envrig.api.estimating import Estimate, estimate
 from envrig.api.evolving_result import EvolveResult, Finished, figures
 from envrig.api.evolving_settings import Experiment, settle
+from envrig.api.evolving_skills import SKILL_SETTINGS, by_skills
 from envrig.api.evolving_tasks import divide
 from envrig.api.options import Options, PathArg
 from envrig.api.progress import Reporter
@@ -46,6 +47,10 @@ class EvolveOptions(Options, total=False):
     components: Kind | Sequence[Kind]
     rerig: bool
     learning_rate: float | Sequence[float]
+    inducer: str | None
+    designer: str | None
+    max_rollouts: int | None
+    check_skills: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +103,9 @@ def _way(ready: Preparation, experiment: Experiment, study: Study) -> Way:
     # Plain `learner` has practised, perhaps on what this experiment holds out.
     player = ready.cast.player(Learner() if agent == "learner" else agent)
     if not isinstance(start := player.agent, Learner):
-        raise InputError(f"--agent {player.name} cannot learn. Give learner or learner:FILE.")
+        return Way(*by_skills(ready, experiment, study, player), free=False)
+    if unused := [name for name in SKILL_SETTINGS if getattr(experiment, name) not in (None, "search")]:
+        raise InputError(f"--{unused[0].replace('_', '-')} is for a model or your own --agent, not for the learner.")
     rates = RATES
     if given := experiment.learning_rate:
         rates = {"original": given[0], "rigged": given[-1]}

@@ -43,6 +43,10 @@ class Experiment(BaseModel):
     components: Annotated[Several[Annotated[Kind, BeforeValidator(_lower)]], Field(min_length=1)] = list(KINDS)
     rerig: bool = True
     learning_rate: Annotated[Several[Positive], Field(max_length=2)] = []
+    inducer: str | None = None
+    designer: str | None = None
+    max_rollouts: Count | None = None
+    check_skills: Count | None = None
 
 
 class _File(Experiment):
@@ -60,6 +64,7 @@ class _File(Experiment):
     agent: str = "learner"
     action_format: Annotated[Literal["tools", "text", "choice"], BeforeValidator(_lower)] = "tools"
     model_options: dict[str, Any] = {}
+    embedder: str = "words"
     metric: Annotated[Literal["success", "score"], BeforeValidator(_lower)] = "success"
     seed: int = 0
 

@@ -35,6 +35,8 @@ class Options(EnvOptions, total=False):
     agent: str | Agent
     action_format: Literal["tools", "text", "choice"]
     model_options: Mapping[str, Any]
+    skills: PathArg | None
+    embedder: str
     metric: Literal["success", "score"]
     seed: int
     concurrency: int | None
@@ -61,6 +63,8 @@ class Setup:
     agent: str | Agent = "learner"
     action_format: Literal["tools", "text", "choice"] = "tools"
     model_options: Mapping[str, Any] = field(default_factory=dict)
+    skills: PathArg | None = None
+    embedder: str = "words"
     metric: Literal["success", "score"] = "success"
     seed: int = 0
     concurrency: int | None = None

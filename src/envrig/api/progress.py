@@ -58,6 +58,11 @@ class Reporter:
     def say(self, text: str) -> None:
         self._console.print(Text(plain(text)), soft_wrap=True)
 
+    def warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings[warning] = None
+            self.say(f"warning: {warning}")
+
     def advance(self) -> None:
         self._bar.advance(self._job)
 
@@ -65,9 +70,7 @@ class Reporter:
         self._episodes += 1
         self._errors += episode.error is not None
         for warning in episode.warnings:
-            if warning not in self.warnings:
-                self.warnings[warning] = None
-                self.say(f"warning: {warning}")
+            self.warn(warning)
         if (now := time.monotonic()) - self._drawn < (_REDRAW_SECONDS if self._live else _LOG_SECONDS):
             return
         self._drawn = now

@@ -69,7 +69,7 @@ async def rig_async(
         player, proving = cast.player(setup.agent), cast.player(prover, "prover") if prover else None
         model = None if designer == "search" else cast.model(designer)
         settings = {"agent": player.name, "designer": model.name if model else designer}
-        compared = {**env_settings(envs), **cast.settings(), **settings}
+        compared = {**env_settings(envs), **cast.settings(), **ready.shelf.settings(), **settings}
         earlier = read_baseline(Path(baseline), tasks, compared) if baseline else {}
         aims = {"rounds": rounds, "rule": rule, "objective": objective, "metric": setup.metric, "focus": focus}
         brought = {
@@ -81,7 +81,8 @@ async def rig_async(
         whole = {**settings, **aims, **brought, **sizes, "tasks": [bare.task for bare in tasks]}
         with ready.run("rig", whole, free=model is None and prover is None) as (runner, folder):
             plan = Plan(
-                *(runner, player, _designer(model, runner), target, max_rollouts),
+                *(runner, ready.shelf.given_to(player, runner), make_designer(model, runner, envs)),
+                *(target, max_rollouts),
                 **aims,  # type: ignore[arg-type]
                 focus_weaknesses=weaknesses,
                 prover=proving,
@@ -145,12 +146,12 @@ def _test_resets(envs: Envs, tasks: Sequence[Harness]) -> None:
                 raise InputError(f"The environment {bare.env} fails the reset test, so nothing was run. {problem}")
 
 
-def _designer(model: Model | None, runner: Runner) -> Designer:
+def make_designer(model: Model | None, runner: Runner, envs: Envs) -> Designer:
     if model is None:
-        return SearchDesigner(runner.envs)
+        return SearchDesigner(envs)
     from envrig.rigger.designers.model import ModelDesigner
 
-    return ModelDesigner(RecordedModel(model, runner, "designer"), runner.envs)
+    return ModelDesigner(RecordedModel(model, runner, "designer"), envs)
 
 
 def _result(
@@ -167,7 +168,7 @@ def _result(
         objective=plan.objective,
         agent=plan.player.name,
         designer=plan.designer.name,
-        same_model=plan.player.name == plan.designer.name,
+        same_model=plan.player.name.partition(" with skills")[0] == plan.designer.name,
         episodes=plan.runner.store.count(),
         errors=plan.runner.store.count(errors=True),
         warnings=tuple(warnings),

@@ -12,6 +12,7 @@ from envrig.api.cast import Cast, is_free
 from envrig.api.environments import env_settings, open_envs
 from envrig.api.options import Setup
 from envrig.api.progress import Reporter
+from envrig.api.shelf import Shelf
 from envrig.core.envs import Envs
 from envrig.core.nouns import Tokens
 from envrig.harness.spec import Harness
@@ -30,6 +31,7 @@ class Preparation:
     setup: Setup
     envs: Envs
     cast: Cast
+    shelf: Shelf
     reporter: Reporter
     tokens: list[Tokens]
     """What environments spent before there was a ledger."""
@@ -43,6 +45,7 @@ class Preparation:
             **env_settings(self.envs),
             "seed": setup.seed,
             **self.cast.settings(),
+            **self.shelf.settings(),
             **settings,
         }
         folder = None if setup.out is None else Path(setup.out)
@@ -65,8 +68,9 @@ async def prepare(setup: Setup, harnesses: Sequence[Harness] = ()) -> AsyncItera
     with open_envs(setup, harnesses) as envs:
         tokens: list[Tokens] = []
         envs.on_tokens = tokens.extend
-        cast = Cast(setup, envs)
+        cast, shelf = Cast(setup, envs), Shelf(setup)
         try:
-            yield Preparation(setup, envs, cast, Reporter(setup.progress), tokens)
+            yield Preparation(setup, envs, cast, shelf, Reporter(setup.progress), tokens)
         finally:
             await cast.close()
+            await shelf.close()

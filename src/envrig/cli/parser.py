@@ -58,6 +58,11 @@ def _evolve(parser: ArgumentParser) -> None:
     add("--components", nargs="+", metavar="KIND", help="any of stage, contract and chain (default: all)")
     add("--rerig", action=BooleanOptionalAction, help="whether harnesses follow the agent (default: they do)")
     add("--learning-rate", nargs="+", type=float, metavar="X", help="the learner's: for both arms, or original, rigged")
+    add = parser.add_argument_group("skills, by which a model or your own agent learns").add_argument
+    add("--inducer", metavar="MODEL", help="writes the skills (default: the agent's model)")
+    add("--designer", help="a model, or search (default: the agent's model, else search)")
+    add("--max-rollouts", type=int, metavar="N", help="for rigging one task (default 15)")
+    add("--check-skills", type=int, metavar="N", help="drop a skill unless it helps in N pairs of training episodes")
     _run_options(parser)
 
 
@@ -121,6 +126,8 @@ def _run_options(parser: ArgumentParser) -> None:
     add("--agent", help="learner (default), learner:FILE, reference, random, idle, py:FILE:NAME, or a model")
     add("--action-format", choices=["tools", "text", "choice"], help="how a model gives its actions (default tools)")
     _model_options(add)
+    add("--skills", metavar="DIR", help="a bank of skills; the agent is shown the five that best fit its goal")
+    add("--embedder", help="compares goals and skills: words (default), onnx:FOLDER_OR_REPOSITORY, or a model")
     add("--metric", choices=["success", "score"], help="what rates and bands are about (default success)")
     add = parser.add_argument_group("run").add_argument
     add("--out", metavar="RUN", help="the run's folder (default: under runs/, named for the settings)")

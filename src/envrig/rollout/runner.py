@@ -32,6 +32,8 @@ class Player:
     name: str
     agent: Agent
     role: str = "agent"
+    variant: str = ""
+    """Keeps apart the episodes of one agent under different skills. They get the same seeds, and so are paired."""
 
 
 def harness_id(harness: Harness) -> str:
@@ -63,6 +65,7 @@ class Runner:
         digest = harness_id(harness)
         if self.store.note("harness", digest) is None:
             self.store.put_note("harness", digest, harness.model_dump(mode="json", include=_DECIDES_PLAY | {"format"}))
+        purpose += f"@{player.variant}" if player.variant else ""
         ids = [f"{digest}/{purpose}/{number}" for number in numbers]
         episodes = await all_of(self._episode(harness, player, episode_id) for episode_id in ids)
         return dict(zip(ids, episodes, strict=True))
@@ -108,7 +111,7 @@ class Runner:
             await player.agent(session)
 
         try:
-            episode = await self._play(harness, agent, episode_id)
+            episode = await self._play(harness, agent, episode_id.replace(f"@{player.variant}/", "/"))
         except BaseException:
             for session in sessions:  # an interrupted episode is lost, and its tokens are still spent
                 self.ledger.add(player.role, session._tokens)

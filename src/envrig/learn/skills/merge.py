@@ -2,32 +2,33 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 from envrig.learn.skills.skill import Skill
-from envrig.learn.skills.words import cosine, terms_of, unit
+from envrig.learn.skills.words import cosine, terms_of, vector_of
 
-NEAR = 0.8
+_NEAR, _SAME = 0.7, 0.95
 _MOST_GOALS = 8
 
 
 def merged(bank: Sequence[Skill], new: Iterable[Skill]) -> list[Skill]:
     """The bank's skills in their places, and then those of `new` that say something else."""
-    skills, vectors = list(bank), list(map(wording, bank))
+    skills, vectors = list(bank), [vector_of(skill.text) for skill in bank]
     for skill in new:
-        vector = wording(skill)
-        nearest, place = max(((cosine(vector, other), -place) for place, other in enumerate(vectors)), default=(0, 0))
-        if nearest < NEAR:
+        vector = vector_of(skill.text)
+        place = next((n for n, old in enumerate(skills) if _repeats(skill, old, cosine(vector, vectors[n]))), None)
+        if place is None:
             skills.append(skill)
             vectors.append(vector)
-            continue
-        kept = skills[-place]
-        goals, tasks = dict.fromkeys(kept.goals + skill.goals), dict.fromkeys(kept.tasks + skill.tasks)
-        skills[-place] = replace(kept, goals=tuple(goals)[:_MOST_GOALS], tasks=tuple(tasks))
+        else:
+            kept = skills[place]
+            goals, tasks = dict.fromkeys(kept.goals + skill.goals), dict.fromkeys(kept.tasks + skill.tasks)
+            skills[place] = replace(kept, goals=tuple(goals)[:_MOST_GOALS], tasks=tuple(tasks))
     return skills
 
 
-def wording(skill: Skill) -> dict[str, float]:
-    """Words and pairs of words, each counted once: skills that differ in a verb must not pass for one."""
-    terms = terms_of(skill.text)
-    return unit(dict.fromkeys([*terms, *map(" ".join, pairwise(terms))], 1.0))
+def _repeats(new: Skill, old: Skill, likeness: float) -> bool:
+    """Skills for heating and for cooling may share all words but two, so titles that disagree keep them apart."""
+    if likeness < _NEAR:
+        return False
+    ours, theirs = set(terms_of(new.title)), set(terms_of(old.title))
+    return likeness >= _SAME or ours <= theirs or theirs <= ours

@@ -1,0 +1,57 @@
+"""`evolve` for an agent that learns by skills: a model, or the user's own."""
+
+from collections.abc import Callable
+from typing import Any
+
+from envrig.api.cast import is_free, names_model
+from envrig.api.evolving_settings import Experiment
+from envrig.api.options import Setup
+from envrig.api.rigging import designer_for, make_designer
+from envrig.api.run import Preparation
+from envrig.core.errors import InputError
+from envrig.learn.skills.induction import MOST_SKILLS
+from envrig.learn.skills.method import Skills
+from envrig.learn.skills.purse import most_steps
+from envrig.learn.study import KINDS, Study
+from envrig.rollout.recorded_model import RecordedModel
+from envrig.rollout.runner import Player, Runner
+
+MAX_ROLLOUTS = 15
+SKILL_SETTINGS = ("inducer", "designer", "max_rollouts", "check_skills")
+
+
+def by_skills(
+    ready: Preparation, experiment: Experiment, study: Study, player: Player
+) -> tuple[dict[str, Any], Callable[[Runner], Skills]]:
+    """What a resumed run must keep the same, and the method once the run is open."""
+    if is_free(ready.setup.agent):
+        raise InputError(f"--agent {player.name} cannot learn. Give learner, learner:FILE, a model or py:FILE:NAME.")
+    if experiment.learning_rate or len(study.components) < len(KINDS):
+        raise InputError(f"--learning-rate and --components are for the learner, and {player.name} learns by skills.")
+    inducer = ready.cast.model(inducer_for(ready.setup, experiment))
+    named = designer_for(ready.setup, experiment.designer)
+    designer = None if named == "search" else ready.cast.model(named)
+    rollouts, pairs = experiment.max_rollouts or MAX_ROLLOUTS, experiment.check_skills or 0
+    if study.steps < (least := (1 + (1 + MOST_SKILLS) * pairs) * most_steps(study.train[0], ready.envs)):
+        raise InputError(f"--steps {study.steps} may not cover the episodes for one task. Give at least {least}.")
+    if seen := ready.shelf.sources_among(bare.task for tasks in study.held_out.values() for bare in tasks):
+        raise InputError(f"--skills came in part from held-out tasks, such as {seen[0]!r}. Start from other skills.")
+
+    def method(runner: Runner) -> Skills:
+        return Skills(
+            *(study, runner, player, ready.shelf.skills, ready.shelf.embedder(runner)),
+            inducer=RecordedModel(inducer, runner, "inducer"),
+            designer=lambda envs: make_designer(designer, runner, envs),
+            max_rollouts=rollouts,
+            check_pairs=pairs,
+            warn=ready.reporter.warn,
+        )
+
+    who = {"agent": player.name, "inducer": inducer.name, "designer": designer.name if designer else named}
+    return {**who, "max_rollouts": rollouts, "check_skills": pairs}, method
+
+
+def inducer_for(setup: Setup, experiment: Experiment) -> str:
+    if experiment.inducer is None and not names_model(setup.agent):
+        raise InputError("Your own agent learns by skills, which a model must write. Give --inducer MODEL.")
+    return experiment.inducer or str(setup.agent)

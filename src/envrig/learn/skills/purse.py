@@ -1,0 +1,51 @@
+"""A share of an arm's steps, and the episodes that were bought with it."""
+
+from collections.abc import Iterable
+
+from envrig.core.envs import Envs
+from envrig.core.episode import Episode
+from envrig.core.threads import call_aside
+from envrig.harness.build import build
+from envrig.harness.spec import Harness
+from envrig.rollout.runner import Player, Runner, harness_id
+from envrig.rollout.store import Store
+
+
+class OutOfSteps(Exception):
+    """What is left would not cover another episode that uses all its steps."""
+
+
+class Purse(Runner):
+    """Plays through the run's own runner, never past `steps`, and without cutting an episode short.
+
+    The rigger takes it for its runner. Its store is its own and lives in memory, since what the rigger notes there
+    about one agent must not reach another arm, seed or batch.
+    """
+
+    def __init__(self, run: Runner, envs: Envs, label: str, steps: int) -> None:
+        super().__init__(envs, Store(":memory:"), run.ledger, run.seed, run.concurrency)
+        self.left = steps
+        self.played: dict[str, list[Episode]] = {}
+        """By harness id, with those that ended in an error."""
+        self._run = run
+        self._label = label
+
+    async def play(self, harness: Harness, player: Player, purpose: str, numbers: Iterable[int]) -> dict[str, Episode]:
+        longest = await call_aside(self.envs.inline, most_steps, harness, self._run.envs)
+        waiting = list(numbers)
+        episodes: dict[str, Episode] = {}
+        while waiting:
+            if (covered := self.left // longest) < 1:
+                raise OutOfSteps
+            wave = await self._run.play(harness, player, f"{purpose}.{self._label}", waiting[:covered])
+            self.left -= sum(len(episode.steps) for episode in wave.values())
+            self.played.setdefault(harness_id(harness), []).extend(wave.values())
+            episodes |= wave
+            del waiting[:covered]
+        return episodes
+
+
+def most_steps(harness: Harness, envs: Envs) -> int:
+    """The step budget of the harness's episodes."""
+    with envs.lease() as lend, build(harness, lend) as env:
+        return env.max_steps
