@@ -22,6 +22,7 @@ _WITNESS_ROLLOUTS = 6
 _PROVER_ROLLOUTS = 3
 _DEMONSTRATIONS = 8
 _RECORDED = 12
+_TELLING = 16
 _CHECK = TypeAdapter(Check)
 
 
@@ -62,6 +63,19 @@ class Trials:
 
     def episodes(self, harness: Harness) -> dict[str, Episode]:
         return self._episodes[self._id(harness)]
+
+    def around(self, harness: Harness) -> dict[str, Episode]:
+        """The episodes that show what a setting tests.
+
+        A free-form probe bites in only some episodes, so a setting with few borrows those of the nearest others.
+        """
+        episodes = dict(self.episodes(harness))
+        if not any(episode.first.choices for episode in self.episodes(self.bare).values()):
+            others = [other for other, _ in self._ids.values() if other.components is harness.components]
+            for other in sorted(others, key=lambda other: (abs(other.dial - harness.dial), other.dial)):
+                if len(episodes) < _TELLING:
+                    episodes |= self.episodes(other)
+        return episodes
 
     def tally(self, harness: Harness) -> Tally:
         episodes = self.episodes(harness)

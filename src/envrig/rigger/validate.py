@@ -22,9 +22,9 @@ _WORTH_KEEPING = 0.5  # with rollouts left, a setting less likely than this to b
 
 @dataclass(frozen=True, slots=True)
 class Accepted:
-    draft: Draft
     harness: Harness
     """With its witness and measurements."""
+    rate: Rate
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,7 @@ async def validate(draft: Draft, brief: Brief, trials: Trials, library: Library)
     trials.leads += [draft.witness] if draft.witness else []
 
     def target_at(rung: Harness) -> Target | None:
-        return target_of(brief, draft.weakness, trials.episodes(rung), trials.plan.focus_weaknesses)
+        return target_of(brief, draft.weakness, trials.around(rung), trials.plan.focus_weaknesses)
 
     try:
         ladder = Ladder(trials, harness)
@@ -58,7 +58,7 @@ async def validate(draft: Draft, brief: Brief, trials: Trials, library: Library)
         return NeedsNone(reading.rate)
     if (target := _waste(brief, draft) if brief.aim is Aim.SHORTER else target_at(reading.best)) is None:
         return Refusal(draft, (_untested(brief),))
-    return Accepted(draft, await _documented(reading.best, reading.rate, target, ladder))
+    return Accepted(await _documented(reading.best, reading.rate, target, ladder), reading.rate)
 
 
 async def _measure(
@@ -95,7 +95,7 @@ def _untested(brief: Brief) -> Miss:
 
 def _why_not(ladder: Ladder, brief: Brief) -> tuple[Fault | Miss, ...]:
     curve = ladder.points()
-    if not curve:
+    if not curve or (ladder.faults and not ladder.open):
         return tuple(ladder.faults) or (Fault("inert", "No setting of the dial changes anything."),)
     seen = "; ".join(f"{wins:g} of {rollouts} at dial {dial:g}" for dial, wins, rollouts in curve)
     tried = describe(ladder.harness.model_copy(update={"dial": curve[0][0]}))

@@ -1,0 +1,29 @@
+import importlib
+import os
+from pathlib import Path
+
+import pytest
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "support_desk"
+
+
+@pytest.fixture
+def desk():
+    return f"py:{EXAMPLE / 'desk.py'}:Desk"
+
+
+@pytest.fixture
+def example():
+    """The `py:` address of an object in the support desk's folder."""
+    return lambda file, name: f"py:{EXAMPLE / file}:{name}"
+
+
+@pytest.fixture
+def clerk(example):
+    return lambda name: example("clerks.py", name)
+
+
+@pytest.fixture
+def need():
+    """Imports a package of the `dev` extra. CI must have it; elsewhere its tests skip."""
+    return importlib.import_module if os.environ.get("ENVRIG_TEST_ALL") else pytest.importorskip
