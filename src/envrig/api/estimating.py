@@ -11,12 +11,14 @@ from statistics import fmean
 from envrig.api.cast import is_free, names_model
 from envrig.api.environments import bare_tasks, open_envs
 from envrig.api.options import PathArg, Setup
+from envrig.api.shelf import skills_of
 from envrig.core.blind import random_action
 from envrig.core.env import Env
 from envrig.core.nouns import Observation, Tokens
 from envrig.core.playthrough import Playthrough
 from envrig.harness.build import build
 from envrig.harness.spec import Harness
+from envrig.learn.skills.bank import SHOWN
 from envrig.models.lookup import model_name
 from envrig.models.prices import cost
 from envrig.rollout.store import Store
@@ -25,6 +27,7 @@ _CHARACTERS_A_TOKEN = 3.5
 _INSTRUCTIONS, _REPLY = 120, 40
 _DESIGNER_CALL = (2500, 400)
 _CALLS_A_DRAFT = 3
+_SKILL = 80
 _SAMPLED_TASKS, _SAMPLED_STEPS = 5, 6
 
 
@@ -55,14 +58,17 @@ def estimate(
     designer: str = "search",
     rounds: int = 0,
     baseline: PathArg | None = None,
+    learning: Sequence[tuple[str, str, tuple[int, int]]] = (),
 ) -> Estimate:
-    """`rollouts` are the fewest and the most for one task."""
+    """`rollouts` are the fewest and the most for one task. `learning` has the role, model and calls behind skills."""
+    sizes = [len(skill.text) / _CHARACTERS_A_TOKEN for skill in skills_of(setup)] + [_SKILL] * SHOWN * bool(learning)
+    skills = min(len(sizes), SHOWN) * fmean(sizes or [0])
     with open_envs(setup, harnesses) as envs, envs.lease() as lend:
         harnesses = harnesses or bare_tasks(envs, envs.main, setup)
         sampled = []
         for harness in harnesses[:: max(len(harnesses) // _SAMPLED_TASKS, 1)][:_SAMPLED_TASKS]:
             with build(harness, lend) as env:
-                sampled.append(_conversations(env, harness))
+                sampled.append(_conversations(env, harness, skills))
     short, long = ([calls[end] for calls in sampled] for end in (0, 1))
     basis = "the length of the environment's text, with short replies, no reasoning tokens and no caching"
     if measured := _measured(baseline):
@@ -82,14 +88,15 @@ def estimate(
         roles.append(
             _role("designer", model_name(designer), (call, call), (0, len(harnesses) * rounds * _CALLS_A_DRAFT))
         )
+    roles += [_role(role, model_name(m), ([[Tokens("", *_DESIGNER_CALL)]],) * 2, calls) for role, m, calls in learning]
     return Estimate(True, len(harnesses), episodes, tuple(roles), basis)
 
 
-def _conversations(env: Env, harness: Harness) -> tuple[list[Tokens], list[Tokens]]:
+def _conversations(env: Env, harness: Harness, skills: float) -> tuple[list[Tokens], list[Tokens]]:
     """The calls of a short episode and of one that uses up its steps. Each call sends the whole history again."""
     play = Playthrough(env, harness.task, harness.seed)
     tools = json.dumps([[tool.name, tool.description, dict(tool.parameters)] for tool in env.tools])
-    opening = _INSTRUCTIONS + (len(play.goal) + len(tools)) / _CHARACTERS_A_TOKEN + _size(play.first)
+    opening = _INSTRUCTIONS + skills + (len(play.goal) + len(tools)) / _CHARACTERS_A_TOKEN + _size(play.first)
     shortest = len(env.solution() or ()) or max(env.max_steps // 4, 1)
     rng = Random(0)
     # An environment that is not deterministic may itself call a model at each step.

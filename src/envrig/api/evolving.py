@@ -12,7 +12,7 @@ from envrig.api.environments import open_envs
 from envrig.api.estimating import Estimate, estimate
 from envrig.api.evolving_result import EvolveResult, Finished, figures
 from envrig.api.evolving_settings import Experiment, settle
-from envrig.api.evolving_skills import SKILL_SETTINGS, by_skills
+from envrig.api.evolving_skills import SKILL_SETTINGS, by_skills, learning_calls
 from envrig.api.evolving_tasks import divide
 from envrig.api.options import Options, PathArg
 from envrig.api.progress import Reporter
@@ -95,7 +95,8 @@ def estimate_evolve(*, config: PathArg | None = None, **options: Unpack[EvolveOp
     examined = (len(tasks) - len(train)) * experiment.rollouts * (1 + 2 * experiment.checkpoints)
     fewest, most = (examined + 2 * experiment.steps / steps for steps in (max_steps, max(max_steps // 4, 1)))
     per_task = experiment.seeds / len(tasks)
-    return estimate(setup, tasks, (ceil(fewest * per_task), ceil(most * per_task)))
+    learning = learning_calls(setup, experiment, max_steps)
+    return estimate(setup, tasks, (ceil(fewest * per_task), ceil(most * per_task)), learning=learning)
 
 
 def _way(ready: Preparation, experiment: Experiment, study: Study) -> Way:

@@ -1,16 +1,17 @@
 """`evolve` for an agent that learns by skills: a model, or the user's own."""
 
 from collections.abc import Callable
+from math import ceil
 from typing import Any
 
 from envrig.api.cast import is_free, names_model
 from envrig.api.evolving_settings import Experiment
 from envrig.api.options import Setup
-from envrig.api.rigging import designer_for, make_designer
+from envrig.api.rigging import ROUNDS, designer_for, make_designer
 from envrig.api.run import Preparation
 from envrig.core.errors import InputError
 from envrig.learn.skills.induction import MOST_SKILLS
-from envrig.learn.skills.method import Skills
+from envrig.learn.skills.method import ROLLOUTS, Skills
 from envrig.learn.skills.purse import most_steps
 from envrig.learn.study import KINDS, Study
 from envrig.rollout.recorded_model import RecordedModel
@@ -28,7 +29,7 @@ def by_skills(
         raise InputError(f"--agent {player.name} cannot learn. Give learner, learner:FILE, a model or py:FILE:NAME.")
     if experiment.learning_rate or len(study.components) < len(KINDS):
         raise InputError(f"--learning-rate and --components are for the learner, and {player.name} learns by skills.")
-    inducer = ready.cast.model(inducer_for(ready.setup, experiment))
+    inducer = ready.cast.model(_inducer(ready.setup, experiment))
     named = designer_for(ready.setup, experiment.designer)
     designer = None if named == "search" else ready.cast.model(named)
     rollouts, pairs = experiment.max_rollouts or MAX_ROLLOUTS, experiment.check_skills or 0
@@ -51,7 +52,19 @@ def by_skills(
     return {**who, "max_rollouts": rollouts, "check_skills": pairs}, method
 
 
-def inducer_for(setup: Setup, experiment: Experiment) -> str:
+def learning_calls(setup: Setup, experiment: Experiment, max_steps: int) -> list[tuple[str, str, tuple[int, int]]]:
+    """For `--dry-run`: the calls of each role, from episodes that use all their steps to ones that use a quarter."""
+    if is_free(setup.agent):
+        return []
+    episodes = experiment.seeds * experiment.steps / max_steps
+    fewest = ceil(episodes / ROLLOUTS + episodes / (experiment.max_rollouts or MAX_ROLLOUTS))
+    visits = ceil(4 * episodes / ROLLOUTS)
+    calls = [("inducer", _inducer(setup, experiment), (fewest, max(2 * visits, fewest)))]
+    designer = designer_for(setup, experiment.designer)
+    return calls + [("designer", designer, (0, visits * ROUNDS))] * (designer != "search")
+
+
+def _inducer(setup: Setup, experiment: Experiment) -> str:
     if experiment.inducer is None and not names_model(setup.agent):
         raise InputError("Your own agent learns by skills, which a model must write. Give --inducer MODEL.")
     return experiment.inducer or str(setup.agent)

@@ -75,6 +75,7 @@ class Pupil(Protocol):
 class Method(Protocol):
     """A way of learning: weights, or skills."""
 
-    name: str
+    @property
+    def name(self) -> str: ...
 
     def pupil(self, arm: Arm, seed: int) -> Pupil: ...

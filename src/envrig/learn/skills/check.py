@@ -22,7 +22,8 @@ async def helpful(
     """Those that help when shown beside the bank's own. The tasks take turns; a skill that goes untried is dropped."""
 
     async def play(extra: Sequence[Skill]) -> list[Episode]:
-        skilled, episodes = bank.given_to(player, extra), []
+        skilled = bank.given_to(player, extra)
+        episodes: list[Episode] = []
         for place, task in enumerate(tasks[:pairs]):
             episodes += (await purse.play(task, skilled, "check", range(place, pairs, len(tasks)))).values()
         return episodes
