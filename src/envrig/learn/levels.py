@@ -1,39 +1,62 @@
-"""A task's harnesses from easiest to hardest. Level 0 is the bare task, lower levels help, higher ones chain."""
+"""The harnesses that training uses. They are built from a win alone, so they know no environment."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from envrig.core.nouns import Action
 from envrig.harness.spec import ChainSpec, Component, Harness, Leg, Tied
-from envrig.rigger.parts import head_start, kit
+from envrig.rigger.parts import head_start, kit, stage
 
-MOST_LEGS = 2
-_THINNINGS = 4
+HELPS = 4
+"""Levels of help run from 1 to this. Level 0 is the bare task."""
+_THINNED = (0.5, 0.7, 0.85, 0.85)
 _STEPS_PER_STEP, _SPARE_STEPS = 2, 4
+_EXPLORING = 0.3
 
 
-def staged(bare: Harness, reference: Sequence[Action], level: int, max_steps: int | None) -> Harness:
-    """The first `-level` steps of a win are played for the agent. With `max_steps`, losses are cut short too."""
-    longest = len(reference) - 1
-    components = [head_start(reference)]
-    if max_steps and (hard := _STEPS_PER_STEP * len(reference) + _SPARE_STEPS) < max_steps:
-        components.append(kit("step_budget", steps=Tied(easy=_STEPS_PER_STEP + _SPARE_STEPS, hard=hard)))
-    return _around(bare, components, 1 + level / longest)
+@dataclass(frozen=True, slots=True)
+class Means:
+    """What the study allows and the environment can bear."""
+
+    stage: bool
+    contract: bool
+    choices: bool
+    max_steps: int
 
 
-def thinned(bare: Harness, reference: Sequence[Action], level: int) -> Harness:
-    """Choices that are no part of a win are hidden at random."""
-    contract = kit("thin_choices", share=Tied(easy=0.9, hard=0), keep=[str(action) for action in reference])
-    return _around(bare, [contract], max(1 + level / _THINNINGS, 0))
+def helped(bare: Harness, win: Sequence[Action], level: int, means: Means) -> Harness | None:
+    """The task at a level of help; None if the means give nothing at that level.
+
+    Where choices can be thinned, that comes first, and a Stage of one step last: an agent has no memory of what a
+    Stage did, so deep inside a task it would learn the right move for the wrong reason.
+    """
+    components: list[Component] = []
+    played = int(means.stage and len(win) > 1)
+    if means.contract and means.choices:
+        played *= level == HELPS
+        dial = 1 - _THINNED[level - 1] / _THINNED[-1]
+        keep = list(dict.fromkeys(map(str, win)))
+        components += [stage(win[:1])] * played
+        components.append(kit("thin_choices", share=Tied(easy=_THINNED[-1], hard=0), keep=keep))
+    elif played:
+        played = 1 + round((len(win) - 2) * (level - 1) / (HELPS - 1))
+        dial = 1 - played / (len(win) - 1)
+        components.append(head_start(win))
+    if not components:
+        return None
+    # A loss that is cut short leaves more of the budget for further tries.
+    if means.contract and (steps := _STEPS_PER_STEP * (len(win) - played) + _SPARE_STEPS) < means.max_steps:
+        components.append(kit("step_budget", steps=steps))
+    return _around(bare, components, dial)
 
 
-def unrepeated(bare: Harness) -> Harness:
-    """What the agent has done is taken off its choices, so that it gets around and may win a first time."""
-    return _around(bare, [kit("refuse_repeats", allowed=1, hide=True)], 1.0)
+def exploring(bare: Harness) -> Harness:
+    """For a task that nobody has won: any choice may be hidden, so the agent has to try what it would not."""
+    return _around(bare, [kit("thin_choices", share=_EXPLORING)], 1.0)
 
 
-def chained(bare: Harness, others: Sequence[Harness]) -> Harness:
-    legs = tuple(Leg(task=other.task, seed=other.seed) for other in others)
-    return _around(bare, [Component(chain=ChainSpec(then=legs))], 1.0)
+def chained(bare: Harness, other: Harness) -> Harness:
+    return _around(bare, [Component(chain=ChainSpec(then=(Leg(task=other.task, seed=other.seed),)))], 1.0)
 
 
 def _around(bare: Harness, components: Sequence[Component], dial: float) -> Harness:

@@ -38,8 +38,6 @@ class _Counted(Wrapper):
     def __init__(self, env: Env, meter: Metered) -> None:
         super().__init__(env)
         self._meter = meter
-        if not meter.solutions:  # no witness can come from a secret, so none has to be withheld
-            self.secret_solution = False
 
     def step(self, action: Action) -> Observation:
         self._meter.steps += 1

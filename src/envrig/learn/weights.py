@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envrig.agents.learner import Learner
@@ -17,11 +17,12 @@ from envrig.core.threads import call_aside
 from envrig.harness.build import build
 from envrig.harness.spec import Harness
 from envrig.learn.curriculum import Curriculum
+from envrig.learn.rigged import Rigged
 from envrig.learn.study import Arm, Spent, Study
 from envrig.rollout.runner import Runner
 
 GROUP = 8
-RATES: Mapping[Arm, float] = {"original": 2.0, "rigged": 1.0}
+RATES: Mapping[Arm, float] = {"original": 0.5, "rigged": 0.5}
 _FRUITLESS_GROUPS = 25
 
 
@@ -42,28 +43,25 @@ class Weights:
 class Trainee:
     def __init__(self, method: Weights, arm: Arm, seed: int) -> None:
         self._method, self._arm, self._seed = method, arm, seed
-        kept = method.runner.store.note("trainee", f"{arm}/{seed}") or {}
+        study, runner = method.study, method.runner
+        kept = runner.store.note("trainee", f"{arm}/{seed}") or {}
         self._learner = Learner(kept.get("weights", method.start._policy.weights))
-        self._spent = Spent(**kept.get("spent", {}))
-        self._curriculum = Curriculum(method.study, method.runner.envs, seed, arm == "rigged", kept.get("curriculum"))
+        state = kept.get("curriculum")
+        self._curriculum = Rigged(study, runner, seed, state) if arm == "rigged" else Curriculum(study, seed, state)
 
     async def learn(self, steps: int) -> Spent:
-        if self._spent.agent_steps >= steps:
-            return self._spent
-        fruitless = 0
-        while self._spent.agent_steps < steps:
+        curriculum, fruitless = self._curriculum, 0
+        if curriculum.spent.agent_steps >= steps:
+            return curriculum.spent
+        while curriculum.spent.agent_steps < steps:
             group = await self._learn_from_a_group()
             fruitless = 0 if any(episode.steps and episode.verdict for episode in group) else fruitless + 1
             if fruitless >= _FRUITLESS_GROUPS:
                 raise _no_way_on(group[-1])
             await asyncio.sleep(0)  # an inline environment never yields, and Ctrl-C is heard only here
-        kept = {
-            "weights": self._learner._policy.weights,
-            "spent": asdict(self._spent),
-            "curriculum": self._curriculum.state(),
-        }
+        kept = {"weights": self._learner._policy.weights, "curriculum": curriculum.state()}
         self._method.runner.store.put_note("trainee", f"{self._arm}/{self._seed}", kept)
-        return self._spent
+        return curriculum.spent
 
     async def play(self, task: Harness, rollouts: int) -> Sequence[Episode]:
         return [await self._episode(task, seed_of(self._seed, task.task, number)) for number in range(rollouts)]
@@ -81,16 +79,14 @@ class Trainee:
         study, inline, curriculum = self._method.study, self._method.runner.envs.inline, self._curriculum
         harness = await call_aside(inline, curriculum.next)
         group: list[Episode] = []
-        left = study.steps - int(self._spent.agent_steps)
+        left = study.steps - int(curriculum.spent.agent_steps)
         while len(group) < GROUP and left > 0:
             group.append(await self._episode(harness, seed_of(self._seed, curriculum.turn, len(group)), left))
             left -= len(group[-1].steps)
-        # The end of the budget cuts an episode short, which is no failure of the agent's.
-        judged = [e for e in (group if left or group[-1].stop is not Stop.MAX_STEPS else group[:-1]) if e.verdict]
-        if await call_aside(inline, curriculum.admits, harness, judged):
-            rewarded = [replace(episode, verdict=Verdict(episode.won, study.value(episode))) for episode in judged]
-            self._learner.update([rewarded], self._method.rates[self._arm])
-        self._spent = curriculum.charged(self._spent, group)
+        cut_short = not left and group[-1].stop is Stop.MAX_STEPS
+        lessons = await call_aside(inline, curriculum.record, harness, group, cut_short)
+        rewarded = [replace(episode, verdict=Verdict(episode.won, study.value(episode))) for episode in lessons]
+        self._learner.update([rewarded], self._method.rates[self._arm])
         return group
 
     async def _episode(self, harness: Harness, seed: int, most_steps: int | None = None) -> Episode:

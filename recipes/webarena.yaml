@@ -1,0 +1,16 @@
+# WebArena
+# The three-arm protocol of EnvHarness (arXiv 2608.19880): 80 training tasks; 635 held out.
+# The paper's code also evaluates on its training tasks. evolve refuses that, so the splits must share none.
+#
+# envrig has no such environment yet. Bring your own, and name its splits with --split and --held-out:
+#   envrig evolve --config recipes/webarena.yaml --env py:FILE:NAME --agent MODEL --dry-run
+format: 1
+env: webarena
+sample: 80
+held_out_sample: 635
+max_steps: 30
+steps: 24000 # ten full episodes a task: five to observe and five to validate
+seeds: 3
+checkpoints: 1
+band: [0.4, 0.6]
+solutions: false # the paper's designer works from the agent's rollouts
