@@ -14,6 +14,7 @@ CLEAR = 0.95
 _HOPE = 0.3  # under this chance that any setting is in the band, the ladder is left
 _SIDE = 0.8  # the chance at which a setting counts as lying to one side of the band's centre
 _FIRST = 5
+_FOR_A_TRIM = 40
 _CONFIRM_FROM = 200
 _ENOUGH_TO_ASK = 6  # rollouts at one setting, before asking whether they test a weakness
 _OWN_FEET = 24  # rollouts on a ladder, beyond which other tasks' add nothing
@@ -41,11 +42,13 @@ async def observe(trials: Trials) -> Reading:
 async def climb(ladder: Ladder, borrowed: Sequence[Tally] | None, teaches: Teaches) -> Reading:
     """`borrowed` is what other tasks suggest about each rung. It steers the search and is in no reported rate."""
     trials, band = ladder.trials, ladder.trials.plan.band
-    start, asked = trials.spent, False
+    start, allowance, asked = trials.spent, trials.left, False
     while ladder.open:
         tallies = [trials.tally(rung) for rung in ladder.rungs]
         curve = beliefs(tallies)
-        if not trials.left or (trials.spent > start and _hopeless(ladder, curve)):
+        # A setting at the band's edge would take every rollout to rule out, so patience wears thin as they go.
+        hope = _HOPE + min((trials.spent - start) / max(allowance, 1), _HOPE) * (trials.left >= _FOR_A_TRIM)
+        if not trials.left or (trials.spent > start and _hopeless(ladder, curve, hope)):
             return _read(ladder, curve)
         best = max(ladder.open, key=lambda i: curve[i].inside(band))
         chance = curve[best].inside(band)
@@ -88,15 +91,15 @@ def _held_back(trials: Trials) -> int:
     return count if trials.plan.max_rollouts >= _CONFIRM_FROM and trials.left >= count else 0
 
 
-def _hopeless(ladder: Ladder, curve: Sequence[Belief]) -> bool:
+def _hopeless(ladder: Ladder, curve: Sequence[Belief], hope: float) -> bool:
     """Whether the dial has been seen to fall short of the band, or to jump over it."""
     band, easiest, hardest = ladder.trials.plan.band, ladder.open[0], ladder.open[-1]
     above, below = _sides(ladder, curve)
-    if easiest in below and curve[easiest].below(band.low) > 1 - _HOPE:
+    if easiest in below and curve[easiest].below(band.low) > 1 - hope:
         return True
-    if hardest in above and curve[hardest].below(band.high) < _HOPE:
+    if hardest in above and curve[hardest].below(band.high) < hope:
         return True
-    return bool(above and below) and sum(curve[i].inside(band) for i in ladder.open) < _HOPE
+    return bool(above and below) and sum(curve[i].inside(band) for i in ladder.open) < hope
 
 
 def _sides(ladder: Ladder, curve: Sequence[Belief]) -> tuple[list[int], list[int]]:

@@ -1,7 +1,7 @@
 """The second objective: a harness under which an agent that wins wastefully wins in fewer steps."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import fmean, variance
 
 from envrig.core.episode import Episode
@@ -9,12 +9,14 @@ from envrig.rigger.ladder import Ladder, Reading
 from envrig.rigger.trials import Trials
 
 _WASTEFUL = 1.25  # mean steps of a win, over the shortest win known
-_SAVING = 0.9
+_SAVING, _PILOT_SAVING = 0.9, 0.75
+_STRENGTHS = (0.5, 0.75, 0.9, 1.0)  # how far towards the dial's easy end
 _ONE_SIDED_95 = 1.645
 
 
-def baseline_rollouts(trials: Trials) -> int:
-    return max(min(trials.plan.max_rollouts // 3, 60), 1)
+async def observe(trials: Trials) -> Reading:
+    await trials.roll(trials.bare, _sample(trials) - len(trials.episodes(trials.bare)))
+    return Reading()
 
 
 def is_wasteful(trials: Trials, shortest: int) -> bool:
@@ -30,22 +32,31 @@ def win_lengths(episodes: Iterable[Episode]) -> list[int]:
 
 
 async def shorten(ladder: Ladder) -> Reading:
-    """Take the easiest certified setting, and accept it if fresh wins are clearly shorter and no rarer."""
-    trials = ladder.trials
-    while candidates := [i for i in ladder.open if ladder.rungs[i] is not trials.bare]:
-        if await ladder.admits(candidates[0]):
-            break
-    else:
-        return Reading()
-    rung = ladder.rungs[candidates[0]]
+    """Find the gentlest setting that looks shorter in a pilot, and judge it on rollouts of its own."""
+    trials, sample = ladder.trials, _sample(ladder.trials)
     baseline = list(trials.episodes(trials.bare).values())
-    fresh = await trials.roll(rung, baseline_rollouts(trials))
+    own = ladder.own[::-1]
+    for place in dict.fromkeys(own[round(share * (len(own) - 1))] for share in _STRENGTHS if own):
+        if place not in ladder.open or not await ladder.admits(place):
+            continue
+        rung = ladder.rungs[place]
+        pilot = win_lengths(await trials.roll(rung, max(sample // 5, 2)))
+        if pilot and fmean(pilot) <= _PILOT_SAVING * fmean(win_lengths(baseline)):
+            fresh = await trials.roll(rung, sample)
+            if _saves(trials, baseline, fresh):
+                return Reading(rung, trials.rate(fresh), clear=True)
+    return Reading()
+
+
+def _saves(trials: Trials, baseline: Sequence[Episode], fresh: Sequence[Episode]) -> bool:
     before, after = win_lengths(baseline), win_lengths(fresh)
     if len(after) < 2:
-        return Reading()
-    rate = trials.rate(fresh)
+        return False
     error = math.sqrt(variance(before) / len(before) + variance(after) / len(after))
     shorter = fmean(after) <= min(_SAVING * fmean(before), fmean(before) - _ONE_SIDED_95 * error)
     # Wins also get shorter when the long ones turn into losses, and that is no saving.
-    as_often = rate.rate >= max(trials.plan.band.low, trials.rate(baseline).interval[0])
-    return Reading(rung, rate, clear=True) if shorter and as_often else Reading()
+    return shorter and trials.rate(fresh).rate >= max(trials.plan.band.low, trials.rate(baseline).interval[0])
+
+
+def _sample(trials: Trials) -> int:
+    return max(min(trials.plan.max_rollouts // 3, 60), 1)

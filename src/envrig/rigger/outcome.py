@@ -9,6 +9,7 @@ from envrig.rigger.brief import Aim, Miss
 from envrig.rigger.certify import Fault
 from envrig.rigger.diagnosis import Finding
 
+Kind: TypeAlias = Literal["rigged", "in_band", "gave_up"]
 Point: TypeAlias = tuple[float, float, int]
 """Dial, wins and rollouts."""
 
@@ -25,7 +26,7 @@ class Attempt(Data):
 class Outcome(Data):
     bare: Harness
     goal: str
-    kind: Literal["rigged", "in_band", "gave_up"]
+    kind: Kind
     aim: Aim | None = None
     before: Rate
     after: Rate | None = None

@@ -1,17 +1,18 @@
 """The rigger's loop: observe, diagnose, write, validate."""
 
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from envrig.core.errors import EpisodeError
+from envrig.core.errors import EpisodeError, InputError, RunStopped
+from envrig.core.playthrough import describe
 from envrig.core.threads import call_aside
 from envrig.harness.spec import Harness
 from envrig.rigger import calibrate, fewer_steps, paper_rule
 from envrig.rigger.brief import Aim, Brief, Draft, Neighbour, Refusal
 from envrig.rigger.diagnosis import Finding, diagnose
 from envrig.rigger.library import Library
-from envrig.rigger.outcome import Attempt, Outcome
+from envrig.rigger.outcome import Attempt, Kind, Outcome
 from envrig.rigger.plan import Plan
 from envrig.rigger.reference import reference_of
 from envrig.rigger.trials import Trials
@@ -20,6 +21,9 @@ from envrig.rollout.runner import all_of, harness_id
 
 _FIRST_WAVE, _LARGEST_WAVE = 4, 32
 _NEIGHBOURS = 24
+_TO_JUDGE_BY = 3
+_OBSERVE = {"curve": calibrate.observe, "paper": paper_rule.observe, "steps": fewer_steps.observe}
+_FEW_WINS = "The agent wins too seldom for its wins to be shortened."
 _NO_WITNESS = (
     "The agent never won and no witness turned up. It would help to give a stronger --prover, --demos, a solution() "
     "in the environment, a higher --max-rollouts, or a lower pass mark with --success-at."
@@ -41,8 +45,10 @@ async def rig_tasks(plan: Plan, tasks: Sequence[Harness], on_end: Callable[[Harn
         else:
             try:
                 outcome = await rig_task(Trials(plan, bare), [*earlier, *filter(None, partners)])
-            except EpisodeError as error:
-                on_end(bare, str(error))
+            except (InputError, RunStopped):
+                raise
+            except Exception as error:  # an environment may raise anything in a replay
+                on_end(bare, describe(error))
                 return None
             store.put_note("outcome", harness_id(bare), outcome.model_dump(mode="json"))
         on_end(bare, outcome)
@@ -54,37 +60,53 @@ async def rig_tasks(plan: Plan, tasks: Sequence[Harness], on_end: Callable[[Harn
 
 async def rig_task(trials: Trials, earlier: Sequence[Outcome]) -> Outcome:
     plan = trials.plan
-    if plan.objective == "steps":
-        await trials.roll(trials.bare, fewer_steps.baseline_rollouts(trials) - len(trials.episodes(trials.bare)))
-    elif (baseline := await (paper_rule if plan.rule == "paper" else calibrate).observe(trials)).clear:
+    baseline = await _OBSERVE["steps" if plan.objective == "steps" else plan.rule](trials)
+    if baseline.clear:
         return _outcome(trials, "in_band", after=baseline.rate, findings=diagnose(trials.episodes(trials.bare)))
-    brief = await _brief(trials, earlier)
-    known: dict[str, Any] = {"aim": brief.aim, "findings": brief.findings, "reference": brief.reference}
-    if brief.aim is Aim.SHORTER and not fewer_steps.is_wasteful(trials, len(brief.reference or ())):
-        if brief.rate >= plan.band.low:
-            return _outcome(trials, "in_band", **known)
-        return _outcome(trials, "gave_up", reason="The agent wins too seldom for its wins to be shortened.", **known)
+    work = _Work(trials, await _brief(trials, earlier), Library(earlier))
+    if plan.objective == "steps" and not fewer_steps.is_wasteful(trials, len(work.brief.reference or ())):
+        return work.ended("in_band") if work.brief.rate >= plan.band.low else work.ended("gave_up", reason=_FEW_WINS)
+    async for draft in work.drafts():
+        match await validate(draft, work.brief, trials, work.library):
+            case Accepted(harness, rate):
+                return work.ended("rigged", harness=harness, after=rate)
+            case NeedsNone(rate):
+                return work.ended("in_band", after=rate)
+            case Refusal() as refusal:
+                work.brief = work.brief.after(refusal)
+    return work.ended("gave_up", reason=_reason(trials, work.brief))
 
-    library, attempts, calls = Library(earlier), [], 0
-    briefs = [brief]
-    async for draft in _drafts(trials, library, briefs):
-        result = await validate(draft, briefs[-1], trials, library)
-        faults = result.faults if isinstance(result, Refusal) else ()
-        attempts.append(
+
+@dataclass(slots=True)
+class _Work:
+    """A task on which drafts are being tried."""
+
+    trials: Trials
+    brief: Brief
+    library: Library
+    tried: list[Draft] = field(default_factory=list)
+
+    async def drafts(self) -> AsyncIterator[Draft]:
+        """What worked elsewhere, and then the designer's rounds, while rollouts are left to judge them by."""
+        plan, envs = self.trials.plan, self.trials.plan.runner.envs
+        reused = await call_aside(envs.inline, self.library.drafts, self.brief, envs)
+        needed = paper_rule.ROLLOUTS if plan.rule == "paper" else _TO_JUDGE_BY
+        for known in [*reused, *[None] * plan.rounds]:
+            if self.trials.left < needed or (draft := known or await plan.designer.write(self.brief)) is None:
+                return
+            self.tried.append(draft)
+            yield draft
+
+    def ended(self, kind: Kind, **result: Any) -> Outcome:
+        brief = self.brief
+        refused = [*(refusal.faults for refusal in brief.refusals), ()]
+        attempts = [
             Attempt(components=draft.components, weakness=draft.weakness, reused=not draft.calls, faults=faults)
-        )
-        calls += draft.calls
-        known |= {"attempts": attempts, "designer_calls": calls, "curves": library.curves}
-        match result:
-            case Accepted(harness=harness):
-                return _outcome(
-                    trials, "rigged", harness=harness, after=harness.measured and harness.measured.after, **known
-                )
-            case NeedsNone(rate=rate):
-                return _outcome(trials, "in_band", after=rate, **known)
-            case Refusal():
-                briefs.append(briefs[-1].after(result))
-    return _outcome(trials, "gave_up", reason=_reason(trials, briefs[-1]), **known)
+            for draft, faults in zip(self.tried, refused, strict=False)
+        ]
+        learnt = {"aim": brief.aim, "findings": brief.findings, "reference": brief.reference, "attempts": attempts}
+        calls = sum(draft.calls for draft in self.tried)
+        return _outcome(self.trials, kind, designer_calls=calls, curves=self.library.curves, **learnt, **result)
 
 
 async def _partner(trials: Trials) -> Outcome | None:
@@ -94,19 +116,6 @@ async def _partner(trials: Trials) -> Outcome | None:
     except EpisodeError:
         return None
     return _outcome(trials, "in_band")
-
-
-async def _drafts(trials: Trials, library: Library, briefs: list[Brief]) -> AsyncIterator[Draft]:
-    """What worked elsewhere, and then the designer's rounds, for as long as rollouts are left to judge them by."""
-    needed = paper_rule.ROLLOUTS if trials.plan.rule == "paper" else 1
-    envs = trials.plan.runner.envs
-    for draft in await call_aside(envs.inline, library.drafts, briefs[0], envs):
-        if trials.left >= needed:
-            yield draft
-    for _ in range(trials.plan.rounds):
-        if trials.left < needed or (written := await trials.plan.designer.write(briefs[-1])) is None:
-            return
-        yield written
 
 
 async def _brief(trials: Trials, earlier: Sequence[Outcome]) -> Brief:
@@ -130,7 +139,7 @@ def _common(earlier: Sequence[Outcome]) -> tuple[Finding, ...]:
     return tuple(findings[0] for findings in sorted(seen.values(), key=len, reverse=True))
 
 
-def _outcome(trials: Trials, kind: Any, **known: Any) -> Outcome:
+def _outcome(trials: Trials, kind: Kind, **known: Any) -> Outcome:
     episodes = list(trials.episodes(trials.bare).values())
     before = trials.rate(episodes)
     return Outcome(bare=trials.bare, goal=episodes[0].goal, kind=kind, before=before, rollouts=trials.spent, **known)
@@ -139,10 +148,10 @@ def _outcome(trials: Trials, kind: Any, **known: Any) -> Outcome:
 def _reason(trials: Trials, brief: Brief) -> str:
     if brief.reference is None and not trials.leads and not any(e.won for e in brief.episodes.values()):
         return _NO_WITNESS
-    ended = "The rollouts ran out" if not trials.left else f"{len(brief.refusals)} drafts were refused"
+    ended = "The rollouts ran out (see --max-rollouts)" if trials.left < _TO_JUDGE_BY else "The designer's rounds ended"
     if not brief.refusals:
-        return f"{ended} on the baseline." if not trials.left else "The designer had nothing to try."
-    return f"{ended}. The last: {brief.refusals[-1].faults[0].message}"
+        return f"{ended}, and no draft was judged."
+    return f"{ended}. The last draft: {brief.refusals[-1].faults[0].message}"
 
 
 def _waves(tasks: Sequence[Harness]) -> Iterator[Sequence[Harness]]:

@@ -9,7 +9,7 @@ from envrig.harness.spec import Harness
 from envrig.rigger.brief import Aim, Brief
 from envrig.rigger.certify import Fault
 
-_REPLAYS = 8
+_REPLAYS, _SEEDS = 8, 6
 
 
 def screen(harness: Harness, brief: Brief, envs: Envs) -> Fault | None:
@@ -17,15 +17,15 @@ def screen(harness: Harness, brief: Brief, envs: Envs) -> Fault | None:
     harness = harness.model_copy(update={"dial": 1.0 if brief.aim is Aim.HARDER else 0.0})
     outcome = "losses" if brief.aim is Aim.EASIER else "wins"
     episodes = [e for e in brief.episodes.values() if e.won == (outcome == "wins") and _replayable(e)][:_REPLAYS]
-    for seed, recorded in enumerate(episodes):
+    # A contract may act on a rare draw, so where replays are cheap each episode meets several seeds.
+    for seed, recorded in enumerate(episodes * (_SEEDS if envs.inline else 1)):
         try:
             with envs.lease() as lend, build(harness, lend, seed) as env:
-                if not env.deterministic or _differ(
-                    recorded, replay(env, harness.task, harness.seed, recorded.actions)
-                ):
-                    return None
+                again = replay(env, harness.task, harness.seed, recorded.actions) if env.deterministic else None
         except (ContractError, StageError):
             return None  # `check` explains these
+        if again is None or _differ(recorded, again):
+            return None
     if not episodes:
         return None
     return Fault(

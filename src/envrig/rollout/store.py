@@ -74,7 +74,10 @@ class Store:
             raise
         store._release = lock and lock.release
         settings = json.loads(json.dumps(settings))
-        if changes := differences(store.note("run", "settings") or settings, settings):
+        changes = differences(store.note("run", "settings") or settings, settings)
+        if changes and store._holds_nothing():  # a try that failed at once, say on a misspelt model, binds nobody
+            store._run("DELETE FROM episodes")
+        elif changes:
             store.close()
             raise InputError(
                 f"{folder} was started with other settings, which would change its results:\n  "
@@ -135,6 +138,9 @@ class Store:
             self._db.close()
         if self._release:
             self._release()
+
+    def _holds_nothing(self) -> bool:
+        return not self.count() and not self._run("SELECT 1 FROM notes WHERE kind NOT IN ('run', 'try', 'harness')")
 
     def _run(self, query: str, *values: object) -> list[Any]:
         try:
