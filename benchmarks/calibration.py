@@ -8,12 +8,14 @@ Every result is judged by fresh rollouts that `rig` never saw. A task given up c
 import argparse
 import asyncio
 from collections import Counter
+from collections.abc import Sequence
 from statistics import fmean
 
 import envrig
 from envrig.agents.learner import practised
 from envrig.core.envs import Envs
 from envrig.core.lookup import Source
+from envrig.core.playthrough import replay
 from envrig.core.rates import seed_of, wilson
 from envrig.core.session import play_episode
 from envrig.harness.build import build
@@ -41,6 +43,15 @@ class Judge:
         return wins / self.rollouts
 
 
+def official_wins(env: str, harnesses: Sequence[envrig.Harness]) -> list[bool]:
+    wins = []
+    with Envs([Source.of(env, {"engine": "official"})]) as envs:
+        for harness in harnesses:
+            with envs.lease() as lend, build(harness, lend) as harnessed:
+                wins.append(replay(harnessed, harness.task, harness.seed, harness.witness or ()).won)
+    return wins
+
+
 def share(hits: list[bool]) -> str:
     low, high = wilson(sum(hits), len(hits))
     return f"{sum(hits)}/{len(hits)} = {sum(hits) / max(len(hits), 1):.0%} [{low:.0%}, {high:.0%}]"
@@ -57,6 +68,7 @@ def main() -> None:
     parser.add_argument("--judge", type=int, default=400, help="rollouts that judge each result")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", help="keep the runs, and their harness files, in folders that start so")
+    parser.add_argument("--official", action="store_true", help="replay every witness on ALFWorld's official engine")
     parser.add_argument("--verbose", action="store_true")
     args = parser.parse_args()
     low, high = args.band
@@ -92,6 +104,10 @@ def main() -> None:
             calls = sum(task.designer_calls for task in result.tasks)
             print(f"  designer calls a rigged task: {calls / max(len(rigged), 1):.2f}")
             print(f"  {dict(Counter(task.direction for task in rigged))}, components: {dict(parts)}", flush=True)
+            if args.official:
+                print(
+                    f"  witnesses that win on the official engine: {share(official_wins(args.env, result.harnesses))}"
+                )
 
 
 if __name__ == "__main__":
