@@ -19,10 +19,12 @@ from envrig.api.progress import Reporter
 from envrig.api.rig_result import harness_path
 from envrig.api.run import Preparation, prepare
 from envrig.core.conformance import reset_problem
+from envrig.core.envs import Envs
 from envrig.core.errors import InputError, RunStopped
 from envrig.harness.file import save_harness
 from envrig.harness.spec import Harness
 from envrig.learn.experiment import budgets, checkpoints
+from envrig.learn.metered import Metered
 from envrig.learn.study import ARMS, KINDS, Arm, Kind, Method, Study
 from envrig.learn.weights import RATES, Weights
 from envrig.rigger.band import Band
@@ -69,7 +71,7 @@ async def evolve_async(*, config: PathArg | None = None, **options: Unpack[Evolv
     band = Band(*experiment.band)
     async with prepare(setup) as ready:
         train, held_out = divide(ready.envs, setup, experiment)
-        _test_resets(ready, train)
+        _test_resets(Metered(ready.envs, experiment.solutions), train)
         study = Study(
             *(train, held_out, range(setup.seed, setup.seed + experiment.seeds), experiment.steps),
             **experiment.model_dump(include={"checkpoints", "rollouts", "solutions", "rerig"}),
@@ -128,8 +130,8 @@ def _settings(study: Study) -> dict[str, Any]:
     }
 
 
-def _test_resets(ready: Preparation, tasks: Sequence[Harness]) -> None:
-    with ready.envs.lease() as lend:
+def _test_resets(envs: Envs, tasks: Sequence[Harness]) -> None:
+    with envs.lease() as lend:
         for bare in tasks[:_RESET_TESTS]:
             if problem := reset_problem(lend(bare.env), bare.task, bare.seed):
                 raise InputError(f"The environment {bare.env} fails the reset test, so nothing was run. {problem}")

@@ -16,14 +16,22 @@ from envrig.learn.study import KINDS, Kind
 FORMAT = 1
 _TEXT_KEYS = {"env", "split", "task", "held_out", "agent"}
 
-T = TypeVar("T")
-Several = Annotated[list[T], BeforeValidator(listed)]
-Count = Annotated[int, Field(ge=1)]
-Positive = Annotated[float, Field(gt=0)]
-
 
 def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
+
+
+def _number(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("it should be a number")
+    return value
+
+
+T = TypeVar("T")
+Several = Annotated[list[T], BeforeValidator(listed)]
+Whole = Annotated[int, BeforeValidator(_number)]
+Count = Annotated[Whole, Field(ge=1)]
+Positive = Annotated[float, BeforeValidator(_number), Field(gt=0)]
 
 
 class Experiment(BaseModel):
@@ -59,14 +67,14 @@ class _File(Experiment):
     success_at: Annotated[Positive, Field(le=1)] | None = None
     split: Several[str] = []
     task: Several[str] = []
-    task_seed: int = 0
+    task_seed: Whole = 0
     limit: Count | None = None
     agent: str = "learner"
     action_format: Annotated[Literal["tools", "text", "choice"], BeforeValidator(_lower)] = "tools"
     model_options: dict[str, Any] = {}
     embedder: str = "words"
     metric: Annotated[Literal["success", "score"], BeforeValidator(_lower)] = "success"
-    seed: int = 0
+    seed: Whole = 0
 
 
 def settle(config: PathArg | None, given: Mapping[str, Any]) -> tuple[Experiment, Setup]:
@@ -114,4 +122,5 @@ def _cause(fault: ErrorDetails) -> str:
     if fault["type"] == "extra_forbidden":
         known = _File.model_fields
         return f"is no setting.{did_you_mean(str(fault['loc'][0]), known)} The settings: {', '.join(known)}."
-    return f"is {fault['input']!r:.80}, but {fault['msg'].replace('Input', 'it').replace('List', 'it')}."
+    problem = fault["msg"].removeprefix("Value error, ").replace("Input", "it").replace("List", "it")
+    return f"is {fault['input']!r:.80}, but {problem}."
