@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import fmean
 
 import envrig
+from envrig.core.lookup import load_object
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "support_desk"
 DESK = f"py:{EXAMPLE / 'desk.py'}:Desk"
@@ -24,7 +25,8 @@ def clerk(name: str) -> str:
 def rates(agent: str, harnesses: tuple[envrig.Harness, ...], rollouts: int, seed: int) -> list[float]:
     if not harnesses:
         return []
-    result = envrig.evaluate(env=DESK, agent=clerk(agent), harness=harnesses, rollouts=rollouts, seed=FRESH_SEED + seed)
+    desk = type("Desk", (load_object(DESK.removeprefix("py:")),), {"runs_in": "inline"})  # the same play, but quicker
+    result = envrig.evaluate(env=desk, agent=clerk(agent), harness=harnesses, rollouts=rollouts, seed=FRESH_SEED + seed)
     return [task.success_rate for task in result.tasks]
 
 

@@ -26,7 +26,7 @@ def tool(*, name: str) -> Callable[[F], F]: ...
 def tool(method: F | None = None, /, *, name: str | None = None) -> F | Callable[[F], F]:
     """Offer a method of a `ToolEnv` to the agent, under its own name or `name`."""
     if method is None:
-        return partial(tool, name=name)  # type: ignore[call-overload]
+        return partial(tool, name=name)
     if not inspect.isfunction(method) or inspect.iscoroutinefunction(method):
         raise InputError(f"@tool goes on a plain `def` method, not on {method!r:.80}. To rename it: @tool(name=...).")
     setattr(method, _MARK, name or method.__name__)

@@ -28,6 +28,7 @@ _NO_WITNESS = (
     "The agent never won and no witness turned up. It would help to give a stronger --prover, --demos, a solution() "
     "in the environment, a higher --max-rollouts, or a lower pass mark with --success-at."
 )
+_LOST_DEMONSTRATION = " Its demonstration did not win: see that --task-seed is the one that it was recorded with."
 
 
 async def rig_tasks(plan: Plan, tasks: Sequence[Harness], on_end: Callable[[Harness, Outcome | str], None]) -> None:
@@ -146,8 +147,10 @@ def _outcome(trials: Trials, kind: Kind, **known: Any) -> Outcome:
 
 
 def _reason(trials: Trials, brief: Brief) -> str:
-    if brief.reference is None and not trials.leads and not any(e.won for e in brief.episodes.values()):
-        return _NO_WITNESS
+    demonstrations = trials.plan.demonstrations.get(trials.bare.task, ())
+    unwon = brief.reference is None and not any(e.won for e in brief.episodes.values())
+    if unwon and len(trials.leads) == len(demonstrations):
+        return _NO_WITNESS + (_LOST_DEMONSTRATION if demonstrations else "")
     ended = "The rollouts ran out (see --max-rollouts)" if trials.left < _TO_JUDGE_BY else "The designer's rounds ended"
     if not brief.refusals:
         return f"{ended}, and no draft was judged."

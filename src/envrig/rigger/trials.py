@@ -6,6 +6,7 @@ from statistics import fmean
 
 from pydantic import TypeAdapter
 
+from envrig.core.envs import Envs
 from envrig.core.episode import Episode
 from envrig.core.errors import EpisodeError
 from envrig.core.nouns import Action
@@ -61,6 +62,10 @@ class Trials:
         """How many rollouts to play before looking again: few while each can change the next choice."""
         return min(max(2, self.spent // 12), self.left)
 
+    @property
+    def is_free_form(self) -> bool:
+        return not any(episode.first.choices for episode in self.episodes(self.bare).values())
+
     def episodes(self, harness: Harness) -> dict[str, Episode]:
         return self._episodes[self._id(harness)]
 
@@ -70,7 +75,7 @@ class Trials:
         A free-form probe bites in only some episodes, so a setting with few borrows those of the nearest others.
         """
         episodes = dict(self.episodes(harness))
-        if not any(episode.first.choices for episode in self.episodes(self.bare).values()):
+        if self.is_free_form:
             others = [other for other, _ in self._ids.values() if other.components is harness.components]
             for other in sorted(others, key=lambda other: (abs(other.dial - harness.dial), other.dial)):
                 if len(episodes) < _TELLING:
@@ -125,13 +130,22 @@ class Trials:
         demonstrations = self.plan.demonstrations.get(harness.task, ())[:_DEMONSTRATIONS]
         wins = (
             await self._proof(harness, map(_replaying, demonstrations), "demonstration")
+            or await self._proof(harness, map(_replaying, await self._plans(harness)), "replay")
             or await self._own_wins(harness, _WITNESS_ROLLOUTS)
             or await self._proof(harness, [self.plan.prover] * _PROVER_ROLLOUTS if self.plan.prover else [], "prove")
         )
-        if wins or harness is not self.bare or any(e.first.choices for e in self.episodes(harness).values()):
+        if wins or harness is not self.bare or not self.is_free_form:
             return wins
         # With no choices to search through, a win of the agent's own is the last hope, and worth half the allowance.
         return await self._own_wins(harness, self.plan.max_rollouts // 2)
+
+    async def _plans(self, harness: Harness) -> list[Sequence[Action]]:
+        """Where the certifier may not replay, a known plan that wins when played live spares the agent's rollouts."""
+        envs = self.plan.runner.envs
+        if harness is self.bare or await call_aside(envs.inline, _is_deterministic, harness, envs):
+            return []
+        wins = sorted((e.actions for e in self.episodes(self.bare).values() if e.won), key=len)
+        return [*self.leads[::-1][:2], *wins[:1]]
 
     async def _own_wins(self, harness: Harness, rollouts: int) -> list[Episode]:
         episodes = self.episodes(harness)
@@ -177,6 +191,11 @@ class Trials:
         if id(harness) not in self._ids:
             self._ids[id(harness)] = (harness, harness_id(harness))
         return self._ids[id(harness)][1]
+
+
+def _is_deterministic(harness: Harness, envs: Envs) -> bool:
+    with envs.lease() as lend:
+        return lend(harness.env, harness.options).deterministic
 
 
 def _replaying(actions: Sequence[Action]) -> Player:

@@ -9,6 +9,7 @@ from envrig.rigger.parts import fixed, is_budget, kit
 from envrig.rigger.trials import Trials
 
 _NEARLY_ALL = 0.98
+_BITE = 0.1
 _ROOM = 4  # steps by which a typical win must exceed the shortest, for a budget to be a fine control
 
 
@@ -16,6 +17,8 @@ def trims(trials: Trials, reading: Reading, reference: Sequence[Action] | None) 
     """Ladders from a setting beside the band towards it."""
     above = reading.above if reading.above and reading.above.components else None
     below = reading.below
+    if above and trials.is_free_form and not _bites(trials, above):
+        above = None  # the probe found nothing, so the rollouts are better spent on the next one
     if above and (budget := _budget(trials, above)):
         yield Ladder(trials, _plus(above, budget), easier=above)
     if below and below.components and _has_choices(trials, below) and (keep := _needed(trials, below, reference)):
@@ -25,6 +28,11 @@ def trims(trials: Trials, reading: Reading, reference: Sequence[Action] | None) 
         yield Ladder(trials, _plus(above, kit("thin_choices", share=Tied(easy=0, hard=_NEARLY_ALL))), easier=above)
     if above:
         yield Ladder(trials, _plus(above, kit("fail_first_try", share=Tied(easy=0, hard=1))), easier=above)
+
+
+def _bites(trials: Trials, harness: Harness) -> bool:
+    tally = trials.tally(trials.bare)
+    return trials.rate(list(trials.around(harness).values())).interval[1] < tally.wins / tally.rollouts - _BITE
 
 
 def _budget(trials: Trials, harness: Harness) -> Component | None:

@@ -21,15 +21,17 @@ def free_form_drafts(brief: Brief, tools: Sequence[Tool], reply_tool: str | None
     """The likeliest first. A weakness that the bare task never shows can only be found by trying these."""
     if brief.aim is Aim.SHORTER:
         return []
-    probes = _Probes(brief, [deed_of(Action(tool.name)) for tool in tools if tool.name not in (reply_tool, "do")])
+    probes = _Probes(brief, [tool for tool in tools if tool.name not in (reply_tool, "do")])
     if brief.aim is Aim.EASIER:
         return [*probes.checks(), *probes.dropped_work()]
     return [*probes.checks(), *probes.flaky_work(), *probes.reruns()]
 
 
 class _Probes:
-    def __init__(self, brief: Brief, tools: Sequence[Deed]) -> None:
+    def __init__(self, brief: Brief, offered: Sequence[Tool]) -> None:
         self._brief = brief
+        self._required = {tool.name: tool.parameters.get("required", ()) for tool in offered}
+        tools = [deed_of(Action(tool.name)) for tool in offered]
         harder = brief.aim is Aim.HARDER
         self._share = Tied(easy=0, hard=1) if harder else Tied(easy=1, hard=0)
         self._played = [_kinds(episode) for episode in brief.episodes.values()]
@@ -55,7 +57,8 @@ class _Probes:
             skips = sum(_skips(kinds, check.kind, {tool.kind for tool in guarded}) for kinds in self._to_turn)
             if 2 * skips > len(self._to_turn) and not self._can_be_spared(guarded):
                 guard = kit("require_before", action=any_kind(guarded), first=check.kind_pattern, share=self._share)
-                drafts.append(Draft((guard,), "unchecked_finish" if closing else "skipped_prerequisite"))
+                weakness = "unchecked_finish" if closing else "skipped_prerequisite"
+                drafts.append(Draft((guard,), weakness, self._win_with(check, guarded)))
         yield from drafts[:_MOST_CHECKS]
 
     def dropped_work(self) -> Iterator[Draft]:
@@ -72,11 +75,22 @@ class _Probes:
             yield Draft((kit("fail_first_try", pattern=any_kind(flaky), share=self._share),), "no_retry")
 
     def reruns(self) -> Iterator[Draft]:
-        """A rare lapse gets more occasions in a Chain of the task under other seeds, which needs no neighbours."""
-        bare = self._brief.bare
-        if costly := [finding for finding in self._brief.findings if finding.losses]:
+        """A rare lapse gets more occasions in a Chain. Where no other task can be a leg, other seeds of this one are."""
+        brief, bare = self._brief, self._brief.bare
+        if all(neighbour.rate < brief.band.centre for neighbour in brief.neighbours):
             legs = tuple(Leg(task=bare.task, seed=bare.seed + number) for number in range(1, _RERUNS + 1))
-            yield Draft((Component(chain=ChainSpec(then=legs, legs=Tied(easy=0, hard=_RERUNS))),), costly[0].weakness)
+            chain = Component(chain=ChainSpec(then=legs, legs=Tied(easy=0, hard=_RERUNS)))
+            yield Draft((chain,), next((f.weakness for f in brief.findings if f.losses), "stops_early"))
+
+    def _win_with(self, check: Deed, guarded: Sequence[Deed]) -> tuple[Action, ...]:
+        """The reference with the check put in, its arguments taken from calls that have some of the same name."""
+        win = self._brief.reference or ()
+        values = {name: value for action in win for name, value in action.args.items()}
+        places = [place for place, action in enumerate(win) if any(action.tool == tool.kind for tool in guarded)]
+        if not places or any(a.tool == check.kind for a in win) or set(self._required[check.kind]) - values.keys():
+            return win
+        call = Action(check.kind, {name: values[name] for name in self._required[check.kind]})
+        return (*win[: places[0]], call, *win[places[0] :])
 
     def _can_be_spared(self, guarded: Sequence[Deed]) -> bool:
         """Whether a task is won without these, so that blocking them cannot make it harder."""

@@ -142,9 +142,11 @@ class SearchDesigner:
 
     def _first_untried(self, brief: Brief) -> Draft | None:
         tried = [refusal.draft.components for refusal in brief.refusals]
-        for weakness, move, finding in _candidates(brief, self._probes(brief)):
+        probes = self._probes(brief)
+        witnesses = {repr(probe.components): probe.witness for probe in probes}
+        for weakness, move, finding in _candidates(brief, probes):
             if (component := move(brief, finding, self._envs)) and (component,) not in tried:
-                return Draft((component,), weakness)
+                return Draft((component,), weakness, witnesses.get(repr((component,)), ()))
         return None
 
     def _probes(self, brief: Brief) -> list[Draft]:

@@ -7,7 +7,7 @@ from enum import Enum
 from functools import lru_cache
 
 from envrig.core.nouns import Action, command_of
-from envrig.rigger.diagnosis.words import CHECKING, READING, TALKING, words_of
+from envrig.rigger.diagnosis.words import CHECKING, FINISHING, READING, TALKING, words_of
 
 _PROSE_WORDS = 4
 _PROSE_NAMES = frozenset({"comment", "explanation", "message", "note", "reason", "summary", "thought"})
@@ -85,7 +85,8 @@ def _call(tool: str, items: tuple[tuple[str, object], ...]) -> Deed:
     named = {name: value for name, value in items if name not in _PROSE_NAMES}
     exact = {name: value for name, value in named.items() if not _is_prose(value)} or named
     key = text if len(exact) == len(items) else str(Action(tool, exact))
-    role = Role.TALK if items and all(_is_sentence(value) for _, value in items) else _role(tool)
+    speaks = items and all(_is_sentence(value) for _, value in items) and FINISHING.isdisjoint(words_of(tool))
+    role = Role.TALK if speaks else _role(tool)
     # A shell tool says what it does in its argument: bash(command="pytest -x").
     if role is Role.WORK and len(items) == 1 and {"pytest", "unittest", "test"} & set(str(items[0][1]).split()[:3]):
         role = Role.CHECK

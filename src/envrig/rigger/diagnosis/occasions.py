@@ -78,14 +78,20 @@ class _Counter:
         return (bool(trace.moves) and not trace.ran_out) + self._guards(trace)
 
     def stops_early(self, trace: Trace) -> int:
-        """Moments at which to judge whether all is done: after each late piece of work, each reply and each leg."""
+        """Moments at which to judge whether all is done: after each late piece of work, each reply and each leg.
+
+        With free-form tools, a finish that a guard turns back is one more.
+        """
         route = self._route(trace)
         met = progress(route, trace)
         start = max(0, self._place(route, len(met) // 2) - 1)
         late = [made for made in met[start:] if made]
         pieces = sum(made.move is not None for made in late) + any(made.move is None for made in late)
         talk = {move.answer for move in trace.moves if move.deed.role is Role.TALK and move.fate is Fate.WORKED}
-        return (pieces if met else bool(trace.worked)) + len(talk) + (not trace.last)
+        finishes = () if trace.episode.first.choices else self._lore.finishing
+        turned_back = any(move.deed.kind in finishes and self._is_guard(move) for move in trace.failed)
+        replies = 0 if finishes and met else len(talk)  # where the work and its finish are known, talk adds no moment
+        return (pieces if met else bool(trace.worked)) + replies + (not trace.last) + turned_back
 
     def out_of_steps(self, trace: Trace) -> int:
         """What the task took of the budget: the different actions that the agent carried out, and the blocks."""
