@@ -180,7 +180,7 @@ def main():
     if args.memoise:
         memoise_textworld()
     env = open_alfworld(args.dir)
-    tasks = [task for split in env.splits for task in env.tasks(split)]
+    tasks = [task for split in env.splits for task in sorted(env.tasks(split))]
     if args.games:
         tasks = random.Random(args.seed).sample(tasks, min(args.games, len(tasks)))
     if args.record:

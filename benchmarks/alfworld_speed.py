@@ -43,7 +43,8 @@ def main():
     args = parser.parse_args()
     fast, official = open_alfworld(args.dir), open_alfworld(args.dir, engine="official")
     rng = random.Random(0)
-    warm_up, *tasks = rng.sample([task for split in fast.splits for task in fast.tasks(split)], args.games + 1)
+    games = [task for split in fast.splits for task in sorted(fast.tasks(split))]
+    warm_up, *tasks = rng.sample(games, args.games + 1)
     for env in (fast, official):
         env.reset(warm_up, 0)  # imports and the planner's library are paid once a process, not once a game
     ours, theirs = defaultdict(list), defaultdict(list)
