@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
 from itertools import islice
 
@@ -10,6 +11,8 @@ from envrig.core.episode import Step
 from envrig.core.nouns import Action, as_data
 
 _DEPTH = 8
+_MOST_ITEMS = 1000
+_FEWEST_CHARS = 20
 # Unicode's other line breaks, lone surrogates, and the starts of chat templates' tokens such as <|im_start|>.
 _UNSAFE = re.compile(r"[\x85\u2028\u2029\ud800-\udfff]|<(?=[|/\w\uff5c])|(?<=\[)[A-Z/](?=[A-Z_]{3,}\])")
 
@@ -28,11 +31,14 @@ TIGHT = Room(text=100, value=600, steps=4)
 
 
 def quote(value: object, room: Room) -> str:
-    """The value as JSON, with its longest parts cut until it fits."""
-    chars, items = room.value, 1000
-    while len(text := _dumped(_cut(value, chars, items, _DEPTH))) > room.value + 2 and (chars > 20 or items > 1):
-        chars, items = max(20, chars * 2 // 3), max(1, min(items - 1, len(text) // 8, items * 2 // 3))
-    return text if len(text) <= room.value + 2 else _dumped(_clip(text, room.value // 2))
+    """The value as JSON, with its long texts and lists cut until it fits."""
+    chars, items = room.value, _MOST_ITEMS
+    while chars > _FEWEST_CHARS or items > 1:
+        with suppress(_TooLong):
+            if len(text := _dumped(_Cutter(chars, items, room.value).cut(value, _DEPTH))) <= room.value + 2:
+                return text
+        chars, items = max(_FEWEST_CHARS, chars * 2 // 3), max(1, items * 2 // 3)
+    return '"…"'
 
 
 def quote_steps(steps: Sequence[Step], room: Room, secrets: Collection[Action] = ()) -> list[str]:
@@ -51,24 +57,42 @@ def _line(step: Step, room: Room, secrets: Collection[Action]) -> str:
     return f"{action} -> {answer}{'' if step.worked else ' (refused)'}"
 
 
-def _cut(value: object, chars: int, items: int, depth: int) -> object:
-    if isinstance(value, Action):
-        value = as_data(value)
-    elif is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in fields(value)}
-    elif isinstance(value, set | frozenset):
-        value = sorted(value, key=str)
-    if value is None or isinstance(value, int | float):
-        return value
-    if not isinstance(value, Mapping | list | tuple):
-        return _clip(str(value), chars)
-    if not depth:
-        return "…"
-    more = len(value) > items
-    if isinstance(value, Mapping):
-        kept = {_clip(str(k), chars): _cut(v, chars, items, depth - 1) for k, v in islice(value.items(), items)}
-        return kept | {"…": "…"} if more else kept
-    return [_cut(item, chars, items, depth - 1) for item in value[:items]] + ["…"] * more
+class _TooLong(Exception):
+    pass
+
+
+@dataclass(slots=True)
+class _Cutter:
+    """Gives up once `left` characters are spent, so that the work does not grow with the value."""
+
+    chars: int
+    items: int
+    left: int
+
+    def cut(self, value: object, depth: int) -> object:
+        if isinstance(value, Action):
+            value = as_data(value)
+        elif is_dataclass(value):
+            value = {field.name: getattr(value, field.name) for field in fields(value)}
+        elif isinstance(value, set | frozenset):
+            value = sorted(value, key=str)
+        if not isinstance(value, Mapping | list | tuple):
+            text = self._text(value)
+            return value if value is None or isinstance(value, int | float) else text
+        if not depth:
+            return self._text("…")
+        more = len(value) > self.items
+        if isinstance(value, Mapping):
+            kept = {self._text(key): self.cut(item, depth - 1) for key, item in islice(value.items(), self.items)}
+            return kept | {"…": "…"} if more else kept
+        return [self.cut(item, depth - 1) for item in value[: self.items]] + ["…"] * more
+
+    def _text(self, value: object) -> str:
+        text = _clip(str(value), self.chars)
+        self.left -= max(len(text), 1)
+        if self.left < 0:
+            raise _TooLong
+        return text
 
 
 def _clip(text: str, chars: int) -> str:
