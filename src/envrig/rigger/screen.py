@@ -8,6 +8,7 @@ from envrig.harness.build import build
 from envrig.harness.spec import Harness
 from envrig.rigger.brief import Aim, Brief
 from envrig.rigger.certify import Fault
+from envrig.rigger.certify.static import contract_faults
 
 _REPLAYS, _SEEDS = 8, 6
 
@@ -26,7 +27,7 @@ def screen(harness: Harness, brief: Brief, envs: Envs) -> Fault | None:
             return None  # `check` explains these
         if again is None or _differ(recorded, again):
             return None
-    if not episodes:
+    if not episodes or any(contract_faults(harness)):  # broken code is mended from `check`'s account of it
         return None
     return Fault(
         "inert",
