@@ -1,6 +1,7 @@
 """A bank on disk: a folder of `NAME/SKILL.md`, as the Agent Skills format has them."""
 
 import re
+import textwrap
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,7 +22,7 @@ MAX_CHARACTERS = 100_000
 _VERSION, _GOALS, _TASKS = "envrig-format", "envrig-goals", "envrig-tasks"
 _LONGEST_NAME = 58  # the format allows 64, which leaves room for a number
 _PARTS = re.compile(r"(\s*)---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
-_HEADING = re.compile(r"# +(.+)")
+_HEADING = re.compile(r"#[^\S\n]+(.+)")
 _EXAMPLE = "Begin it with the lines `---`, `name: NAME`, `description: WHEN TO USE IT` and `---`."
 
 
@@ -62,7 +63,8 @@ def write_bank(folder: Path, skills: Sequence[Skill]) -> list[Path]:
 
 def _write(folder: Path, skill: Skill) -> Path:
     plain = unicodedata.normalize("NFKD", skill.title).encode("ascii", "ignore").decode().lower()
-    stem = "-".join(re.findall("[a-z0-9]+", plain))[:_LONGEST_NAME].rstrip("-") or "skill"
+    words = textwrap.wrap(" ".join(re.findall("[a-z0-9]+", plain)), _LONGEST_NAME)
+    stem = words[0].strip().replace(" ", "-") if words else "skill"
     name = next(name for n in count(1) if not (folder / (name := stem if n == 1 else f"{stem}-{n}")).exists())
     metadata = {_VERSION: str(FORMAT), _GOALS: "\n".join(skill.goals), _TASKS: "\n".join(skill.tasks)}
     lines = ["---", f"name: {_scalar(name)}", f"description: {_scalar(skill.description)}", "metadata:"]
@@ -96,7 +98,7 @@ def _read(path: Path) -> tuple[Skill, bool]:
     heading = _HEADING.match(body)
     title, content = (heading[1], body[heading.end() :].strip()) if heading else (name.replace("-", " "), body)
     goals, tasks = (tuple(filter(None, str(metadata.get(key) or "").split("\n"))) for key in (_GOALS, _TASKS))
-    return Skill(title.strip(), " ".join(description.split()), content, goals, tasks), version is not None
+    return Skill(" ".join(title.split()), " ".join(description.split()), content, goals, tasks), version is not None
 
 
 def _text(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Folds near duplicates into the skill that came first."""
+"""Folds near duplicates into one skill."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,7 +11,10 @@ _MOST_GOALS = 8
 
 
 def merged(bank: Sequence[Skill], new: Iterable[Skill]) -> list[Skill]:
-    """The bank's skills in their places, and then those of `new` that say something else."""
+    """The bank's skills in their places, and then those of `new` that say something else.
+
+    Of two near duplicates the longer stays, since a later one often adds a step to an earlier one.
+    """
     skills, vectors = list(bank), [vector_of(skill.text) for skill in bank]
     for skill in new:
         vector = vector_of(skill.text)
@@ -20,9 +23,11 @@ def merged(bank: Sequence[Skill], new: Iterable[Skill]) -> list[Skill]:
             skills.append(skill)
             vectors.append(vector)
         else:
-            kept = skills[place]
-            goals, tasks = dict.fromkeys(kept.goals + skill.goals), dict.fromkeys(kept.tasks + skill.tasks)
+            old = skills[place]
+            kept = max(old, skill, key=lambda one: len(one.text))
+            goals, tasks = dict.fromkeys(old.goals + skill.goals), dict.fromkeys(old.tasks + skill.tasks)
             skills[place] = replace(kept, goals=tuple(goals)[:_MOST_GOALS], tasks=tuple(tasks))
+            vectors[place] = vector_of(kept.text)
     return skills
 
 

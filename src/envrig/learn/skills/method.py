@@ -1,7 +1,7 @@
 """Learning by skills: play a batch of tasks with the current bank, induce from what happened, and repeat."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -93,7 +93,8 @@ class Reader:
             share = (method.study.steps - spent) // size
             if (training := share - checks * longest) < longest:
                 break
-            episodes = await self._batch(size, training, share - training)
+            with ExitStack() as stack:
+                episodes = await self._batch(size, training, share - training, stack)
             if any(episode.steps and episode.verdict for episode in episodes):
                 fruitless = 0
                 method.runner.store.put_note("reader", f"{self._arm}/{self._seed}", progress.model_dump(mode="json"))
@@ -112,13 +113,15 @@ class Reader:
         write_bank(folder / "skills" / name, self._progress.skills)
         return str(folder / "skills" / name)
 
-    async def _batch(self, size: int, training: int, checking: int) -> list[Episode]:
+    async def _batch(self, size: int, training: int, checking: int, stack: ExitStack) -> list[Episode]:
         """Each task has a purse of its own, so that nothing depends on which finishes first."""
         method, progress = self._method, self._progress
         envs = Metered(method.runner.envs, method.study.solutions)
         visits = range(progress.visits, progress.visits + size)
         tasks = [self._order[visit % len(self._order)] for visit in visits]
         purses = [Purse(method.runner, envs, f"{self._seed}.{visit}", training) for visit in visits]
+        for purse in purses:
+            stack.callback(purse.store.close)
         outcomes = await all_of(map(self._visit, tasks, purses))
         lessons = [contrast(purse.played.values(), method.study.value) for purse in purses]
         trained_on = [key for purse in purses for key in purse.played]
@@ -160,7 +163,8 @@ class Reader:
             return []
         if not method.check_pairs:
             return skills
-        repeats = [skill for skill in skills if len(merged(known, [skill])) == len(known)]
+        texts = [skill.text for skill in known]
+        repeats = [skill for skill in skills if [kept.text for kept in merged(known, [skill])] == texts]
         new = merged([], (skill for skill in skills if skill not in repeats))
         trial = (self._bank, method.player, self._nearest(shown[0].task), method.check_pairs, purse)
         return repeats + await helpful(new, *trial, method.study.value)
