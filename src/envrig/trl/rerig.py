@@ -71,17 +71,12 @@ class Rerig(TrainerCallback):
         self._curriculum._assign(dict(gather_object(list(found.items()))))
         self._curriculum._latest.clear()
         self._rigged_at |= dict.fromkeys(due, step)
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        rows = {
+            name: {"step": at, "harness": self._curriculum._rows[name].model_dump(mode="json")}
+            for name, at in self._rigged_at.items()
+        }
         # A checkpoint holds the trainer's state, so the rows come back with the weights that they were rigged for.
-        if control.should_save:
-            rows = {
-                name: {"step": step, "harness": self._curriculum._rows[name].model_dump(mode="json")}
-                for name, step in self._rigged_at.items()
-            }
-            state.stateful_callbacks[_KEY] = {"format": _FORMAT, "rows": rows}
-
-    on_epoch_end = on_step_end
+        state.stateful_callbacks[_KEY] = {"format": _FORMAT, "rows": rows}
 
     def _due(self) -> list[str]:
         """The rows that have waited longest, but for those that training itself has just found in the band."""
@@ -95,7 +90,7 @@ class Rerig(TrainerCallback):
         for name in names:
             one = bare(self._curriculum._rows[name])
             alike[json.dumps(one.model_dump(exclude={"task"}), sort_keys=True)][name] = one
-        found = {}
+        found: dict[str, Harness] = {}
         for rows in alike.values():
             result = self._run(list(rows.values()), step)
             self.results.setdefault(step, []).append(result)

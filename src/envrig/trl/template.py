@@ -39,11 +39,9 @@ class Template:
         """
         stand_in: dict[str, Any] = {"role": "assistant", "content": "" if calls else _MARK}
         if calls:
-            stand_in["tool_calls"] = [
-                {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": {"a": _MARK}}}
-                for call in calls
-            ]
-        names = {call.id: call.name for call in calls}
+            function = {"name": self._inert(calls[0].name), "arguments": {"a": _MARK}}
+            stand_in["tool_calls"] = [{"id": calls[0].id, "type": "function", "function": function}]
+        names = {call.id: self._inert(call.name) for call in calls}
         named = [{**m, "name": names[m["tool_call_id"]]} if m["role"] == "tool" else m for m in messages]
         text = self._render([{"role": "user", "content": "."}, stand_in, *named], ())
         ids = self._encode(text.partition(_MARK)[2])

@@ -1,0 +1,174 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from random import Random
+
+import pytest
+
+pytest.importorskip("trl.trainer", reason="needs the trl extra; .ci/trl runs these tests")
+
+import torch
+from accelerate.utils import gather_object
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+import envrig
+from envrig import Env, Observation, Verdict
+from envrig.trl import Curriculum, Rerig
+
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+QUESTIONS = {"Is snow black?": "no", "Is fire cold?": "no", "Is ice hot?": "no", "Is the sky blue?": "yes"}
+
+
+class Quiz(Env):
+    """A plain reply is the answer, so a model can play without any format. A wrong one ends the episode."""
+
+    runs_in = "inline"
+    max_steps = 4
+    reply_tool = "do"
+
+    def tasks(self, split):
+        return ["first", "second", "third"]
+
+    def reset(self, task, seed):
+        self.left = list(QUESTIONS)
+        return Observation(self.left[0], goal="Answer in one word.")
+
+    def step(self, action):
+        if re.findall(r"\b(yes|no)\b", action.args["text"].lower()) != [QUESTIONS[self.left[0]]]:
+            return Observation("Wrong.", done=True)
+        del self.left[0]
+        return Observation(self.left[0] if self.left else "Right.", done=not self.left)
+
+    def evaluate(self):
+        return Verdict(not self.left, float(not self.left))
+
+    def solution(self):
+        return [QUESTIONS[question] for question in self.left]
+
+
+def guessing():
+    rng = Random(0)
+    return lambda _: rng.choice(["Yes", "No"]) + "<|im_end|>"
+
+
+def rerigging(trainer_for, curriculum, script, config, **options):
+    trainer = trainer_for(curriculum, script, template="smollm2", **config)
+    trainer.add_callback(callback := Rerig(curriculum, trainer, **options))
+    return trainer, callback
+
+
+def rigged(callback):
+    return {
+        step: [task.task for result in results for task in result.tasks] for step, results in callback.results.items()
+    }
+
+
+def test_a_harness_comes_when_the_policy_needs_it_and_goes_when_it_does_not(trainer_for):
+    guess, rng = guessing(), Random(0)
+
+    def script(prompt):
+        if trainer.state.global_step < 2:
+            return guess(prompt)
+        question = re.findall(r"Is [\w ]+\?", prompt)[-1]
+        return (QUESTIONS[question] if question != "Is snow black?" or rng.random() < 0.5 else "yes") + "<|im_end|>"
+
+    with Curriculum(env=Quiz, limit=1, action_format="text") as curriculum:
+        config = {"max_steps": 3, "per_device_train_batch_size": 3, "num_generations": 3}
+        trainer, callback = rerigging(trainer_for, curriculum, script, config, every=1, start=1, band=(0.35, 0.65))
+        trainer.train()
+    before, during, after = (batch["harness"][0] for batch in trainer.batches)
+    assert not before.components
+    assert during.measured.agent.startswith("policy at step 1")
+    assert envrig.load_harness(callback.results[1][0].tasks[0].harness) == during
+    assert envrig.check(during, env=Quiz).ok
+    assert trainer.batches[1]["episode"][0].staged
+    assert after == before
+
+
+def test_rounds_take_the_rows_in_turn_and_skip_those_that_training_found_in_the_band(trainer_for):
+    with Curriculum(env=Quiz, action_format="text") as curriculum:
+        trainer, callback = rerigging(
+            trainer_for, curriculum, lambda _: "Yes<|im_end|>", {"max_steps": 3}, every=1, limit=2, max_rollouts=5
+        )
+        trainer.train()
+        assert rigged(callback) == {0: ["first", "second"], 1: ["third", "first"], 2: ["second", "first"]}
+    with Curriculum(env=Quiz, action_format="text") as curriculum:
+        options = {"every": 1, "start": 1, "band": (0, 0.5), "max_rollouts": 5}
+        trainer, callback = rerigging(trainer_for, curriculum, lambda _: "Yes<|im_end|>", {"max_steps": 2}, **options)
+        trainer.train()
+        assert rigged(callback) == {1: ["second", "third"]}
+
+
+def test_a_checkpoint_brings_back_its_harnesses(trainer_for):
+    with Curriculum(env=Quiz, limit=1, action_format="text") as curriculum:
+        first, _ = rerigging(trainer_for, curriculum, guessing(), {"save_strategy": "steps", "save_steps": 1}, every=5)
+        first.train()
+    with Curriculum(env=Quiz, limit=1, action_format="text") as curriculum:
+        second, callback = rerigging(trainer_for, curriculum, guessing(), {"max_steps": 2}, every=5)
+        second.train(resume_from_checkpoint=True)
+    assert not callback.results
+    assert second.batches[0]["harness"][0].components
+    assert second.batches[0]["harness"] == first.batches[0]["harness"]
+
+
+def test_another_model_in_the_same_folder_is_measured_afresh(trainer_for, tiny_model):
+    runs = set()
+    for scale in (1, 1, 2):
+        model = tiny_model()
+        model.lm_head.weight.data *= scale
+        with Curriculum(env=Quiz, limit=1, action_format="text") as curriculum:
+            trainer, callback = rerigging(
+                trainer_for, curriculum, guessing(), {"model": model}, every=1, max_rollouts=5
+            )
+            trainer.train()
+        runs.add(Path(callback.results[0][0].run))
+    assert len(runs) == 2
+
+
+def test_an_option_that_belongs_to_the_curriculum_is_refused(trainer_for):
+    with Curriculum(env=Quiz) as curriculum, pytest.raises(TypeError, match="max_steps"):
+        Rerig(curriculum, trainer_for(curriculum), every=1, max_steps=3)
+
+
+@pytest.mark.slow
+def test_two_processes_share_the_rigging_and_train_on_the_same_rows(trainer_for, request):
+    if "WORLD_SIZE" not in os.environ:
+        launch = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+        again = ["-m", "pytest", f"{__file__}::{request.node.name}", "-m", "slow", "-p", "no:cacheprovider"]
+        done = subprocess.run([sys.executable, *launch, *again], capture_output=True, text=True)
+        assert done.stdout.count("1 passed") == 2, done.stdout + done.stderr
+        return
+    with Curriculum(env=Quiz, limit=2, action_format="text") as curriculum:
+        config = {"per_device_train_batch_size": 2, "max_steps": 2, "ddp_backend": "gloo"}
+        trainer, callback = rerigging(trainer_for, curriculum, guessing(), config, every=5)
+        trainer.train()
+    assert gather_object([rigged(callback)]) == [{0: ["first"]}, {0: ["second"]}]
+    ours, theirs = gather_object([[batch["harness"] for batch in trainer.batches]])
+    assert ours == theirs
+    assert all(harness.components for harness in curriculum.harnesses)
+
+
+@pytest.mark.slow
+def test_smollm2_is_rigged_for_and_then_learns_from_the_harness(trainer_for):
+    model = AutoModelForCausalLM.from_pretrained(SMOL, dtype=torch.float32)
+    model.requires_grad_(False)  # the last two layers are enough, and halve the time
+    model.model.layers[-2:].requires_grad_(True)
+    before = model.model.layers[-1].mlp.down_proj.weight.clone()
+    config = {"model": model, "tokenizer": AutoTokenizer.from_pretrained(SMOL), "max_steps": 4}
+    config |= {"learning_rate": 1e-5, "temperature": 0.7}
+    config |= {"max_completion_length": 100, "generation_kwargs": {"max_new_tokens": 8}}
+    with Curriculum(env=Quiz, limit=1, action_format="text") as curriculum:
+        options = {"every": 10, "start": 1, "band": (0.2, 0.9), "max_rollouts": 20}
+        trainer, callback = rerigging(trainer_for, curriculum, None, config, **options)
+        trainer.train()
+    (task,) = callback.results[1][0].tasks
+    print(task, [[e.won for e in batch["episode"]] for batch in trainer.batches])
+    assert task.outcome == "rigged"
+    (harness,) = curriculum.harnesses
+    assert envrig.check(harness, env=Quiz).ok
+    assert [batch["harness"][0] == harness for batch in trainer.batches] == [False, True, True, True]
+    steps = trainer.state.log_history[1:4]
+    assert any(step["reward_std"] > 0 and step["grad_norm"] > 0 for step in steps)
+    assert not torch.equal(before, model.model.layers[-1].mlp.down_proj.weight)
