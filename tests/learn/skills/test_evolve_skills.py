@@ -10,6 +10,8 @@ import envrig
 from envrig.cli import main
 from envrig.learn.skills.folder import read_bank, write_bank
 from envrig.learn.skills.skill import Skill
+from envrig.rigger.brief import Draft
+from envrig.rigger.parts import kit
 
 SMALL = {"env": Lockers, "agent": reader, "seeds": 1, "steps": 300, "checkpoints": 1}
 
@@ -185,6 +187,26 @@ def test_a_model_as_designer_is_counted_apart():
     calls = {row.role: row.calls for row in result.spending}
     assert calls["designer"] == len(designer.requests) > 0
     assert result.arms["rigged"] == result.arms["none"]
+
+
+def test_a_hint_reaches_the_agent_and_not_the_inducer(monkeypatch):
+    class Hinting:
+        name = "hinting"
+
+        async def write(self, brief):
+            return Draft((kit("hint", text="Psst: oil it.", share={"easy": 1, "hard": 0}),), "")
+
+    async def agent(session):
+        hinted.append("Psst" in session.observation.text)
+        for move in ("oil", "turn", "pull") if hinted[-1] else ["tap"] * 8:
+            await session.step(move)
+
+    hinted = []
+    monkeypatch.setattr("envrig.api.evolving_skills.make_designer", lambda *_: Hinting())
+    _, requests = evolved(lambda _: skills(), agent=agent, limit=1, steps=120)
+    assert any(hinted)
+    assert any("was won" in record(request) for request in requests)
+    assert "Psst" not in json.dumps(requests)
 
 
 async def silent(session):

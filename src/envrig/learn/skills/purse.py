@@ -1,9 +1,11 @@
 """A share of an arm's steps, and the episodes that were bought with it."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from envrig.core.envs import Envs
 from envrig.core.episode import Episode
+from envrig.core.nouns import Observation
 from envrig.core.threads import call_aside
 from envrig.harness.build import build
 from envrig.harness.spec import Harness
@@ -26,7 +28,7 @@ class Purse(Runner):
         super().__init__(envs, Store(":memory:"), run.ledger, run.seed, run.concurrency)
         self.left = steps
         self.played: dict[str, list[Episode]] = {}
-        """By harness id, with those that ended in an error."""
+        """By harness id, with those that ended in an error, and without the words of hints."""
         self._run = run
         self._label = label
 
@@ -39,7 +41,7 @@ class Purse(Runner):
                 raise OutOfSteps
             wave = await self._run.play(harness, player, f"{purpose}.{self._label}", waiting[:covered])
             self.left -= sum(len(episode.steps) for episode in wave.values())
-            self.played.setdefault(harness_id(harness), []).extend(wave.values())
+            self.played.setdefault(harness_id(harness), []).extend(_without_hints(e, harness) for e in wave.values())
             episodes |= wave
             del waiting[:covered]
         return episodes
@@ -49,3 +51,16 @@ def most_steps(harness: Harness, envs: Envs) -> int:
     """The step budget of the harness's episodes."""
     with envs.lease() as lend, build(harness, lend) as env:
         return env.max_steps
+
+
+def _without_hints(episode: Episode, harness: Harness) -> Episode:
+    """A hint is the designer's diagnosis in words, which would otherwise be copied into one arm's skills."""
+    hints = [c.contract.params["text"] for c in harness.components if c.contract and c.contract.kit == "hint"]
+
+    def plain(seen: Observation) -> Observation:
+        for hint in hints:
+            seen = replace(seen, text=seen.text.replace(f"\n{hint}", ""))
+        return seen
+
+    steps = tuple(replace(step, shown=plain(step.shown)) for step in episode.steps)
+    return replace(episode, first=plain(episode.first), steps=steps)
