@@ -79,6 +79,8 @@ def test_a_notebook_calls_the_library_with_and_without_await(need, tmp_path, mon
         rigged = cell("r = envrig.rig(env=Workshop, agent=never_tests, limit=1); print(r.tasks[0].outcome)")
         apart = cell("print((await envrig.evaluate_async(env=Apart, agent=never_tests, limit=1)).success_rate)")
         hung = cell("print((await envrig.evaluate_async(env=Workshop, agent=stuck, limit=1, timeout=0.5)).errors)")
+        agent = "async def a(session): {}\nprint(envrig.rig(env=Workshop, agent=a, limit=1, max_rollouts=1).agent)"
+        assert cell(agent.format("pass")) != cell(agent.format("return"))
         checked = cell("print(json.dumps(envrig.check(r.harnesses[0], env=Workshop).ok))")
     finally:
         client.stop_channels()

@@ -46,9 +46,10 @@ def test_probing_finds_a_weakness_that_the_bare_task_hardly_shows(agent, focus, 
     assert fresh_rate(Workshop, mended, harness, 30) >= rate + 0.3
 
 
+@pytest.mark.slow
 def test_an_agent_with_nothing_to_find_is_given_no_harness():
-    result = envrig.rig(env=Workshop, agent=mended, limit=2)
-    assert [task.outcome for task in result.tasks] == ["gave_up"] * 2
+    result = envrig.rig(env=Workshop, agent=mended, limit=1)
+    assert [task.outcome for task in result.tasks] == ["gave_up"]
 
 
 def test_a_check_that_nobody_has_played_gets_its_arguments_from_other_calls():

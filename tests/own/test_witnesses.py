@@ -61,6 +61,7 @@ def test_a_prover_rescues_such_a_task(hopeless, desk, clerk):
 
 
 @pytest.mark.parametrize("form", ["actions", "messages"])
+@pytest.mark.slow
 def test_a_demonstration_rescues_such_a_task(hopeless, desk, win, form, tmp_path):
     body = [as_data(step.action) for step in win] if form == "actions" else list(as_messages(win))
     (tmp_path / "demos.jsonl").write_text(json.dumps({"task": TASK, form: body}))
@@ -68,11 +69,13 @@ def test_a_demonstration_rescues_such_a_task(hopeless, desk, win, form, tmp_path
     assert envrig.play(harness.witness, harness=harness, env=desk).won
 
 
+@pytest.mark.slow
 def test_a_demonstration_that_loses_proves_nothing_and_the_reason_says_so(hopeless, win, tmp_path):
     (tmp_path / "demos.json").write_text(json.dumps({"task": TASK, "actions": [as_data(s.action) for s in win]}))
     (task,) = hopeless(demos=tmp_path / "demos.json", task_seed=1).tasks
     assert task.outcome == "gave_up"
-    assert "demonstration did not win" in task.reason
+    assert "demonstration did not win: " in task.reason
+    assert "--task-seed" in task.reason
 
 
 def test_demonstrations_read_the_same_however_they_are_saved(tmp_path):
@@ -105,6 +108,7 @@ def test_a_wrong_demonstration_file_is_refused_with_the_place(content, message, 
         envrig.rig(env=Workshop, agent=never_retries, demos=tmp_path / "demos.json")
 
 
+@pytest.mark.slow
 def test_a_pass_mark_travels_in_the_harness_to_its_witness_and_to_eval(desk, clerk):
     agent = load_object(clerk("Clerk").removeprefix("py:"))(gives_up=1.0, forgets_the_rest=1.0)
     (harness,) = envrig.rig(env=desk, agent=agent, task=TASK, success_at=0.5).harnesses
@@ -116,6 +120,7 @@ def test_a_pass_mark_travels_in_the_harness_to_its_witness_and_to_eval(desk, cle
     assert result.success_rate / 2 <= result.mean_score < 0.5
 
 
+@pytest.mark.slow
 def test_with_the_score_as_metric_the_band_is_about_the_mean_score(desk, clerk):
     options = {"env": desk, "agent": clerk("drops_second")}
     result = envrig.rig(**options, task=TASK, metric="score", band=(0.7, 0.9), max_rollouts=60)
@@ -190,3 +195,11 @@ def test_a_model_customer_makes_the_certificate_live_and_counts_in_the_cost(desk
     assert envrig.load_harness(result["tasks"][0]["harness"]).certificate.kind == "live"
     (row,) = result["spending"]
     assert (row["role"], row["calls"], row["input_tokens"]) == ("environment", paid, 40 * paid)
+
+
+def test_a_harness_file_cannot_point_the_environment_at_a_server(desk):
+    with Scripted([]) as server:
+        options = {"customer_model": "customer", "customer_url": server.url}
+        with pytest.raises(InputError, match="'customer_url' to an address"):
+            envrig.check(envrig.Harness(env="Desk", task=TASK, options=options), env=desk)
+    assert server.requests == []

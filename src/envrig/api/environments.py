@@ -103,7 +103,10 @@ def code_digest(thing: object) -> str:
         source = inspect.getsourcefile(thing if inspect.isroutine(thing) or inspect.isclass(thing) else type(thing))
         return " #" + hashlib.blake2b(Path(source or "").read_bytes(), digest_size=4).hexdigest()
     except (TypeError, OSError):
-        return ""
+        try:  # a notebook's cell is no file, but the source of its functions is known
+            return " #" + hashlib.blake2b(inspect.getsource(thing).encode(), digest_size=4).hexdigest()
+        except (TypeError, OSError):
+            return ""
 
 
 def env_settings(envs: Envs) -> dict[str, Any]:

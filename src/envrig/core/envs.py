@@ -75,6 +75,12 @@ class Envs:
         def lend(name: str, options: Mapping[str, Any] | None = None) -> Env:
             source = self.source(name)
             if options:
+                # Anybody may have written the file, and an environment may send a key to the address that it is given.
+                if named := [key for key in options if key not in source.options and "://" in str(options[key])]:
+                    raise InputError(
+                        f"The harness sets {name}'s option {named[0]!r:.60} to an address, which only you may do. "
+                        "If you trust it, give it yourself with -o."
+                    )
                 source = replace(source, options={**options, **source.options})
             key = source.name + (json.dumps(source.options, sort_keys=True, default=repr) if source.options else "")
             if key not in lent:

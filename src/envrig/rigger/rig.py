@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from envrig.core.episode import Episode
 from envrig.core.errors import EpisodeError, InputError, RunStopped
 from envrig.core.playthrough import describe
 from envrig.core.threads import call_aside
@@ -28,7 +29,6 @@ _NO_WITNESS = (
     "The agent never won and no witness turned up. It would help to give a stronger --prover, --demos, a solution() "
     "in the environment, a higher --max-rollouts, or a lower pass mark with --success-at."
 )
-_LOST_DEMONSTRATION = " Its demonstration did not win: see that --task-seed is the one that it was recorded with."
 
 
 async def rig_tasks(plan: Plan, tasks: Sequence[Harness], on_end: Callable[[Harness, Outcome | str], None]) -> None:
@@ -150,11 +150,17 @@ def _reason(trials: Trials, brief: Brief) -> str:
     demonstrations = trials.plan.demonstrations.get(trials.bare.task, ())
     unwon = brief.reference is None and not any(e.won for e in brief.episodes.values())
     if unwon and len(trials.leads) == len(demonstrations):
-        return _NO_WITNESS + (_LOST_DEMONSTRATION if demonstrations else "")
+        return _NO_WITNESS + (_why_lost(trials.lost_demonstration) if trials.lost_demonstration else "")
     ended = "The rollouts ran out (see --max-rollouts)" if trials.left < _TO_JUDGE_BY else "The designer's rounds ended"
     if not brief.refusals:
         return f"{ended}, and no draft was judged."
     return f"{ended}. The last draft: {brief.refusals[-1].faults[0].message}"
+
+
+def _why_lost(demonstration: Episode) -> str:
+    failed = [f'{step.action!s:.100} got "{step.shown.text:.200}"' for step in demonstration.steps if not step.worked]
+    cause = f": {failed[0]}" if failed else ""
+    return f" Its demonstration did not win{cause}. See that it was recorded with this --task-seed."
 
 
 def _waves(tasks: Sequence[Harness]) -> Iterator[Sequence[Harness]]:

@@ -46,6 +46,7 @@ class Trials:
         """Action lists that may be, or lead to, a witness."""
         self.proofs: list[Episode] = []
         """Wins by the prover or a demonstration."""
+        self.lost_demonstration: Episode | None = None
         self._ids: dict[int, tuple[Harness, str]] = {}
         self._episodes: defaultdict[str, dict[str, Episode]] = defaultdict(dict)
         self._episodes[self._id(bare)].update(plan.earlier.get(self._id(bare), {}))
@@ -155,9 +156,12 @@ class Trials:
 
     async def _proof(self, harness: Harness, players: Iterable[Player], purpose: str) -> list[Episode]:
         for player in players:
-            if wins := [episode for episode in (await self._play(harness, player, purpose, 1)).values() if episode.won]:
-                self.proofs += wins
-                return wins
+            for episode in (await self._play(harness, player, purpose, 1)).values():
+                if episode.won:
+                    self.proofs.append(episode)
+                    return [episode]
+                if purpose == "demonstration" and harness is self.bare:
+                    self.lost_demonstration = episode
         return []
 
     async def _play(self, harness: Harness, player: Player, purpose: str, count: int) -> dict[str, Episode]:

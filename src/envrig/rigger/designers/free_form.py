@@ -75,7 +75,7 @@ class _Probes:
             yield Draft((kit("fail_first_try", pattern=any_kind(flaky), share=self._share),), "no_retry")
 
     def reruns(self) -> Iterator[Draft]:
-        """A rare lapse gets more occasions in a Chain. Where no other task can be a leg, other seeds of this one are."""
+        """A Chain gives a rare lapse more occasions. Where no other task can be a leg, this one's other seeds are."""
         brief, bare = self._brief, self._brief.bare
         if all(neighbour.rate < brief.band.centre for neighbour in brief.neighbours):
             legs = tuple(Leg(task=bare.task, seed=bare.seed + number) for number in range(1, _RERUNS + 1))
