@@ -60,7 +60,7 @@ class Experiment(BaseModel):
 class _File(Experiment):
     """A file says what the experiment is. Where it is kept and what it may cost belong to the command line."""
 
-    format: Literal[1]
+    format: Annotated[Whole, Field(ge=FORMAT, le=FORMAT)]
     env: Several[str] = []
     options: dict[str, Any] = {}
     max_steps: Count | None = None
