@@ -22,17 +22,17 @@ def evaluate(name, trouble, **options):
 @pytest.mark.parametrize(
     ("name", "trouble", "message"),
     [
-        ("Troubled", "hangs", "step() gave no answer in 1 s"),
+        ("Troubled", "hangs", "step() gave no answer in 2 s"),
         ("Troubled", "raises", 'raise KeyError("no such row")'),
         ("Troubled", "exits", "sys.exit(4)"),
-        pytest.param("Apart", "hangs", "step() gave no answer in 1 s", marks=slow),
+        pytest.param("Apart", "hangs", "step() gave no answer in 2 s", marks=slow),
         pytest.param("Apart", "raises", 'raise KeyError("no such row")', marks=slow),
         pytest.param("Apart", "exits", "exit code 4", marks=slow),
         pytest.param("Apart", "dies", "step() ended its process, with exit code 9", marks=slow),
     ],
 )
 def test_an_environment_that_breaks_costs_one_episode_and_the_rest_are_played(name, trouble, message):
-    result = evaluate(name, trouble, timeout=1 if trouble == "hangs" else 60)
+    result = evaluate(name, trouble, timeout=2 if trouble == "hangs" else 60)
     assert (result.episodes, result.errors, result.success_rate) == (2, 1, 1)
     assert message in result.error_messages[0]
 

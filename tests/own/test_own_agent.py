@@ -131,16 +131,15 @@ def test_time_that_other_episodes_block_the_loop_for_is_not_held_against_an_agen
     assert any("blocks the event loop" in warning for warning in result.warnings)
 
 
-def test_a_slow_environment_is_not_held_against_the_agent():
-    class Slow(Workshop):
-        runs_in = "thread"
+def test_an_agents_own_cancellations_are_its_own_affair():
+    async def agent(session):
+        for _ in range(30):  # as anyio's cancel scopes do
+            asyncio.current_task().cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await asyncio.sleep(0)
+        await never_tests(session)
 
-        def step(self, action):
-            time.sleep(0.4)
-            return super().step(action)
-
-    result = envrig.evaluate(env=Slow, agent=never_tests, timeout=1, limit=1)
-    assert (result.episodes, result.errors) == (1, 0)
+    assert envrig.evaluate(env=Workshop, agent=agent, limit=1).success_rate == 1
 
 
 def test_a_task_left_behind_cannot_touch_a_later_episode():

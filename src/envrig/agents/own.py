@@ -48,7 +48,7 @@ def watched(agent: object, name: str, timeout: float) -> Agent:
         try:
             if not inspect.isawaitable(acting := agent(session)):
                 raise plain
-            await _until_given_up(acting)
+            await _until_given_up(acting, clock)
         except SystemExit as error:  # asyncio would end the whole run
             raise EpisodeError(describe(error)) from None
 
@@ -84,12 +84,12 @@ def _hung(name: str, timeout: float, error: BaseException | None) -> EpisodeErro
 
 
 @types.coroutine
-def _until_given_up(acting: Awaitable[object]) -> Generator[Any, Any, None]:
+def _until_given_up(acting: Awaitable[object], clock: Clock) -> Generator[Any, Any, None]:
     """Like `await`, but it ends even if the agent swallows every cancellation, which would keep the loop open."""
     steps = acting.__await__()
     resume: Any = steps.send
     value = None
-    while (task := asyncio.current_task()) and task.cancelling() <= _CANCELS:
+    while not (clock.expired and (task := asyncio.current_task()) and task.cancelling() > _CANCELS):
         try:
             awaited = resume(value)
         except StopIteration:
