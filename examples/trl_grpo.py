@@ -52,7 +52,8 @@ with Curriculum(env=options.env, harness=options.harness, limit=options.limit) a
         rollout_func=curriculum.rollout,
         reward_funcs=curriculum.reward,
     )
-    trainer.add_callback(Rerig(curriculum, trainer, every=25, start=25 if options.harness else 0))
+    start = 25 if options.harness else 0
+    trainer.add_callback(Rerig(curriculum, trainer, every=25, start=start, limit=16, max_rollouts=16))
     before = trainer.evaluate()["eval_reward"]
     trainer.train()
     after = trainer.evaluate()["eval_reward"]

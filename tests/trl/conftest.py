@@ -79,7 +79,7 @@ def trainer_for(tokenizer_for, tiny_model, tmp_path):
             "output_dir": str(tmp_path / "out"),
             "use_cpu": True,
             "bf16": False,
-            "gradient_checkpointing": False,
+            "activation_checkpointing": False,
             "pad_to_multiple_of": None,
             "per_device_train_batch_size": 4,
             "num_generations": 4,

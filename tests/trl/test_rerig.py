@@ -1,9 +1,8 @@
 import os
-import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
-from random import Random
 
 import pytest
 
@@ -18,7 +17,12 @@ from envrig import Env, Observation, Verdict
 from envrig.trl import Curriculum, Rerig
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-QUESTIONS = {"Is snow black?": "no", "Is fire cold?": "no", "Is ice hot?": "no", "Is the sky blue?": "yes"}
+QUESTIONS = {
+    "Capital of Palau?": "Ngerulmud",
+    "Capital of Tuvalu?": "Funafuti",
+    "Capital of Burundi?": "Gitega",
+    "What is the capital of France?": "Paris",
+}
 
 
 class Quiz(Env):
@@ -36,7 +40,7 @@ class Quiz(Env):
         return Observation(self.left[0], goal="Answer in one word.")
 
     def step(self, action):
-        if re.findall(r"\b(yes|no)\b", action.args["text"].lower()) != [QUESTIONS[self.left[0]]]:
+        if QUESTIONS[self.left[0]].lower() not in action.args["text"].lower():
             return Observation("Wrong.", done=True)
         del self.left[0]
         return Observation(self.left[0] if self.left else "Right.", done=not self.left)
@@ -48,9 +52,16 @@ class Quiz(Env):
         return [QUESTIONS[question] for question in self.left]
 
 
-def guessing():
-    rng = Random(0)
-    return lambda _: rng.choice(["Yes", "No"]) + "<|im_end|>"
+def guessing(known=()):
+    """A script that answers the `known` questions, and each of the others every second time."""
+    asked = Counter()
+
+    def script(prompt):
+        question = max(QUESTIONS, key=prompt.rfind)
+        asked[question] += 1
+        return (QUESTIONS[question] if question in known or asked[question] % 2 == 0 else "Pass") + "<|im_end|>"
+
+    return script
 
 
 def rerigging(trainer_for, curriculum, script, config, **options):
@@ -66,13 +77,10 @@ def rigged(callback):
 
 
 def test_a_harness_comes_when_the_policy_needs_it_and_goes_when_it_does_not(trainer_for):
-    guess, rng = guessing(), Random(0)
+    weak, strong = guessing(), guessing(known=list(QUESTIONS)[1:])
 
     def script(prompt):
-        if trainer.state.global_step < 2:
-            return guess(prompt)
-        question = re.findall(r"Is [\w ]+\?", prompt)[-1]
-        return (QUESTIONS[question] if question != "Is snow black?" or rng.random() < 0.5 else "yes") + "<|im_end|>"
+        return (weak if trainer.state.global_step < 2 else strong)(prompt)
 
     with Curriculum(env=Quiz, limit=1, action_format="text") as curriculum:
         config = {"max_steps": 3, "per_device_train_batch_size": 3, "num_generations": 3}
@@ -90,13 +98,13 @@ def test_a_harness_comes_when_the_policy_needs_it_and_goes_when_it_does_not(trai
 def test_rounds_take_the_rows_in_turn_and_skip_those_that_training_found_in_the_band(trainer_for):
     with Curriculum(env=Quiz, action_format="text") as curriculum:
         trainer, callback = rerigging(
-            trainer_for, curriculum, lambda _: "Yes<|im_end|>", {"max_steps": 3}, every=1, limit=2, max_rollouts=5
+            trainer_for, curriculum, lambda _: "Pass<|im_end|>", {"max_steps": 3}, every=1, limit=2, max_rollouts=5
         )
         trainer.train()
         assert rigged(callback) == {0: ["first", "second"], 1: ["third", "first"], 2: ["second", "first"]}
     with Curriculum(env=Quiz, action_format="text") as curriculum:
         options = {"every": 1, "start": 1, "band": (0, 0.5), "max_rollouts": 5}
-        trainer, callback = rerigging(trainer_for, curriculum, lambda _: "Yes<|im_end|>", {"max_steps": 2}, **options)
+        trainer, callback = rerigging(trainer_for, curriculum, lambda _: "Pass<|im_end|>", {"max_steps": 2}, **options)
         trainer.train()
         assert rigged(callback) == {1: ["second", "third"]}
 
@@ -157,8 +165,8 @@ def test_smollm2_is_rigged_for_and_then_learns_from_the_harness(trainer_for):
     model.model.layers[-2:].requires_grad_(True)
     before = model.model.layers[-1].mlp.down_proj.weight.clone()
     config = {"model": model, "tokenizer": AutoTokenizer.from_pretrained(SMOL), "max_steps": 4}
-    config |= {"learning_rate": 1e-5, "temperature": 0.7}
-    config |= {"max_completion_length": 100, "generation_kwargs": {"max_new_tokens": 8}}
+    config |= {"learning_rate": 1e-5}
+    config |= {"max_completion_length": 100, "generation_kwargs": {"max_new_tokens": 10}}
     with Curriculum(env=Quiz, limit=1, action_format="text") as curriculum:
         options = {"every": 10, "start": 1, "band": (0.2, 0.9), "max_rollouts": 20}
         trainer, callback = rerigging(trainer_for, curriculum, None, config, **options)
