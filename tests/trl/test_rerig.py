@@ -161,18 +161,17 @@ def test_two_processes_share_the_rigging_and_train_on_the_same_rows(trainer_for,
 @pytest.mark.slow
 def test_smollm2_is_rigged_for_and_then_learns_from_the_harness(trainer_for):
     model = AutoModelForCausalLM.from_pretrained(SMOL, dtype=torch.float32)
-    model.requires_grad_(False)  # the last two layers are enough, and halve the time
+    model.requires_grad_(False)  # the last two layers are enough, and much quicker
     model.model.layers[-2:].requires_grad_(True)
     before = model.model.layers[-1].mlp.down_proj.weight.clone()
     config = {"model": model, "tokenizer": AutoTokenizer.from_pretrained(SMOL), "max_steps": 4}
-    config |= {"learning_rate": 1e-5}
+    config |= {"learning_rate": 1e-5, "temperature": 0.85}
     config |= {"max_completion_length": 100, "generation_kwargs": {"max_new_tokens": 10}}
     with Curriculum(env=Quiz, limit=1, action_format="text") as curriculum:
         options = {"every": 10, "start": 1, "band": (0.2, 0.9), "max_rollouts": 20}
         trainer, callback = rerigging(trainer_for, curriculum, None, config, **options)
         trainer.train()
     (task,) = callback.results[1][0].tasks
-    print(task, [[e.won for e in batch["episode"]] for batch in trainer.batches])
     assert task.outcome == "rigged"
     (harness,) = curriculum.harnesses
     assert envrig.check(harness, env=Quiz).ok
