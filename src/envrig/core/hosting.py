@@ -9,7 +9,7 @@ import threading
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 from envrig.core.env import DECLARATIONS, Env
@@ -116,10 +116,9 @@ class InThread(Hosted):
         return future.result()
 
     def close(self) -> None:
-        if not self.lost:
-            with suppress(Exception):  # the results are in, and a failed clean-up must not lose them
+        with closing(self._worker), suppress(TimeoutError):
+            if not self.lost:
                 self._send("close", (), _CLOSE_SECONDS)
-        self._worker.close()
 
 
 class InProcess(Hosted):
