@@ -6,7 +6,7 @@ import math
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Protocol, Self
 
@@ -104,8 +104,7 @@ class Envs:
             idle = [env for envs in self._idle.values() for env in envs]
             self._idle.clear()
         for env in idle:
-            with suppress(Exception):  # the results are in, and check_env is what reports a close() that fails
-                env.close()
+            env.close()
 
     def __enter__(self) -> Self:
         return self
