@@ -19,7 +19,7 @@ def observing(body):
 )
 def test_a_small_models_broken_contracts_are_refused_with_line_and_repair(shared, name, faults):
     messages = lint((shared / f"cases/contracts/{name}.py").read_text())
-    for message, (line, repair) in zip(messages, faults, strict=True):
+    for (_, message), (line, repair) in zip(messages, faults, strict=True):
         assert line in message
         assert repair in message
 
@@ -44,7 +44,7 @@ def test_a_small_models_broken_contracts_are_refused_with_line_and_repair(shared
     ],
 )
 def test_a_fault_is_found_without_play(body, words):
-    (message,) = lint(observing(body))
+    ((_, message),) = lint(observing(body))
     assert message.startswith("filter_observation (line ")
     assert words in message
 

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, islice
-from typing import TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from envrig.harness.code import advice
 from envrig.harness.code.returns import bound_names, roles_in, wrong_returns
@@ -16,27 +16,37 @@ _Faults: TypeAlias = Iterator[tuple[int, str]]
 
 MAX_FAULTS = 8
 _PREDEFINED = {"Action", "Block", "Then"}
+_NO_EFFECT = "which has no effect"
 _WRITABLE = {"action": ("tool", "args"), "obs": ("text", "choices")}
 _BUILT_IN_METHODS = {name for kind in (str, dict, list, set) for name in vars(kind)}
 
 
-def lint(code: str) -> list[str]:
+class Problem(NamedTuple):
+    """`kind` is "crash" where a hook would go wrong when called, and otherwise "invalid"."""
+
+    kind: Literal["invalid", "crash"]
+    message: str
+
+
+def lint(code: str) -> list[Problem]:
     """Each fault with its line and its repair. Code that does not load is for `Contract` to refuse."""
     return list(_lint(code)) if len(code) <= MAX_CODE else []
 
 
 @lru_cache(maxsize=256)
-def _lint(code: str) -> tuple[str, ...]:
+def _lint(code: str) -> tuple[Problem, ...]:
     if (tree := tree_of(code)) is None:
         return ()
     nodes = list(ast.walk(tree))
     unguarded = list(_unguarded(tree))
     found = chain(_hooks(code, nodes, unguarded), _memory(nodes, unguarded), _gaps(nodes, unguarded))
     spans = [(range(node.lineno, (node.end_lineno or 0) + 1), name) for name, node in functions(code).items()]
-    return tuple(
-        f"{next((name for lines, name in spans if line in lines), 'The code')} ({quoted(code, line)}) {fault}"
-        for line, fault in sorted(set(islice(found, MAX_FAULTS)))
-    )
+    problems = []
+    for line, fault in sorted(set(islice(found, MAX_FAULTS))):
+        function = next((name for lines, name in spans if line in lines), None)
+        message = f"{function or 'The code'} ({quoted(code, line)}) {fault}"
+        problems.append(Problem("crash" if function and _NO_EFFECT not in fault else "invalid", message))
+    return tuple(problems)
 
 
 def _unguarded(tree: ast.AST) -> Iterator[ast.AST]:
@@ -71,7 +81,7 @@ def _hooks(code: str, nodes: Sequence[ast.AST], unguarded: Sequence[ast.AST]) ->
                 case ast.Attribute(value=ast.Name(id=name), ctx=ast.Store()) if roles.get(name) in _WRITABLE:
                     if node.attr not in (writable := _WRITABLE[roles[name]]):
                         repair = f"Only {' and '.join(f'{name}.{one}' for one in writable)} can be changed."
-                        yield node.lineno, f"assigns {name}.{node.attr}, which has no effect. {repair}"
+                        yield node.lineno, f"assigns {name}.{node.attr}, {_NO_EFFECT}. {repair}"
                 case ast.Attribute(value=ast.Name(id=name), attr=attr) if name in roles and attr not in own:
                     if attr not in ATTRIBUTES[roles[name]] and not attr.startswith("__"):
                         repair = advice.for_attribute(roles[name], attr)

@@ -38,6 +38,8 @@ def on(command, answer):
     [
         (house(code("def filter_action(action, ctx:")), "line 1"),
         (house(code("def filter_actions(action, ctx):\n    return action")), "filter_actions"),
+        (house(code("import heapq\ndef filter_action(action, ctx):\n    return action")), "heapq"),
+        (house(code("def filter_observation(obs, ctx):\n    obs.done = True\n    return obs")), "no effect"),
         (house(stage({"tool": "fly"})), "fly"),
         (house(stage({"tool": "do", "args": {"text": 3}})), "text"),
         (house(stage("go to drawer"), witness=[{"tool": "fly"}]), "witness"),
@@ -49,6 +51,11 @@ def test_what_cannot_run_is_invalid(harness, named):
     result = check(harness)
     assert set(kinds(result)) == {"invalid"}
     assert named in result.faults[0].message
+
+
+@pytest.mark.parametrize("body", ["return 3", "pass", "return nothing", 'return ctx.memory["unset"]'])
+def test_a_hook_that_can_be_seen_to_go_wrong_is_a_crash(body):
+    only(check(house(code(f"def filter_action(action, ctx):\n    {body}"))), "crash")
 
 
 def test_a_crash_off_the_witnesss_path_is_found():

@@ -17,7 +17,7 @@ from envrig.rigger.certify.parts import leaves, parts_of, texts_of
 def contract_faults(harness: Harness) -> Iterator[Fault]:
     for part in parts_of(harness):
         if (contract := part.component.contract) and contract.code is not None:
-            yield from (Fault("invalid", f"{part}: {problem}") for problem in lint(contract.code))
+            yield from (Fault(kind, f"{part}: {message}") for kind, message in lint(contract.code))
         elif contract and contract.kit is not None:
             try:
                 from_kit(contract.kit, contract.params, harness.dial)
