@@ -16,6 +16,7 @@ from rigger.certify.benches import (
     stage,
 )
 
+from envrig import Env, Observation, Verdict
 from envrig.rigger.certify import find_witness
 
 FLAKY = kit("fail_first_try", pattern="^refund")
@@ -56,6 +57,35 @@ def test_no_refusal_quotes_a_secret_solution(component, kind):
     assert kinds(result) == [kind]
     assert "ZX-4471" not in result.faults[0].message
     assert "damaged" not in result.faults[0].message.lower()
+
+
+class Riddle(Env):
+    secret_solution = True
+    runs_in = "inline"
+    max_steps = 3
+
+    def tasks(self, split):
+        return ["T1"]
+
+    def reset(self, task, seed):
+        self.right = False
+        return Observation("A door.", goal="Say the word.")
+
+    def step(self, action):
+        self.right = action.args["text"] == "mellon"
+        return Observation("It listens.", done=self.right)
+
+    def evaluate(self):
+        return Verdict(self.right, float(self.right))
+
+    def solution(self):
+        return ["mellon"]
+
+
+def test_a_secret_of_one_word_is_kept_out_of_a_hint():
+    (fault,) = check(desk(kit("hint", text="It rhymes with felon, and is mellon.")), Riddle).faults
+    assert "spells out" in fault.message
+    assert check(desk(kit("hint", text="It is a word for a friend.")), Riddle).ok
 
 
 def test_an_environment_that_is_not_deterministic_needs_a_live_win():

@@ -64,9 +64,9 @@ def _misfits(
 
 
 def _values(action: Action) -> list[str]:
-    """What the action's author had to know, beyond the name of a tool or a verb."""
+    """What the action's author had to know, beyond the name of a tool or a verb. A lone word may be the answer."""
     if (command := command_of(action)) is not None:
-        return command.split(maxsplit=1)[1:]
+        return command.split(maxsplit=1)[-1:]
     return [str(leaf) for leaf in leaves(action.args) if leaf is not None and not isinstance(leaf, bool)]
 
 
