@@ -125,6 +125,15 @@ def test_keys_and_addresses_reach_no_file(tmp_path, monkeypatch):
     assert not [path for path in tmp_path.rglob("*.*") if b"sk-hush" in path.read_bytes()]
 
 
+def test_an_environment_that_fails_to_close_loses_no_result():
+    class Sticky(Corridor):
+        def close(self):
+            raise OSError("busy")
+
+    with pytest.warns(UserWarning, match="busy"):
+        assert envrig.evaluate(env=Sticky, agent="reference", limit=2).success_rate == 1
+
+
 def test_a_run_in_use_is_refused(tmp_path):
     with closing(Store.begin(tmp_path, {})), pytest.raises(envrig.RunStopped, match="in use"):
         envrig.evaluate(env=Corridor, agent="idle", out=tmp_path)
@@ -159,3 +168,9 @@ def test_an_interval_over_tasks_does_not_count_alike_episodes_as_independent():
     assert wilson(50, 100) == pytest.approx((0.4038, 0.5962), abs=1e-4)
     assert clustered([(5, 10)] * 10) == pytest.approx(wilson(50, 100))
     assert clustered([(10, 10), (0, 10)] * 5) == pytest.approx(wilson(5, 10))
+
+
+def test_a_question_that_two_tasks_ask_at_once_is_paid_for_once():
+    with Scripted(lambda body: "No draft.") as server:
+        envrig.rig(env=Corridor, agent="reference", designer=server.spec, task=["2-a", "2-b"], rounds=1)
+    assert len(server.requests) == 1

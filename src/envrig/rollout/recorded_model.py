@@ -1,7 +1,9 @@
 """Model calls that a run counts, limits and remembers."""
 
+import asyncio
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +19,7 @@ class RecordedModel:
         self._model = model
         self._runner = runner
         self._role = role
+        self._asking: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def ask(
         self, messages: Sequence[dict[str, Any]], schema: Mapping[str, Any] | None = None, max_tokens: int | None = None
@@ -24,12 +27,14 @@ class RecordedModel:
         store = self._runner.store
         question = {"role": self._role, "messages": list(messages)}
         key = hashlib.blake2b(json.dumps([question, schema]).encode(), digest_size=12).hexdigest()
-        if known := store.note("reply", key):
-            return str(known["text"])
-        async with self._runner.turn():
-            seed = (int(key, 16) + self._runner.seed) % 2**31
-            reply = await self._model.complete(messages, schema=schema, seed=seed, max_tokens=max_tokens)
-            with store.together():
-                store.put_note("reply", key, {**question, "text": reply.text})
-                self._runner.ledger.add(self._role, [reply.tokens])
+        # The run keeps one answer to a question, so two askers must share it, or a resumed run would go otherwise.
+        async with self._asking[key]:
+            if known := store.note("reply", key):
+                return str(known["text"])
+            async with self._runner.turn():
+                seed = (int(key, 16) + self._runner.seed) % 2**31
+                reply = await self._model.complete(messages, schema=schema, seed=seed, max_tokens=max_tokens)
+                with store.together():
+                    store.put_note("reply", key, {**question, "text": reply.text})
+                    self._runner.ledger.add(self._role, [reply.tokens])
         return reply.text
