@@ -106,10 +106,27 @@ def test_the_same_command_without_out_finds_its_run_and_an_edited_agent_does_not
     assert envrig(*command)[1]["run"] != first
 
 
+def test_another_server_with_the_same_model_name_is_measured_afresh(envrig):
+    with Scripted(lambda body: "Done.") as first, Scripted(lambda body: "Done.") as second:
+        runs = [envrig("eval", *CORRIDOR, "--limit=1", "--agent", s.spec, "--json")[1]["run"] for s in (first, second)]
+        assert envrig("eval", *CORRIDOR, "--limit=1", "--agent", second.spec, "--out", runs[0])[0] == 0
+    assert runs[0] != runs[1]
+    assert len(first.requests) == len(second.requests)
+
+
 def test_text_from_an_environment_is_printed_as_text(envrig):
     _, out, _ = envrig("eval", *CORRIDOR, "--agent", "idle", "--task", "2-[/bold]\x1b[2J")
     assert "2-[/bold]" in out
     assert "\x1b" not in out
+
+
+@pytest.mark.slow
+def test_what_a_program_started_by_the_agent_prints_stays_out_of_the_results(tmp_path):
+    (tmp_path / "mine.py").write_text("import os\nasync def agent(session):\n    os.system('echo noise')\n")
+    command = [sys.executable, "-m", "envrig", "eval", *CORRIDOR, "--agent", "py:mine.py:agent", "--limit=1", "--json"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout)["episodes"] == 1
+    assert "noise" in done.stderr
 
 
 def test_a_wrong_key_stops_the_run_with_exit_1(envrig):

@@ -68,6 +68,9 @@ class Cast:
         model = self.model(agent)
         return Player(model.name, LlmAgent(model, self._setup.action_format), role)
 
+    def addresses(self) -> list[str]:
+        return [spec for spec in self._models if "://" in spec]
+
     def settings(self) -> dict[str, Any]:
         """What a run must keep the same about its models."""
         if not self._models:

@@ -121,3 +121,10 @@ def env_settings(envs: Envs) -> dict[str, Any]:
         "max_steps": envs.max_steps,
         "success_at": envs.success_at,
     }
+
+
+def env_addresses(envs: Envs) -> list[str]:
+    """Where the environments' data and servers are. A run's settings leave these out."""
+    targets = [source.target for source in envs.sources if isinstance(source.target, str)]
+    values = [value for source in envs.sources for value in source.options.values() if isinstance(value, str)]
+    return [t for t in targets if ":" in t and not t.startswith("py:")] + list(filter(_ADDRESS.search, values))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from envrig.api.cast import Cast, is_free
-from envrig.api.environments import env_settings, open_envs
+from envrig.api.environments import env_addresses, env_settings, open_envs
 from envrig.api.options import Setup
 from envrig.api.progress import Reporter
 from envrig.api.shelf import Shelf
@@ -50,7 +50,9 @@ class Preparation:
         }
         folder = None if setup.out is None else Path(setup.out)
         if folder is None and setup.runs is not None:
-            digest = hashlib.blake2b(json.dumps(settings, sort_keys=True).encode(), digest_size=4).hexdigest()
+            # Another server may hold other weights under the same name. Only --out says that it is the same run.
+            named = json.dumps(settings, sort_keys=True) + " ".join(env_addresses(self.envs) + self.cast.addresses())
+            digest = hashlib.blake2b(named.encode(), digest_size=4).hexdigest()
             folder = Path(setup.runs, f"{command}-{digest}")
         with closing(Store.begin(folder, settings)) as store:
             if done := store.count():
