@@ -1,9 +1,11 @@
 """The command line: parse, call the library, print."""
 
+import os
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
+from typing import TextIO
 
 from envrig.cli.parser import make_parser
 from envrig.core.errors import EnvrigError, InputError
@@ -15,16 +17,32 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = import_module(f"envrig.cli.{given.pop('command')}_command")
     from envrig.cli.output import Output
 
-    output = Output(sys.stdout, given.pop("json", False))
     try:
-        # What a user's environment or agent prints must not end up among the results.
-        with redirect_stdout(sys.stderr):
-            return int(command.run(given, output))
+        with _results_apart() as results:
+            return int(command.run(given, Output(results, given.pop("json", False))))
     except EnvrigError as error:
-        output.complain(str(error))
+        Output.complain(str(error))
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
-        output.complain("interrupted. What finished is kept, and the same command resumes.")
+        Output.complain("interrupted. What finished is kept, and the same command resumes.")
         return 1
     except BrokenPipeError:
         return 1
+
+
+@contextmanager
+def _results_apart() -> Iterator[TextIO]:
+    """Stdout for the results alone. What a user's code prints, or the programs that it starts, goes to stderr."""
+    stdout = sys.stdout
+    with redirect_stdout(sys.stderr):
+        if stdout is not sys.__stdout__:
+            yield stdout
+            return
+        stdout.flush()
+        with os.fdopen(os.dup(1), "w", buffering=1, encoding=stdout.encoding, errors=stdout.errors) as results:
+            os.dup2(2, 1)
+            try:
+                yield results
+            finally:
+                stdout.flush()
+                os.dup2(results.fileno(), 1)

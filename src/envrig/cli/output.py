@@ -39,7 +39,8 @@ class Output:
             table.add_row(*(Text("" if cell is None else plain(cell)) for cell in row))
         self._console.print(table)
 
-    def complain(self, message: str) -> None:
+    @staticmethod
+    def complain(message: str) -> None:
         print(f"envrig: {plain(message)}", file=sys.stderr)
 
 
