@@ -149,6 +149,13 @@ def test_a_dry_run_calls_no_model_writes_nothing_and_prices_what_it_can(envrig):
     assert not list(Path().iterdir())
 
 
+def test_a_dry_run_reports_an_environment_that_crashes(envrig):
+    Path("mine.py").write_text("import corridor\nclass Broken(corridor.Corridor):\n    def step(self, action): 1 / 0")
+    code, _, err = envrig("eval", "--env", "py:mine.py:Broken", "--agent", "idle", "--dry-run")
+    assert code == 1
+    assert "failed on task 8-a" in err
+
+
 @pytest.mark.parametrize(
     ("args", "named"),
     [
@@ -166,6 +173,11 @@ def test_a_dry_run_calls_no_model_writes_nothing_and_prices_what_it_can(envrig):
         (["check", "missing.yaml"], "missing.yaml"),
         (["diagnose", "missing"], "missing"),
         (["play"], "--task"),
+        (["eval", "--dry-run", "--rollouts", "-1"], "--rollouts"),
+        (["eval", "--dry-run", "--agent", "gpt"], "openai/NAME"),
+        (["rig", "--dry-run", "--rounds", "-1"], "--rounds"),
+        (["rig", "--dry-run", "--band", "3", "1"], "--band"),
+        (["rig", "--dry-run", "--designer", "ollama/mine", "--max-cost", "1"], "no price"),
     ],
 )
 def test_wrong_use_exits_2_and_says_what_to_do(envrig, args, named):

@@ -28,6 +28,21 @@ def names_model(agent: object) -> bool:
     return isinstance(agent, str) and not agent.startswith(("py:", "learner:")) and is_model(agent)
 
 
+def require_agent(agent: str | Agent, role: str = "agent") -> None:
+    if not isinstance(agent, str) or agent in {"learner", *_SIMPLE} or agent.startswith(("py:", "learner:")):
+        return
+    if not is_model(agent):
+        raise InputError(
+            f"--{role} {agent.partition('://')[0]}: no such agent. Choose learner, learner:FILE, reference, "
+            "random, idle, py:FILE:NAME, or a model such as openai/NAME or NAME@URL."
+        )
+
+
+def require_price(setup: Setup, spec: str) -> None:
+    if setup.max_cost is not None and not has_price(model_name(spec)):
+        raise InputError(f"--max-cost: no price is known for {model_name(spec)}. Use --max-tokens.")
+
+
 class Cast:
     """Makes a run's agents and models, and closes them."""
 
@@ -37,13 +52,13 @@ class Cast:
         self._models: dict[str, Model] = {}
 
     def model(self, spec: str) -> Model:
-        if self._setup.max_cost is not None and not has_price(model_name(spec)):
-            raise InputError(f"--max-cost: no price is known for {model_name(spec)}. Use --max-tokens.")
+        require_price(self._setup, spec)
         if spec not in self._models:
             self._models[spec] = open_model(spec, timeout=self._setup.timeout, options=self._setup.model_options)
         return self._models[spec]
 
     def player(self, agent: str | Agent, role: str = "agent") -> Player:
+        require_agent(agent, role)
         name = None
         if agent == "learner":
             agent = practised(self._envs)
@@ -58,11 +73,6 @@ class Cast:
             return Player(name + code_digest(agent), watched(agent, name, self._setup.timeout), role)
         if agent in _SIMPLE:
             return Player(agent, _SIMPLE[agent], role)
-        if not is_model(agent):
-            raise InputError(
-                f"--{role} {agent.partition('://')[0]}: no such agent. Choose learner, learner:FILE, reference, "
-                "random, idle, py:FILE:NAME, or a model such as openai/NAME or NAME@URL."
-            )
         from envrig.agents.llm import LlmAgent
 
         model = self.model(agent)

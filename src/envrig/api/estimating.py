@@ -8,14 +8,15 @@ from pathlib import Path
 from random import Random
 from statistics import fmean
 
-from envrig.api.cast import is_free, names_model
+from envrig.api.cast import is_free, names_model, require_agent, require_price
 from envrig.api.environments import bare_tasks, open_envs
 from envrig.api.options import PathArg, Setup
 from envrig.api.shelf import skills_of
 from envrig.core.blind import random_action
 from envrig.core.env import Env
+from envrig.core.errors import EnvrigError, EpisodeError
 from envrig.core.nouns import Observation, Tokens
-from envrig.core.playthrough import Playthrough
+from envrig.core.playthrough import Playthrough, describe
 from envrig.harness.build import build
 from envrig.harness.spec import Harness
 from envrig.learn.skills.bank import SHOWN
@@ -61,14 +62,22 @@ def estimate(
     learning: Sequence[tuple[str, str, tuple[int, int]]] = (),
 ) -> Estimate:
     """`rollouts` are the fewest and the most for one task. `learning` has the role, model and calls behind skills."""
+    require_agent(setup.agent)
+    for model in filter(names_model, (setup.agent, designer)):
+        require_price(setup, str(model))
     sizes = [len(skill.text) / _CHARACTERS_A_TOKEN for skill in skills_of(setup)] + [_SKILL] * SHOWN * bool(learning)
     skills = min(len(sizes), SHOWN) * fmean(sizes or [0])
     with open_envs(setup, harnesses) as envs, envs.lease() as lend:
         harnesses = harnesses or bare_tasks(envs, envs.main, setup)
         sampled = []
         for harness in harnesses[:: max(len(harnesses) // _SAMPLED_TASKS, 1)][:_SAMPLED_TASKS]:
-            with build(harness, lend) as env:
-                sampled.append(_conversations(env, harness, skills))
+            try:
+                with build(harness, lend) as env:
+                    sampled.append(_conversations(env, harness, skills))
+            except EnvrigError:
+                raise
+            except Exception as error:
+                raise EpisodeError(f"The environment failed on task {harness.task}:\n{describe(error)}") from None
     short, long = ([calls[end] for calls in sampled] for end in (0, 1))
     basis = "the length of the environment's text, with short replies, no reasoning tokens and no caching"
     if measured := _measured(baseline):

@@ -5,7 +5,7 @@ from typing import Any
 
 from envrig.api.estimating import estimate
 from envrig.api.evaluating import EvalResult, chosen_harnesses, evaluate
-from envrig.api.options import Setup
+from envrig.api.options import Setup, require_positive
 from envrig.cli.costs import show_estimate, show_spending
 from envrig.cli.output import Output, share, shown_even_if_stopped
 
@@ -14,6 +14,7 @@ def run(given: dict[str, Any], output: Output) -> int:
     if given.pop("dry_run", False):
         files, rollouts = given.pop("harness", None), given.pop("rollouts", 1)
         setup = Setup.of(given)
+        require_positive("rollouts", rollouts)
         show_estimate(output, estimate(setup, [h for _, h in chosen_harnesses(files, setup)], (rollouts, rollouts)))
         return 0
     result = shown_even_if_stopped(lambda: evaluate(**given, runs="runs", progress=True), lambda r: _show(r, output))

@@ -5,10 +5,11 @@ from typing import Any
 
 from envrig.api import rigging
 from envrig.api.estimating import estimate
-from envrig.api.options import Options, Setup
+from envrig.api.options import Options, Setup, require_positive
 from envrig.api.rig_result import RiggedTask, RigResult
 from envrig.cli.costs import show_estimate, show_spending
 from envrig.cli.output import Output, share, shown_even_if_stopped
+from envrig.rigger.band import Band
 from envrig.rigger.paper_rule import ROLLOUTS
 
 
@@ -17,6 +18,9 @@ def run(given: dict[str, Any], output: Output) -> int:
         setup = rigging.demo_sized(Setup.of({k: v for k, v in given.items() if k in Options.__annotations__}))
         most = rigging.rollouts_for(setup, given.get("max_rollouts"))
         designer, rounds = rigging.designer_for(setup, given.get("designer")), given.get("rounds", rigging.ROUNDS)
+        require_positive("rounds", rounds)
+        if "band" in given:
+            Band(*given["band"])
         show_estimate(output, estimate(setup, (), (min(ROLLOUTS, most), most), designer, rounds, given.get("baseline")))
         return 0
     result = shown_even_if_stopped(lambda: rigging.rig(**given, runs="runs", progress=True), lambda r: _show(r, output))
