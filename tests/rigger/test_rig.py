@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 import pytest
-from corridor import Corridor, careless, walker
+from corridor import Corridor, careless, right_door, walker
 
 import envrig
 from envrig.harness.dial import resolve
@@ -78,6 +78,10 @@ def test_later_tasks_reuse_what_worked_and_keep_to_the_allowance():
     assert result.episodes == sum(task.rollouts for task in result.tasks)
 
 
+def test_too_few_rollouts_to_tell_accept_nothing():
+    assert envrig.rig(env=Corridor, agent=careless, max_rollouts=8).harnesses == ()
+
+
 def test_results_do_not_depend_on_concurrency():
     one, many = (envrig.rig(env=Corridor, agent=careless, limit=6, concurrency=n) for n in (1, 9))
     assert (one.tasks, one.harnesses) == (many.tasks, many.harnesses)
@@ -137,6 +141,20 @@ def test_a_contract_that_crashes_in_a_rollout_loses_its_certificate(monkeypatch)
     assert result.tasks[0].outcome == "gave_up"
     assert "ZeroDivisionError" in result.tasks[0].reason
     assert result.errors > 0
+
+
+def test_a_harness_that_passes_only_with_the_runs_episodes_at_hand_is_refused(monkeypatch):
+    async def agent(session):
+        first = session.observation
+        if "Hush" not in (await session.step("hum")).text or session.random.random() < 0.5:
+            for room in range(4):
+                await session.step(first.choices[right_door(room)].replace("0", str(room)))
+
+    # Only this agent ever hums, so a check of the file alone finds the contract inert.
+    drafting(monkeypatch, Draft((kit("block", pattern="^h.m$", message="Hush."),), "no_retry"))
+    (task,) = envrig.rig(env=Corridor, agent=agent, task="4-a").tasks
+    assert task.outcome == "gave_up"
+    assert "changed nothing" in task.reason
 
 
 def test_an_environment_that_leaks_state_is_refused_before_any_episode():

@@ -4,9 +4,10 @@ import asyncio
 import json
 import math
 import threading
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any, Protocol, Self
 
@@ -15,6 +16,7 @@ from envrig.core.errors import EpisodeError, InputError
 from envrig.core.hosting import Hosted, InProcess, InThread
 from envrig.core.lookup import Source
 from envrig.core.nouns import Action, Observation, Tokens, Verdict
+from envrig.core.playthrough import describe
 
 DEFAULT_TIMEOUT = 600.0
 _NEED_NO_PLACE = ("house", "toy24")
@@ -103,14 +105,18 @@ class Envs:
         with self._lock:
             idle = [env for envs in self._idle.values() for env in envs]
             self._idle.clear()
-        for env in idle:
-            env.close()
+        with ExitStack() as closing:  # every one, whichever raises
+            for env in idle:
+                closing.callback(env.close)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        try:
+            self.close()
+        except Exception as error:  # the episodes are over, and their results stand
+            warnings.warn(f"An environment's close() failed:\n{describe(error)}", stacklevel=1)
 
     def _take_back(self, key: str, env: "Original") -> None:
         if (tokens := env._take_tokens()) and self.on_tokens:

@@ -14,7 +14,8 @@ CLEAR = 0.95
 _HOPE = 0.3  # under this chance that any setting is in the band, the ladder is left
 _SIDE = 0.8  # the chance at which a setting counts as lying to one side of the band's centre
 _FIRST = 5
-_FOR_A_TRIM = 40
+_FOR_A_TRIM = 12
+_WIDEST = 0.7  # an interval wider than about five rollouts give says nothing of where the rate is
 _CONFIRM_FROM = 200
 _ENOUGH_TO_ASK = 6  # rollouts at one setting, before asking whether they test a weakness
 _OWN_FEET = 24  # rollouts on a ladder, beyond which other tasks' add nothing
@@ -95,9 +96,9 @@ def _hopeless(ladder: Ladder, curve: Sequence[Belief], hope: float) -> bool:
     """Whether the dial has been seen to fall short of the band, or to jump over it."""
     band, easiest, hardest = ladder.trials.plan.band, ladder.open[0], ladder.open[-1]
     above, below = _sides(ladder, curve)
-    if easiest in below and curve[easiest].below(band.low) > 1 - hope:
+    if easiest in below and curve[easiest].below(band.low) > 1 - hope / 2:
         return True
-    if hardest in above and curve[hardest].below(band.high) < hope:
+    if hardest in above and curve[hardest].below(band.high) < hope / 2:
         return True
     return bool(above and below) and sum(curve[i].inside(band) for i in ladder.open) < hope
 
@@ -115,7 +116,8 @@ def _read(ladder: Ladder, curve: Sequence[Belief]) -> Reading:
     trials, band = ladder.trials, ladder.trials.plan.band
     above, below = _sides(ladder, curve)
     sides = Reading(above=ladder.rungs[above[-1]] if above else None, below=ladder.rungs[below[0]] if below else None)
-    fitting = [i for i in ladder.open if trials.tally(ladder.rungs[i]).wins and band.holds(curve[i].mean)]
+    won = [i for i in ladder.open if trials.tally(ladder.rungs[i]).wins and band.holds(curve[i].mean)]
+    fitting = [i for i in won if curve[i].interval()[1] - curve[i].interval()[0] <= _WIDEST]
     if not fitting:
         return sides
     place = max(fitting, key=lambda i: curve[i].inside(band))

@@ -1,7 +1,7 @@
 """One task's rollouts and certificates, within its allowance."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 
 from pydantic import TypeAdapter
@@ -176,17 +176,24 @@ class Trials:
                 raise EpisodeError(episode.error)
         return {episode_id: episode for episode_id, episode in played.items() if not episode.error}
 
+    async def check_alone(self, harness: Harness) -> Check:
+        """Certify a finished harness as `envrig check` will: with its own witness, and nothing else of this run."""
+        return await self._remembered(f"{harness_id(harness)}/alone", lambda: certify(harness, self.plan.runner.envs))
+
     async def _certify(self, harness: Harness, live_wins: Sequence[Episode]) -> Check:
-        runner = self.plan.runner
-        key = f"{self._id(harness)}/{len(live_wins)}"
-        if known := runner.store.note("check", key):
-            return _CHECK.validate_python(known)
         baseline = sorted(self.episodes(self.bare).values(), key=lambda e: (not e.won, len(e.steps)))
         recorded = [*baseline[: _RECORDED // 2], *baseline[_RECORDED // 2 :][-_RECORDED // 2 :], *self.proofs]
-        check = await call_aside(
-            runner.envs.inline,
-            lambda: certify(harness, runner.envs, recorded=recorded, hints=self.leads[::-1][:6], live_wins=live_wins),
+        envs, hints = self.plan.runner.envs, self.leads[::-1][:6]
+        return await self._remembered(
+            f"{self._id(harness)}/{len(live_wins)}",
+            lambda: certify(harness, envs, recorded=recorded, hints=hints, live_wins=live_wins),
         )
+
+    async def _remembered(self, key: str, work: Callable[[], Check]) -> Check:
+        runner = self.plan.runner
+        if known := runner.store.note("check", key):
+            return _CHECK.validate_python(known)
+        check = await call_aside(runner.envs.inline, work)
         runner.store.put_note("check", key, _CHECK.dump_python(check, mode="json"))
         return check
 

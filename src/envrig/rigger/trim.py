@@ -31,8 +31,11 @@ def trims(trials: Trials, reading: Reading, reference: Sequence[Action] | None) 
 
 
 def _bites(trials: Trials, harness: Harness) -> bool:
+    """False for a harness that was to make the task harder, and has not."""
     tally = trials.tally(trials.bare)
-    return trials.rate(list(trials.around(harness).values())).interval[1] < tally.wins / tally.rollouts - _BITE
+    _, high = trials.rate(list(trials.around(harness).values())).interval
+    bare = tally.wins / tally.rollouts
+    return bare < trials.plan.band.centre or high < bare - _BITE
 
 
 def _budget(trials: Trials, harness: Harness) -> Component | None:

@@ -58,7 +58,9 @@ async def validate(draft: Draft, brief: Brief, trials: Trials, library: Library)
         return NeedsNone(reading.rate)
     if (target := _waste(brief, draft) if brief.aim is Aim.SHORTER else target_at(reading.best)) is None:
         return Refusal(draft, (_untested(brief),))
-    return Accepted(await _documented(reading.best, reading.rate, target, ladder), reading.rate)
+    finished = await _documented(reading.best, reading.rate, target, ladder)
+    alone = await trials.check_alone(finished)
+    return Accepted(finished, reading.rate) if alone.ok else Refusal(draft, alone.faults)
 
 
 async def _measure(
@@ -90,7 +92,7 @@ async def _measure(
 
 def _untested(brief: Brief) -> Miss:
     wanted = f"the weakness asked for ({brief.focus})" if brief.focus else "a diagnosed weakness"
-    return Miss("untested", f"Near the band, its episodes test {wanted} no more often than the baseline's did.")
+    return Miss("untested", f"Its episodes test {wanted} no more often than the baseline's did.")
 
 
 def _why_not(ladder: Ladder, brief: Brief) -> tuple[Fault | Miss, ...]:
