@@ -215,3 +215,10 @@ def test_a_run_killed_at_any_moment_resumes_to_the_unbroken_result(tmp_path):
     before = episodes_in(tmp_path / "broken")
     assert start("broken").communicate()[0].replace("broken", "whole") == unbroken
     assert before.items() <= episodes_in(tmp_path / "broken").items()
+
+
+def test_a_secret_solution_is_no_prover(envrig):
+    Path("mine.py").write_text("import corridor\nclass Secret(corridor.Corridor):\n    secret_solution = True")
+    code, _, err = envrig("rig", "--env", "py:mine.py:Secret", "--agent", "idle", "--prover", "reference")
+    assert code == 2
+    assert "secret solution" in err

@@ -65,6 +65,8 @@ async def rig_async(
         tasks = bare_tasks(envs, envs.main, setup)
         partners = [bare for other in envs.sources[1:] for bare in bare_tasks(envs, other, Setup(limit=_PARTNERS))]
         _test_resets(envs, tasks)
+        if prover == "reference":
+            _refuse_secret(envs)
         demonstrations = fitted(demonstrations, envs, tasks)
         player, proving = cast.player(setup.agent), cast.player(prover, "prover") if prover else None
         model = None if designer == "search" else cast.model(designer)
@@ -144,6 +146,16 @@ def _test_resets(envs: Envs, tasks: Sequence[Harness]) -> None:
         for bare in tasks[: _RESET_TESTS if env.runs_in == "inline" else _HOSTED_RESET_TESTS]:
             if problem := reset_problem(env, bare.task, bare.seed):
                 raise InputError(f"The environment {bare.env} fails the reset test, so nothing was run. {problem}")
+
+
+def _refuse_secret(envs: Envs) -> None:
+    """Stages, hints and diagnoses are cut from a prover's wins."""
+    with envs.lease() as lend:
+        if lend(envs.main.name).secret_solution:
+            raise InputError(
+                f"--prover reference would put the secret solution of {envs.main.name} into drafts. Leave it out: "
+                "the certifier already uses that solution."
+            )
 
 
 def make_designer(model: Model | None, runner: Runner, envs: Envs) -> Designer:
