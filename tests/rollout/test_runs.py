@@ -75,6 +75,16 @@ def test_a_token_limit_stops_the_run_close_to_it_and_a_higher_one_resumes(tmp_pa
         assert len(server.requests) == 36
 
 
+def test_a_limit_that_an_agent_escapes_by_reporting_nothing_is_warned_of():
+    async def reporting(session):
+        session.report_tokens("mine", 1, 1)
+        await careless(session)
+
+    (warning,) = envrig.evaluate(env=Corridor, agent=careless, limit=2, max_tokens=100).warnings
+    assert "report_tokens" in warning
+    assert not envrig.evaluate(env=Corridor, agent=reporting, limit=2, max_tokens=100).warnings
+
+
 def test_a_cost_limit_is_refused_where_no_price_is_known():
     with Scripted([]) as server, pytest.raises(envrig.InputError, match="no price is known"):
         envrig.evaluate(env=Corridor, agent=server.spec, max_cost=1)

@@ -5,6 +5,7 @@ import json
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from envrig.api.options import Setup
 from envrig.api.progress import Reporter
 from envrig.api.shelf import Shelf
 from envrig.core.envs import Envs
+from envrig.core.episode import Episode
 from envrig.core.nouns import Tokens
 from envrig.harness.spec import Harness
 from envrig.rollout.ledger import Ledger
@@ -22,6 +24,10 @@ from envrig.rollout.store import Store
 
 _CONCURRENCY = 16
 _FREE_CONCURRENCY = 2  # such agents wait for nothing, so more at once would only hold more environments
+_UNLIMITED = (
+    "The agent has reported no tokens, so --max-tokens and --max-cost do not limit it. Call session.report_tokens() "
+    "after each of its model calls."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,8 +67,14 @@ class Preparation:
             ledger.add("environment", self.tokens)
             concurrency = setup.concurrency or (_FREE_CONCURRENCY if free and is_free(setup.agent) else _CONCURRENCY)
             runner = Runner(self.envs, store, ledger, setup.seed, concurrency)
-            runner.on_episode = self.reporter.on_episode
+            runner.on_episode = partial(self._on_episode, ledger)
             yield runner, folder
+
+    def _on_episode(self, ledger: Ledger, episode: Episode) -> None:
+        self.reporter.on_episode(episode)
+        paid = ledger.limited and not episode.error and not is_free(self.setup.agent)
+        if paid and episode.steps and not any(row.role == "agent" for row in ledger.rows):
+            self.reporter.warn(_UNLIMITED)
 
 
 @asynccontextmanager
