@@ -33,9 +33,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 @contextmanager
 def _results_apart() -> Iterator[TextIO]:
     """Stdout for the results alone. What a user's code prints, or the programs that it starts, goes to stderr."""
-    stdout = sys.stdout
+    stdout, replaced = sys.stdout, sys.stdout is not sys.__stdout__
     with redirect_stdout(sys.stderr):
-        if stdout is not sys.__stdout__:
+        if replaced:
             yield stdout
             return
         stdout.flush()
