@@ -2,9 +2,11 @@ from dataclasses import replace
 
 import pytest
 from corridor import Corridor, careless, right_door, walker
+from scripted import Scripted
 
 import envrig
 from envrig.harness.dial import resolve
+from envrig.harness.spec import Component, ContractSpec
 from envrig.rigger.brief import Draft
 from envrig.rigger.designers.search import SearchDesigner
 from envrig.rigger.parts import kit, stage
@@ -135,8 +137,7 @@ def test_a_contract_that_crashes_in_a_rollout_loses_its_certificate(monkeypatch)
         if not session.done:
             await session.step("sing")
 
-    component = envrig.Harness.model_validate({"env": "x", "task": "x", "components": [{"contract": {"code": code}}]})
-    drafting(monkeypatch, Draft(component.components, "no_retry"))
+    drafting(monkeypatch, Draft((Component(contract=ContractSpec(code=code)),), "no_retry"))
     result = envrig.rig(env=Corridor, agent=sings_when_blocked, task="4-a")
     assert result.tasks[0].outcome == "gave_up"
     assert "ZeroDivisionError" in result.tasks[0].reason
@@ -155,6 +156,40 @@ def test_a_harness_that_passes_only_with_the_runs_episodes_at_hand_is_refused(mo
     (task,) = envrig.rig(env=Corridor, agent=agent, task="4-a").tasks
     assert task.outcome == "gave_up"
     assert "changed nothing" in task.reason
+
+
+def test_a_secret_solution_that_the_agent_has_played_reaches_no_prompt():
+    class Secret(Corridor):
+        secret_solution = True
+
+        def _doors(self):
+            return [self._right(self.at), "wait"]
+
+        def _right(self, room):
+            return f"zebra{room}"
+
+        def reset(self, task, seed):
+            return replace(super().reset(task, seed), choices=None)
+
+        def step(self, action):
+            return replace(super().step(action), choices=None)
+
+    async def sometimes(session):
+        await session.step("zebra0")
+        await session.step("zebra1" if session.random.random() < 0.3 else "wait")
+
+    with Scripted(lambda body: "no draft") as server:
+        (task,) = envrig.rig(env=Secret, agent=sometimes, task="2-a", band=(0.8, 0.9), designer=server.spec).tasks
+    assert task.before > 0
+    assert server.requests
+    assert "zebra1" not in str(server.requests)
+
+
+def test_a_contract_that_reads_the_dial_is_calibrated(monkeypatch):
+    code = "def filter_action(action, ctx):\n    return Block('Busy.') if ctx.random.random() < ctx.dial else action\n"
+    drafting(monkeypatch, Draft((Component(contract=ContractSpec(code=code)),), "no_retry"))
+    (harness,) = envrig.rig(env=Corridor, agent=walker(1, retries=False), task="1-a").harnesses
+    assert 0.3 <= harness.dial <= 0.7
 
 
 def test_an_environment_that_leaks_state_is_refused_before_any_episode():
@@ -182,6 +217,7 @@ def test_an_agent_that_always_breaks_leaves_the_task_unfinished_and_undiagnosed(
     result = envrig.rig(env=Corridor, agent=broken, task="8-a")
     assert result.tasks == ()
     assert "the model is down" in result.unfinished["8-a"]
+    assert result.unfinished["8-a"].count('File "') == 1
 
 
 def test_an_earlier_eval_run_is_the_baseline(tmp_path):

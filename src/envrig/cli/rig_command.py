@@ -34,7 +34,7 @@ def _show(result: RigResult, output: Output) -> None:
         output.json(result, without={"harnesses"})
         return
     steps = result.objective == "steps"
-    headers = ["task", "weakness", "harness", "before ", "after [95%] ", *(["steps "] if steps else [])]
+    headers = ["task", "weakness", "harness", "before [95%] ", "after [95%] ", *(["steps "] if steps else [])]
     output.table(headers, (_row(task)[: len(headers)] for task in result.tasks))
     output.line()
     for task in result.tasks:
@@ -59,4 +59,5 @@ def _show(result: RigResult, output: Output) -> None:
 def _row(task: RiggedTask) -> list[object]:
     harness = task.description or {"in_band": "(needs none)", "gave_up": "(gave up)"}[task.outcome]
     steps = " to ".join(f"{steps:.1f}" for steps in (task.steps_before, task.harness and task.steps_after) if steps)
-    return [task.task, task.weakness, harness, share(task.before), share(task.after, task.after_interval), steps]
+    rates = share(task.before, task.before_interval), share(task.after, task.after_interval)
+    return [task.task, task.weakness, harness, *rates, steps]

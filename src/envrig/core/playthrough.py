@@ -1,14 +1,20 @@
 """The rules of one episode: the step budget, argument checks, what the agent may see, and the record."""
 
+import os
 import traceback
 from collections.abc import Iterable
+from concurrent import futures
 from dataclasses import replace
+from itertools import dropwhile
+from pathlib import Path
 
 from envrig.core.env import Env
 from envrig.core.episode import Episode, Shown, Slip, Step, Stop, effects_of
 from envrig.core.errors import ContractError, EnvrigError, StageError
 from envrig.core.nouns import NEXT_LEG, Action, Choice, Observation, as_action
 from envrig.core.schema import misfit
+
+_PLUMBING = (str(Path(__file__).parents[1]) + os.sep, str(Path(futures.__file__).parent))
 
 
 class Playthrough:
@@ -82,7 +88,13 @@ def unstarted(task: str, error: BaseException) -> Episode:
 
 def describe(error: BaseException) -> str:
     """envrig's own errors explain themselves; anyone else's need their traceback."""
-    return str(error) if isinstance(error, EnvrigError) else "".join(traceback.format_exception(error)).rstrip()
+    if isinstance(error, EnvrigError):
+        return str(error)
+    trace = traceback.TracebackException.from_exception(error)
+    # The frames that lead from our loop to their code tell them nothing.
+    theirs = list(dropwhile(lambda frame: frame.filename.startswith(_PLUMBING), trace.stack))
+    trace.stack = traceback.StackSummary.from_list(theirs or trace.stack)
+    return "".join(trace.format()).rstrip()
 
 
 def _copy(choices: Iterable[Choice] | None) -> tuple[Choice, ...] | None:

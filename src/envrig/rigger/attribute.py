@@ -7,7 +7,8 @@ from typing import Literal
 from envrig.core.episode import Episode
 from envrig.harness.spec import Target
 from envrig.rigger.brief import Aim, Brief
-from envrig.rigger.diagnosis import Finding, diagnose, tests_of
+from envrig.rigger.diagnosis import Finding, tests_of
+from envrig.rigger.findings import findings_of
 
 _MARGIN = 1.1  # a smaller rise is too easily chance
 _RELIEVED = ("wandering", "refused_actions", "out_of_steps")  # an easier task spares the agent these; it tests none
@@ -20,7 +21,7 @@ def target_of(brief: Brief, aimed_at: str, episodes: Mapping[str, Episode], allo
     one that the designer aimed at comes first. Where `allowed` names any, no other counts.
     """
     references = {brief.bare.task: brief.reference} if brief.reference else {}
-    findings = [*diagnose(episodes, references), *brief.findings, *brief.elsewhere]
+    findings = [*findings_of(episodes, references, brief.secret), *brief.findings, *brief.elsewhere]
     # An easier task has shorter episodes, which bring the agent to its weak spot sooner and not more times in each.
     units: tuple[Literal["episode", "step"], ...] = ("episode", "step") if brief.aim is Aim.EASIER else ("episode",)
 

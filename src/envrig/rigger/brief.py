@@ -79,6 +79,8 @@ class Brief:
     neighbours: tuple[Neighbour, ...] = ()
     focus: str | None = None
     refusals: tuple[Refusal, ...] = ()
+    secret: bool = False
+    """Whether the environment's solution is."""
 
     def after(self, refusal: Refusal) -> "Brief":
         return replace(self, refusals=(*self.refusals, refusal))

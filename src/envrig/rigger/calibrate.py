@@ -32,7 +32,7 @@ async def observe(trials: Trials) -> Reading:
         (belief,) = beliefs([tally])
         chance, inside = belief.inside(band), band.holds(tally.wins / tally.rollouts)
         if inside and (chance >= CLEAR or not trials.left):
-            return Reading(bare, _pooled(trials, bare, belief), chance, True)
+            return Reading(bare, trials.rate(list(trials.episodes(bare).values())), chance, True)
         # The more of the allowance is gone, the likelier the task must look for the baseline to get still more.
         doubt = 0.15 + min(trials.spent / trials.plan.max_rollouts, 0.5)
         if not trials.left or (not inside and chance < doubt):

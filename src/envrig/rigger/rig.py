@@ -11,7 +11,8 @@ from envrig.core.threads import call_aside
 from envrig.harness.spec import Harness
 from envrig.rigger import calibrate, fewer_steps, paper_rule
 from envrig.rigger.brief import Aim, Brief, Draft, Neighbour, Refusal
-from envrig.rigger.diagnosis import Finding, diagnose
+from envrig.rigger.diagnosis import Finding
+from envrig.rigger.findings import findings_of
 from envrig.rigger.library import Library
 from envrig.rigger.outcome import Attempt, Kind, Outcome
 from envrig.rigger.plan import Plan
@@ -27,7 +28,7 @@ _OBSERVE = {"curve": calibrate.observe, "paper": paper_rule.observe, "steps": fe
 _FEW_WINS = "The agent wins too seldom for its wins to be shortened."
 _NO_WITNESS = (
     "The agent never won and no witness turned up. It would help to give a stronger --prover, --demos, a solution() "
-    "in the environment, a higher --max-rollouts, or a lower pass mark with --success-at."
+    "that is not secret, a higher --max-rollouts, or a lower pass mark with --success-at."
 )
 
 
@@ -63,7 +64,8 @@ async def rig_task(trials: Trials, earlier: Sequence[Outcome]) -> Outcome:
     plan = trials.plan
     baseline = await _OBSERVE["steps" if plan.objective == "steps" else plan.rule](trials)
     if baseline.clear:
-        return _outcome(trials, "in_band", after=baseline.rate, findings=diagnose(trials.episodes(trials.bare)))
+        findings = findings_of(trials.episodes(trials.bare), {}, await trials.declared("secret_solution"))
+        return _outcome(trials, "in_band", after=baseline.rate, findings=findings)
     work = _Work(trials, await _brief(trials, earlier), Library(earlier))
     if plan.objective == "steps" and not fewer_steps.is_wasteful(trials, len(work.brief.reference or ())):
         return work.ended("in_band") if work.brief.rate >= plan.band.low else work.ended("gave_up", reason=_FEW_WINS)
@@ -125,10 +127,11 @@ async def _brief(trials: Trials, earlier: Sequence[Outcome]) -> Brief:
     episodes = dict(trials.episodes(bare))
     rate = trials.rate(list(episodes.values())).rate
     aim = Aim.SHORTER if plan.objective == "steps" else Aim.HARDER if rate > plan.band.centre else Aim.EASIER
-    findings = diagnose(episodes, {bare.task: reference} if reference else {})
+    secret = await trials.declared("secret_solution")
+    findings = findings_of(episodes, {bare.task: reference} if reference else {}, secret)
     neighbours = [Neighbour(o.bare, o.goal, o.before.rate, o.findings) for o in earlier[-_NEIGHBOURS:]]
-    brief = Brief(bare, aim, plan.band, rate, episodes, tuple(findings), _common(earlier), reference)
-    return replace(brief, neighbours=tuple(neighbours), focus=plan.focus)
+    brief = Brief(bare, aim, plan.band, rate, episodes, findings, _common(earlier), reference)
+    return replace(brief, neighbours=tuple(neighbours), focus=plan.focus, secret=secret)
 
 
 def _common(earlier: Sequence[Outcome]) -> tuple[Finding, ...]:

@@ -3,10 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
+from typing import Literal
 
 from pydantic import TypeAdapter
 
-from envrig.core.envs import Envs
 from envrig.core.episode import Episode
 from envrig.core.errors import EpisodeError
 from envrig.core.nouns import Action
@@ -73,14 +73,14 @@ class Trials:
     def around(self, harness: Harness) -> dict[str, Episode]:
         """The episodes that show what a setting tests.
 
-        A free-form probe bites in only some episodes, so a setting with few borrows those of the nearest others.
+        A contract bites in only some episodes, so a setting with few borrows those of the nearest others.
         """
         episodes = dict(self.episodes(harness))
-        if self.is_free_form:
-            others = [other for other, _ in self._ids.values() if other.components is harness.components]
-            for other in sorted(others, key=lambda other: (abs(other.dial - harness.dial), other.dial)):
-                if len(episodes) < _TELLING:
-                    episodes |= self.episodes(other)
+        others = [other for other, _ in self._ids.values() if other.components is harness.components]
+        for other in sorted(others, key=lambda other: (abs(other.dial - harness.dial), other.dial)):
+            # A step of a Stage or a leg of a Chain makes another task of it, so coarse settings stand alone.
+            if len(episodes) < _TELLING and (self.is_free_form or harness.components[-1].contract):
+                episodes |= self.episodes(other)
         return episodes
 
     def tally(self, harness: Harness) -> Tally:
@@ -99,6 +99,15 @@ class Trials:
         steps = round(fmean(len(episode.steps) for episode in episodes), 2)
         interval = (round(low, 4), round(high, 4))
         return Rate(rate=round(wins / count, 4), interval=interval, rollouts=count, mean_steps=steps)
+
+    async def declared(self, flag: Literal["deterministic", "secret_solution"]) -> bool:
+        envs = self.plan.runner.envs
+
+        def read() -> bool:
+            with envs.lease() as lend:
+                return bool(getattr(lend(self.bare.env, self.bare.options), flag))
+
+        return await call_aside(envs.inline, read)
 
     async def roll(self, harness: Harness, count: int) -> list[Episode]:
         """Play up to `count` fresh rollouts, as far as the allowance goes."""
@@ -142,8 +151,7 @@ class Trials:
 
     async def _plans(self, harness: Harness) -> list[Sequence[Action]]:
         """Where the certifier may not replay, a known plan that wins when played live spares the agent's rollouts."""
-        envs = self.plan.runner.envs
-        if harness is self.bare or await call_aside(envs.inline, _is_deterministic, harness, envs):
+        if harness is self.bare or await self.declared("deterministic"):
             return []
         wins = sorted((e.actions for e in self.episodes(self.bare).values() if e.won), key=len)
         return [*self.leads[::-1][:2], *wins[:1]]
@@ -202,11 +210,6 @@ class Trials:
         if id(harness) not in self._ids:
             self._ids[id(harness)] = (harness, harness_id(harness))
         return self._ids[id(harness)][1]
-
-
-def _is_deterministic(harness: Harness, envs: Envs) -> bool:
-    with envs.lease() as lend:
-        return lend(harness.env, harness.options).deterministic
 
 
 def _replaying(actions: Sequence[Action]) -> Player:

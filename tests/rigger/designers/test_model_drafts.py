@@ -6,6 +6,7 @@ from rigger.designers.model_fixtures import MUG_WIN, Desk, clerk, code, kit, pro
 from scripted import error
 
 from envrig import Action, Harness
+from envrig.core.errors import EpisodeError
 from envrig.harness.dial import resolve
 from envrig.rigger.brief import Aim, Neighbour, Refusal
 from envrig.rigger.certify import Fault
@@ -226,7 +227,8 @@ def test_a_brief_that_overflows_the_context_is_sent_again_shorter():
     draft, (long, short), _ = write([full, reply(kit("hint", text="a"))], Wordy, "ada", clerk)
     assert len(str(short["messages"])) < len(str(long["messages"])) - 1000
     assert draft.components
-    assert "does not fit the context" in write([full, full])[0].unreadable
+    with pytest.raises(EpisodeError, match="does not fit the context"):
+        write([full, full])
 
 
 def test_a_witness_is_passed_on_as_a_lead():

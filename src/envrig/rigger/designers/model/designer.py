@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from envrig.core.envs import Envs
+from envrig.core.errors import EpisodeError
 from envrig.core.threads import call_aside
 from envrig.models.chat import ContextFull
 from envrig.rigger.brief import Brief, Draft
@@ -50,4 +51,4 @@ class ModelDesigner:
                 return await self._model.ask(messages_of(offer, trials, trials_left, room), schema)
             except ContextFull:
                 continue
-        raise Unreadable(f"Even the shortest brief does not fit the context of {self.name}. Give it a larger one.")
+        raise EpisodeError(f"Even the shortest brief does not fit the context of {self.name}. Give it a larger one.")
