@@ -19,7 +19,7 @@ _EXPECTED = 'A demonstration is {"task": ID, "actions": [...]}, or a log such as
 
 def read_demonstrations(path: Path) -> dict[str, list[list[Action]]]:
     """Action lists by task, from a JSON or JSONL file or a folder of them. None is trusted until it has won."""
-    found = defaultdict(list)
+    found: defaultdict[str, list[list[Action]]] = defaultdict(list)
     for file in files_in(path):
         for task, actions in list(_action_lists(file)) or _logs(file):
             if actions and actions not in found[task]:

@@ -96,7 +96,7 @@ def read_harnesses(given: Sequence[Harness | PathArg]) -> list[tuple[str | None,
     return found
 
 
-def code_digest(thing: object) -> str:
+def code_digest(thing: Any) -> str:
     """A digest of the file that defines a user's class or function, so that an edit is not taken for a resume."""
     thing = getattr(thing, "func", thing)
     try:

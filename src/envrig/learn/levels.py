@@ -41,7 +41,7 @@ def helped(bare: Harness, win: Sequence[Action], level: int, means: Means) -> Ha
     elif played:
         played = 1 + round((len(win) - 2) * (level - 1) / (HELPS - 1))
         dial = 1 - played / (len(win) - 1)
-        components.append(head_start(win))
+        components += filter(None, [head_start(win)])
     if not components:
         return None
     # A loss that is cut short leaves more of the budget for further tries.

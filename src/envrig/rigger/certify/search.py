@@ -116,7 +116,8 @@ class _Search:
         drawn = [
             random_action([tool], seen, text, self.random) for tool in tools for _ in range(_DRAWN // len(tools) + 1)
         ]
-        return [action for action in (*self.known, *_borrowing(tools, self.known), *drawn) if misfit(action, tools) is None]
+        candidates = (*self.known, *_borrowing(tools, self.known), *drawn)
+        return [action for action in candidates if misfit(action, tools) is None]
 
     def _spelt_out(self, reason: str, probe: Probe) -> list[Action]:
         """Commands that a refusal quotes, which the choices may leave out."""
