@@ -197,6 +197,29 @@ def test_an_environment_that_always_breaks_stops_the_run():
         evolve(env=Broken)
 
 
+@pytest.mark.parametrize("name", ["test", "dev"])
+def test_a_held_out_split_of_a_usual_name_needs_no_declaring(name):
+    class Undeclared(Post):
+        splits, held_out = ("train",), None
+
+        def tasks(self, split):
+            return super().tasks({"train": "train", name: "test"}[split])
+
+    result = evolve(env=Undeclared, steps=50, checkpoints=1)
+    assert (list(result.arms["rigged"]), result.training_tasks) == ([name], 16)
+
+
+def test_an_environment_that_ignores_the_split_has_none_to_hold_out():
+    class Single(Post):
+        splits, held_out = ("train",), None
+
+        def tasks(self, split):
+            return super().tasks("train")
+
+    with pytest.raises(InputError, match="no split left to hold out"):
+        evolve(env=Single)
+
+
 def test_the_learner_is_refused_where_there_are_no_choices():
     class Mute(Post):
         def _choices(self):

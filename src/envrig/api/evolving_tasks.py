@@ -1,15 +1,19 @@
 """Which tasks an experiment trains on, and which it holds out."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from envrig.api.environments import bare_tasks
 from envrig.api.evolving_settings import Experiment
 from envrig.api.options import Setup, listed
+from envrig.core.env import Env
 from envrig.core.envs import Envs
 from envrig.core.errors import InputError
 from envrig.core.rates import seed_of
 from envrig.harness.spec import Harness
+
+_USUAL = ("test", "held_out", "valid", "validation", "val", "dev", "eval")
 
 
 def divide(envs: Envs, setup: Setup, experiment: Experiment) -> tuple[list[Harness], dict[str, list[Harness]]]:
@@ -18,6 +22,8 @@ def divide(envs: Envs, setup: Setup, experiment: Experiment) -> tuple[list[Harne
     with envs.lease() as lend:
         env = lend(source.name)
         splits, declared = list(env.splits), env.held_out
+        if splits == list(Env.splits) and declared is None and not experiment.held_out:
+            splits += _undeclared(env)
     if declared is None:
         default, reserved = splits[:1], splits if chosen else splits[1:]
     else:
@@ -40,6 +46,15 @@ def divide(envs: Envs, setup: Setup, experiment: Experiment) -> tuple[list[Harne
                 "so its result would mean nothing. Choose --split, --task and --held-out so that they share no task."
             )
     return train, {split: _sample(tasks, experiment.held_out_sample) for split, tasks in held_out.items()}
+
+
+def _undeclared(env: Env) -> list[str]:
+    """The first usual name for a held-out split under which the environment has tasks that `train` lacks."""
+    for split in _USUAL:
+        with suppress(Exception):  # `tasks` refuses an unknown name in its own way
+            if set(env.tasks(split)) - set(env.tasks(Env.splits[0])):
+                return [split]
+    return []
 
 
 def _sample(tasks: Sequence[Harness], size: int | None) -> list[Harness]:
