@@ -71,6 +71,9 @@ class _Counter:
             tried = set()
         else:
             tried = {move.deed.key for move in trace.moves if re.search(action, move.deed.text)}
+            if not trace.episode.first.choices:
+                # One check covers every call. Counting each would let the calls that a guard cuts off cancel it out.
+                return bool(tried) + self._guards(trace)
         return len(tried) + self._guards(trace)
 
     def unchecked_finish(self, trace: Trace) -> int:
