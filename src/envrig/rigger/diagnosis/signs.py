@@ -103,10 +103,16 @@ def _skipped_work(trace: Trace, needs: Sequence[Need], met: list[Met | None], lo
             # Steps about different things may be separate requests, which can be met in any order.
             apart = not missing.deed.terms & need.deed.terms
             separate = trace.partly_done if need.loose or not need.deed.command else True
-            if missing.deed.kind != need.deed.kind and not (apart and separate):
+            if missing.deed.kind != need.deed.kind and not (apart and separate) and not _is_one_more(missing, trace):
                 yield Sign("skipped_prerequisite", trace, [move], 0, _SKIPPED, move.deed, missing.deed, missing.loose)
                 return
         missing = need if made is None and need.deed.sense not in tried else None
+
+
+def _is_one_more(missing: Need, trace: Trace) -> bool:
+    """An agent that has made this sort of free-form call knows the step, and has dropped an item of the request."""
+    free_form = not missing.deed.command and not trace.episode.first.choices
+    return free_form and any(move.deed.kind == missing.deed.kind for move in trace.worked)
 
 
 def _skipped_checks(trace: Trace, checks: Checks, lore: Lore, undone: bool) -> Iterator[Sign]:
