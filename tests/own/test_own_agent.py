@@ -193,18 +193,16 @@ def test_what_is_no_agent_is_refused(agent):
         envrig.evaluate(env=Workshop, agent=agent)
 
 
-def test_the_agent_gets_skills_and_schemas_in_each_sdks_form():
+def test_the_agent_gets_schemas_in_each_sdks_form():
     seen = {}
 
     async def agent(session):
         seen.update({form: session.tool_schemas(form)[0] for form in ("openai", "responses", "anthropic")})
-        seen["skills"] = session.skills
 
-    asyncio.run(play_episode(Workshop(), "port", 0, agent, skills=["Run the tests."]))
+    asyncio.run(play_episode(Workshop(), "port", 0, agent))
     schema = Workshop.tools[0].parameters
     assert seen["openai"]["function"]["parameters"] == seen["responses"]["parameters"] == schema
     assert seen["anthropic"] == {"name": "read_file", "description": "", "input_schema": schema}
-    assert seen["skills"] == ("Run the tests.",)
 
 
 @pytest.mark.slow

@@ -26,10 +26,10 @@ class EpisodeOver(BaseException):
 class Session:
     """All that an agent has of an episode, which ends at an observation with `done`, or when the agent returns."""
 
-    def __init__(self, play: Playthrough, seed: int, skills: Sequence[str], worker: Worker | None) -> None:
+    def __init__(self, play: Playthrough, seed: int, worker: Worker | None) -> None:
         self.seed = seed
         self.random = Random(seed)
-        self.skills = tuple(skills)
+        self.skills: tuple[str, ...] = ()
         self._play = play
         self._worker = worker
         self._turn = asyncio.Lock()
@@ -124,9 +124,7 @@ class Session:
             raise EpisodeOver from None
 
 
-async def play_episode(
-    env: Env, task: str, seed: int, agent: Agent, agent_seed: int = 0, skills: Sequence[str] = ()
-) -> Episode:
+async def play_episode(env: Env, task: str, seed: int, agent: Agent, agent_seed: int = 0) -> Episode:
     """Let the agent play. Whatever breaks becomes the episode's `error`, but for what ends the whole run."""
     worker = None if env.runs_in == "inline" else Worker()
     try:
@@ -136,7 +134,7 @@ async def play_episode(
             raise
         except Exception as error:
             return unstarted(task, error)
-        session = Session(play, agent_seed, skills, worker)
+        session = Session(play, agent_seed, worker)
         try:
             await _act_on_every_leg(agent, session)
             episode = await call_on(worker, play.finish)

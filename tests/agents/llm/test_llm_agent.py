@@ -63,8 +63,12 @@ class Desk(Shell):
 
 def play(env, script, action_format="tools", seed=0, skills=()):
     async def run(model):
+        async def agent(session):
+            session.skills = tuple(skills)
+            await LlmAgent(model, action_format)(session)
+
         try:
-            return await play_episode(env, "t", 0, LlmAgent(model, action_format), seed, skills)
+            return await play_episode(env, "t", 0, agent, seed)
         finally:
             await model.close()
 
