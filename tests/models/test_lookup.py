@@ -1,6 +1,7 @@
 import base64
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 from scripted import Raw, Scripted, error
@@ -35,7 +36,7 @@ def test_other_agents_are_not_models(spec):
     ("spec", "options", "words"),
     [
         ("openai/gpt-4o", {}, "OPENAI_API_KEY"),
-        ("anthropic/claude", {}, "ANTHROPIC_API_KEY"),
+        ("anthropic/claude", {}, "ANTHROPIC_API_KEY" if find_spec("anthropic") else r"envrig\[anthropic\]"),
         ("gemini/flash", {}, "GEMINI_API_KEY"),
         ("openai/", {}, "names no model"),
         ("http://me:hunter2@localhost/v1", {}, "NAME@URL"),
