@@ -3,10 +3,11 @@
     python benchmarks/evolve_alfworld.py DIR --out FOLDER --tuning --seeds 4 original@0.25 original@0.5 solutions@0.5
     python benchmarks/evolve_alfworld.py DIR --out FOLDER --seeds 20 none original solutions own cloned
 
-A variant is BASE[-CHANGE][@RATE]. The bases are `none`, `original`, `solutions`, `own` (--no-solutions) and `cloned`;
-the changes are `stage`, `contract` and `chain` (left out) and `rerig` (off). All but `cloned` are arms of `envrig
-evolve`, run one by one so that variants share their original arm. With --tuning, every fourth training game is held
-out, and the games of valid_seen and valid_unseen are never opened. Several processes may share one FOLDER.
+A variant is BASE[-CHANGE][@RATE]. `solutions` and `own` (--no-solutions) are rigged arms, whose CHANGE leaves out
+`stage`, `contract`, `chain` or `rerig`. That of `original` is the one split to train on, and that of `cloned` a number
+of epochs. All but `cloned` are arms of `envrig evolve`, run one by one so that they can share an original arm. With
+--tuning, every fourth training game is held out, and the games of valid_seen and valid_unseen are never opened.
+Several processes may share one FOLDER.
 """
 
 import argparse
@@ -35,7 +36,7 @@ from envrig.rollout.runner import Runner
 from envrig.rollout.store import Store
 
 PATH = TypeAdapter(list[Checkpoint])
-CLONING_RATE, CLONING_EPOCHS = 0.3, 10
+CLONING_RATE, CLONING_EPOCHS = 0.1, 30
 
 
 def study_of(envs, args):
@@ -81,11 +82,13 @@ async def train(variant, seed, study, runner):
     name, _, rate = variant.partition("@")
     base, _, change = name.partition("-")
     start, arm = Learner(), base if base in ("none", "original") else "rigged"
-    if base == "cloned":  # its CHANGE is a number of epochs
+    if base == "cloned":
         start, arm = (
             cloned(runner.envs, study, seed, float(rate or CLONING_RATE), int(change or CLONING_EPOCHS)),
             "none",
         )
+    if base == "original" and change:
+        study = replace(study, train=[bare for bare in study.train if bare.task.startswith(f"{change}/")])
     kinds = [kind for kind in KINDS if kind != change]
     study = replace(study, solutions=base != "own", components=kinds, rerig=change != "rerig")
     method = Weights(study, runner, start, {arm: float(rate)} if rate else RATES)
