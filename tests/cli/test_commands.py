@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 import corridor
@@ -202,7 +203,10 @@ def episodes_in(run):
 def test_a_run_killed_at_any_moment_resumes_to_the_unbroken_result(tmp_path):
     def start(out):
         command = [sys.executable, "-m", "envrig", "rig", "--limit", "8", "--out", out, "--json"]
-        return subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        # A shell's background job ignores SIGINT, and its children inherit that.
+        hears = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(command, cwd=tmp_path, text=True, preexec_fn=hears, **pipes)
 
     unbroken = start("whole").communicate()[0]
     for reached, blow in [(1, signal.SIGKILL), (250, signal.SIGINT), (500, signal.SIGTERM), (800, signal.SIGKILL)]:

@@ -100,7 +100,9 @@ def test_a_stopped_run_resumes_to_the_same_result_and_pays_for_nothing_twice(tmp
             finally:
                 paid += len(server.requests)
     assert limit > 2000
-    assert (replace(result, learned={}, run=None), paid) == (whole, len(calls))
+    (warning,) = result.warnings
+    assert "reported no tokens" in warning
+    assert (replace(result, learned={}, run=None, warnings=()), paid) == (whole, len(calls))
 
 
 def test_an_outage_of_the_inducer_stops_the_run():
