@@ -1,4 +1,5 @@
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -35,14 +36,17 @@ def saved(folder, text, name="heat-first", file="SKILL.md"):
     return folder
 
 
+@pytest.fixture(scope="module")
+def skills_ref():
+    need("skills_ref")
+    return import_module("skills_ref")
+
+
 @given(title=line, description=line, content=line, goal=line)
 @example(title="---", description="a --- b ------ c: {d} #e", content="---", goal='"---"')
 @example(title="Über 日本 " + "x" * 70, description="null", content="# x", goal="1.0")
 @example(title="123", description="true", content="- a", goal="\\")
-def test_any_skill_is_valid_for_skills_ref_and_reads_back(title, description, content, goal):
-    need("skills_ref")
-    import skills_ref
-
+def test_any_skill_is_valid_for_skills_ref_and_reads_back(skills_ref, title, description, content, goal):
     skill = Skill(title, description, content, (goal, "another"), ("a task",))
     with tempfile.TemporaryDirectory() as folder:
         for path in write_bank(Path(folder), [skill, skill]):
