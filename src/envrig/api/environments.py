@@ -111,12 +111,8 @@ def code_digest(thing: Any) -> str:
 
 def env_settings(envs: Envs) -> dict[str, Any]:
     """What a run must keep the same about its environments."""
-
-    def own(source: Source) -> bool:
-        return not isinstance(source.target, str) or source.target.startswith("py:")
-
     return {
-        "env": [source.name + (code_digest(source.factory()[0]) if own(source) else "") for source in envs.sources],
+        "env": [source.name + (code_digest(source.factory()[0]) if source.is_own else "") for source in envs.sources],
         "options": {k: v for source in envs.sources for k, v in portable_options(envs, source).items()},
         "max_steps": envs.max_steps,
         "success_at": envs.success_at,
@@ -125,6 +121,6 @@ def env_settings(envs: Envs) -> dict[str, Any]:
 
 def env_addresses(envs: Envs) -> list[str]:
     """Where the environments' data and servers are. A run's settings leave these out."""
-    targets = [source.target for source in envs.sources if isinstance(source.target, str)]
+    targets = [str(source.target) for source in envs.sources if not source.is_own]
     values = [value for source in envs.sources for value in source.options.values() if isinstance(value, str)]
-    return [t for t in targets if ":" in t and not t.startswith("py:")] + list(filter(_ADDRESS.search, values))
+    return [t for t in targets if ":" in t] + list(filter(_ADDRESS.search, values))

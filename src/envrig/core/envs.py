@@ -61,8 +61,7 @@ class Envs:
     def source(self, name: str) -> Source:
         """The source that a harness file's `env` means."""
         for source in self.sources:
-            own = not isinstance(source.target, str) or source.target.startswith("py:")
-            if name.lower() == source.name.lower() or (name == "py" and own):
+            if name.lower() == source.name.lower() or (name == "py" and source.is_own):
                 return source
         if name.lower() in _NEED_NO_PLACE:
             return Source.of(name)

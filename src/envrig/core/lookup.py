@@ -46,6 +46,11 @@ class Source:
             name = target.partition(":")[0].lower()
         return cls(name, target, dict(options or {}))
 
+    @property
+    def is_own(self) -> bool:
+        """Whether it is the user's own code, and no environment known by name."""
+        return not isinstance(self.target, str) or self.target.startswith("py:")
+
     def factory(self) -> tuple[Callable[..., Env], tuple[str, ...]]:
         """What makes the environment, and its positional arguments."""
         if not isinstance(self.target, str):

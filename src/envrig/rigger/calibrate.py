@@ -32,7 +32,7 @@ async def observe(trials: Trials) -> Reading:
         (belief,) = beliefs([tally])
         chance, inside = belief.inside(band), band.holds(tally.wins / tally.rollouts)
         if inside and (chance >= CLEAR or not trials.left):
-            return Reading(bare, trials.rate(list(trials.episodes(bare).values())), chance, True)
+            return Reading(bare, trials.rate_of(bare), chance, True)
         # The more of the allowance is gone, the likelier the task must look for the baseline to get still more.
         doubt = 0.15 + min(trials.spent / trials.plan.max_rollouts, 0.5)
         if not trials.left or (not inside and chance < doubt):
@@ -128,4 +128,4 @@ def _read(ladder: Ladder, curve: Sequence[Belief]) -> Reading:
 def _pooled(trials: Trials, harness: Harness, belief: Belief) -> Rate:
     low, high = belief.interval()
     estimate = {"rate": round(belief.mean, 4), "interval": (round(low, 4), round(high, 4)), "method": "posterior"}
-    return trials.rate(list(trials.episodes(harness).values())).model_copy(update=estimate)
+    return trials.rate_of(harness).model_copy(update=estimate)

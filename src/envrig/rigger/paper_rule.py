@@ -8,7 +8,7 @@ ROLLOUTS = 5
 
 async def observe(trials: Trials) -> Reading:
     await trials.roll(trials.bare, ROLLOUTS - len(trials.episodes(trials.bare)))
-    rate = trials.rate(list(trials.episodes(trials.bare).values()))
+    rate = trials.rate_of(trials.bare)
     return Reading(trials.bare, rate, clear=True) if trials.plan.band.holds(rate.rate) else Reading()
 
 

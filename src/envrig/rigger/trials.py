@@ -100,6 +100,10 @@ class Trials:
         interval = (round(low, 4), round(high, 4))
         return Rate(rate=round(wins / count, 4), interval=interval, rollouts=count, mean_steps=steps)
 
+    def rate_of(self, harness: Harness) -> Rate:
+        """The plain rate of all its episodes so far."""
+        return self.rate(list(self.episodes(harness).values()))
+
     async def declared(self, flag: Literal["deterministic", "secret_solution"]) -> bool:
         envs = self.plan.runner.envs
 

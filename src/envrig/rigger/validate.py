@@ -113,7 +113,7 @@ def _waste(brief: Brief, draft: Draft) -> Target | None:
 async def _documented(harness: Harness, after: Rate, target: Target, ladder: Ladder) -> Harness:
     trials, plan = ladder.trials, ladder.trials.plan
     check = await trials.check(harness)
-    before = trials.rate(list(trials.episodes(trials.bare).values()))
+    before = trials.rate_of(trials.bare)
     curve = ladder.points() if harness.components is ladder.harness.components else ()
     who = {"agent": plan.player.name, "metric": plan.metric, "max_steps": plan.runner.envs.max_steps}
     measured = Measured.model_validate({**who, "before": before, "after": after, "curve": curve})
