@@ -1,8 +1,10 @@
 """The commands and their options. An option that is not given stays out, so the library's default holds."""
 
-import json
-from argparse import SUPPRESS, Action, ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import SUPPRESS, Action, ArgumentParser, BooleanOptionalAction
 from typing import Any
+
+from envrig.cli import duel_options, serve_options, transfer_options
+from envrig.cli.shared_options import add_env_options, add_model_options, add_run_options
 
 
 def make_parser() -> ArgumentParser:
@@ -34,13 +36,13 @@ def _rig(parser: ArgumentParser) -> None:
     add("--prover", metavar="AGENT", help="a stronger agent that looks for witnesses")
     add("--demos", metavar="FILE", help="demonstrations to take witnesses from")
     add("--baseline", metavar="RUN", help="an earlier eval run of this agent, whose episodes are reused")
-    _run_options(parser)
+    add_run_options(parser)
 
 
 def _eval(parser: ArgumentParser) -> None:
     parser.add_argument("--harness", action="extend", nargs="+", metavar="FILE_OR_DIR", help="play these harnesses")
     parser.add_argument("--rollouts", type=int, metavar="N", help="episodes for each task or harness (default 1)")
-    _run_options(parser)
+    add_run_options(parser)
 
 
 def _evolve(parser: ArgumentParser) -> None:
@@ -63,12 +65,12 @@ def _evolve(parser: ArgumentParser) -> None:
     add("--designer", help="a model, or search (default: the agent's model, else search)")
     add("--max-rollouts", type=int, metavar="N", help="for rigging one task (default 15)")
     add("--check-skills", type=int, metavar="N", help="drop a skill unless it helps in N pairs of training episodes")
-    _run_options(parser)
+    add_run_options(parser)
 
 
 def _check(parser: ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE_OR_DIR")
-    _env_options(parser)
+    add_env_options(parser)
 
 
 def _play(parser: ArgumentParser) -> None:
@@ -79,14 +81,14 @@ def _play(parser: ArgumentParser) -> None:
     parser.add_argument("--harness", metavar="FILE")
     parser.add_argument("--actions", metavar="FILE", help="a JSON list of actions (default: read from the keyboard)")
     parser.add_argument("--seed", type=int, metavar="N", help="the contracts' seed (default 0)")
-    _env_options(parser)
+    add_env_options(parser)
 
 
 def _diagnose(parser: ArgumentParser) -> None:
     parser.add_argument("path", metavar="RUN_OR_LOGS")
     parser.add_argument("--focus", metavar="TEXT", help="rank this weakness first")
     parser.add_argument("--model", help="add this model's reading of the episodes")
-    _model_options(parser.add_argument)
+    add_model_options(parser.add_argument)
 
 
 def _skills(parser: ArgumentParser) -> None:
@@ -96,64 +98,18 @@ def _skills(parser: ArgumentParser) -> None:
     add("--out", required=True, metavar="DIR", help="the bank's folder; the same command resumes")
     add("--task", action="append", help="only this task; repeatable")
     add("--limit", type=int, metavar="N", help="only the first N tasks")
-    _model_options(add)
+    add_model_options(add)
     add("--concurrency", type=int, metavar="N", help="calls at once (default 16)")
     add("--max-tokens", type=int, metavar="N", help="stop, resumably, after so many tokens")
     add("--max-cost", type=float, metavar="USD", help="stop, resumably, after so much money")
 
 
+def _report(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a run's folder, finished or not")
+
+
 def _init(parser: ArgumentParser) -> None:
     parser.add_argument("folder", nargs="?", metavar="DIR", help="default: the current folder")
-
-
-def _env_options(parser: ArgumentParser) -> None:
-    add = parser.add_argument_group("environment").add_argument
-    add("--env", action="append", metavar="NAME[:WHERE]", help="house (default), toy24, alfworld:DIR, py:FILE:NAME")
-    add("-o", "--option", dest="options", action=_Pair, metavar="KEY=VALUE", help="an option of the environment")
-    add("--max-steps", type=int, metavar="N", help="replace the environment's step budget")
-    add("--success-at", type=float, metavar="X", help="count a score of at least X as success")
-    add("--timeout", type=float, metavar="SECONDS", help="for one call or step (default 600)")
-
-
-def _run_options(parser: ArgumentParser) -> None:
-    _env_options(parser)
-    add = parser.add_argument_group("tasks").add_argument
-    add("--split", action="append", help="repeatable (default: the environment's first)")
-    add("--task", action="append", help="repeatable")
-    add("--task-seed", type=int, metavar="N", help="the environment's seed (default 0)")
-    add("--limit", type=int, metavar="N", help="only the first N")
-    add = parser.add_argument_group("agent").add_argument
-    add("--agent", help="learner (default), learner:FILE, reference, random, idle, py:FILE:NAME, or a model")
-    add("--action-format", choices=["tools", "text", "choice"], help="how a model gives its actions (default tools)")
-    _model_options(add)
-    add("--skills", metavar="DIR", help="a bank of skills; the agent is shown the five that best fit its goal")
-    add("--embedder", help="compares goals and skills: words (default), onnx:FOLDER_OR_REPOSITORY, or a model")
-    add("--metric", choices=["success", "score"], help="what rates and bands are about (default success)")
-    add = parser.add_argument_group("run").add_argument
-    add("--out", metavar="RUN", help="the run's folder (default: under runs/, named for the settings)")
-    add("--seed", type=int, metavar="N", help="the agent's and the contracts' seed (default 0)")
-    add("--concurrency", type=int, metavar="N", help="episodes at once (default 16 with a model)")
-    add("--max-tokens", type=int, metavar="N", help="stop, resumably, after so many tokens")
-    add("--max-cost", type=float, metavar="USD", help="stop, resumably, after so much money")
-    add("--dry-run", action="store_true", help="estimate the cost and call no model")
-
-
-def _model_options(add: Any) -> None:
-    add("--model-option", dest="model_options", action=_Pair, metavar="KEY=VALUE", help="a field of every request")
-
-
-class _Pair(Action):
-    """Collects KEY=VALUE options. A value that is JSON, such as 3 or true, is read as JSON."""
-
-    def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, option: str | None = None) -> None:
-        key, equals, text = values.partition("=")
-        if not key or not equals:
-            parser.error(f"{option} takes KEY=VALUE")
-        try:
-            value = json.loads(text)
-        except ValueError:
-            value = text
-        vars(namespace).setdefault(self.dest, {})[key] = value
 
 
 class _Version(Action):
@@ -172,5 +128,10 @@ _COMMANDS = (
     ("skills", "Induce a bank of skills from a run or from logs.", _skills),
     ("check", "Certify harness files.", _check),
     ("play", "Play one episode from a list of actions or at the keyboard.", _play),
+    ("report", "Write a run's report as one HTML file.", _report),
+    ("duel", "Have models author environments, audit them, and play each other's.", duel_options.add_duel),
+    ("serve", "Offer an environment or harnesses over OpenEnv or MCP.", serve_options.add_serve),
+    ("export", "Write a run's episodes as ATIF or as chats.", transfer_options.add_export),
+    ("import", "Convert EnvHarness's checkpoints and corpus rows to harness files.", transfer_options.add_import),
     ("init", "Write a small environment, agent and test to edit.", _init),
 )

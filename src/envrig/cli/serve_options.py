@@ -1,0 +1,6 @@
+"""The options of `envrig serve`."""
+
+from argparse import ArgumentParser
+
+
+def add_serve(parser: ArgumentParser) -> None: ...

@@ -1,0 +1,1 @@
+"""Environment Duels: author, audit, play and rate."""

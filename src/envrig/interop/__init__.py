@@ -1,0 +1,1 @@
+"""Serving, exporting and importing for other tools."""
