@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError, RunStopped
@@ -28,6 +28,20 @@ CREATE INDEX episodes_by_harness ON episodes (harness);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+
+
+class Entry(NamedTuple):
+    """What a run knows of an episode without reading its record, which takes `size` bytes."""
+
+    id: str
+    harness: str
+    purpose: str
+    task: str
+    success: bool | None
+    score: float | None
+    steps: int
+    error: str | None
+    size: int
 
 
 class Store:
@@ -113,6 +127,14 @@ class Store:
         values = [harness] * (harness is not None) + list(purposes)
         rows = self._run(f"SELECT id, record FROM episodes WHERE error IS NULL{where} ORDER BY id", *values)
         return {episode_id: decode(record) for episode_id, record in rows}
+
+    def entries(self) -> list[Entry]:
+        """Every episode by id, with those that ended in an error."""
+        columns = "id, harness, purpose, task, success, score, steps, error, length(record)"
+        return sorted(map(Entry._make, self._run(f"SELECT {columns} FROM episodes")))
+
+    def record(self, entry: Entry) -> Episode:
+        return decode(self._run("SELECT record FROM episodes WHERE id = ?", entry.id)[0][0])
 
     def put_episode(self, episode_id: str, harness: str, purpose: str, episode: Episode) -> None:
         verdict = episode.verdict
