@@ -2,7 +2,6 @@
 
 import os
 import re
-import uuid
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from envrig.core.errors import InputError
+from envrig.core.files import write_whole
 from envrig.core.nouns import Action
 from envrig.harness import spec, yaml_text
 from envrig.harness.dial import has_dial
@@ -52,22 +52,20 @@ def load_harness(path: str | os.PathLike[str]) -> Harness:
 def save_harness(harness: Harness, path: str | os.PathLike[str]) -> None:
     """Write a harness file, which appears whole or not at all."""
     path = Path(path)
-    data = harness.model_dump(exclude_defaults=True) | {"format": harness.format}
-    if has_dial(harness):
-        data["dial"] = harness.dial
-    content = yaml_text.dump({key: data[key] for key in Harness.model_fields if key in data}).encode()
+    content = harness_text(harness).encode()
     # Reading it back also holds it to the limits on files.
     if _harness(yaml_text.parse(content, path, _TEXT_KEYS)).components != harness.components:
         raise InputError(
             f"{path}: a kit parameter that is text, such as `pattern`, has another type. Make it a string."
         )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_whole(path, content)
+
+
+def harness_text(harness: Harness) -> str:
+    data = harness.model_dump(exclude_defaults=True) | {"format": harness.format}
+    if has_dial(harness):
+        data["dial"] = harness.dial
+    return yaml_text.dump({key: data[key] for key in Harness.model_fields if key in data})
 
 
 def load_actions(path: str | os.PathLike[str]) -> list[Action]:
