@@ -2,12 +2,16 @@
 
 import sys
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
+from typing import Any
 
 from pydantic_monty import (
+    FunctionSnapshot,
     Monty,
+    MontyComplete,
     MontyCrashedError,
     MontyError,
     MontyRuntimeError,
@@ -15,6 +19,7 @@ from pydantic_monty import (
     MontySyntaxError,
     OSPolicy,
     ResourceLimits,
+    SyncSnapshot,
 )
 
 from envrig.core.errors import EpisodeError
@@ -25,8 +30,16 @@ MAX_MEMORY = 32 * 2**20
 _CPU_CLOCK = sys.platform == "linux"
 MAX_SECONDS = 0.5 if _CPU_CLOCK else 2.0
 _WATCHDOG_SECONDS = 30.0
-_LIMITS: ResourceLimits = {"max_feed_duration_secs": MAX_SECONDS, "max_memory": MAX_MEMORY, "max_recursion_depth": 200}
-_FROZEN_CLOCK = datetime(2000, 1, 1)
+MAX_HOST_CALLS = 2000
+_MAX_HOST_SECONDS = 1.0
+_LIMITS: ResourceLimits = {
+    "max_feed_duration_secs": MAX_SECONDS,
+    "max_memory": MAX_MEMORY,
+    "max_recursion_depth": 200,
+    # Monty counts these for a checkout, which lasts as long as chance has it. `_served` counts them for a run.
+    "max_suspensions": 2**31,
+}
+FROZEN_CLOCK = datetime(2000, 1, 1)
 
 
 class CodeError(Exception):
@@ -37,11 +50,26 @@ class CodeError(Exception):
         self.frames = frames
 
 
+class Refusal(Exception):
+    """Raised by a host function. The code gets a ValueError with this message, and may catch it."""
+
+
 class Interpreter:
     """Globals that last from one `run` to the next. Any number can exist: all but the latest few rest as dumps."""
 
-    def __init__(self, seed: int = 0, snapshot: bytes | None = None) -> None:
-        self._policy: OSPolicy = {"random_start": {"seed": seed}, "datetime": _FROZEN_CLOCK, "sleep": "zero"}
+    def __init__(
+        self,
+        seed: int = 0,
+        snapshot: bytes | None = None,
+        *,
+        clock: datetime = FROZEN_CLOCK,
+        functions: Mapping[str, Callable[..., object]] | None = None,
+        meter: Callable[[float], None] | None = None,
+    ) -> None:
+        """The code may call `functions` by name. `meter` is told the seconds that the worker spent on each run."""
+        self._policy: OSPolicy = {"random_start": {"seed": seed}, "datetime": clock, "sleep": "zero"}
+        self._functions = functions or {}
+        self._meter = meter
         self._dump = snapshot
         self._session: MontySession | None = None
         self._checkout = ExitStack()
@@ -50,7 +78,13 @@ class Interpreter:
     def run(self, code: str, **inputs: str | int | float) -> object:
         """The value of the code's last expression, which is untrusted. An error is the end of this interpreter."""
         with self._seated() as session:
-            return session.feed_run(code, inputs=inputs, print_callback=lambda _stream, _text: None)
+            pid = session.worker_pid if self._meter else None
+            began = _seconds(pid)
+            try:
+                return self._served(session.feed_start(code, inputs=inputs, print_callback=lambda _stream, _text: None))
+            finally:
+                if self._meter:
+                    self._meter(max(0.0, _seconds(pid) - began))
 
     def snapshot(self) -> bytes:
         with self._seated() as session:
@@ -64,6 +98,21 @@ class Interpreter:
                 _WORKERS.free += 1
                 _WORKERS.changed.notify()
             self._dump, self._lost = None, "The sandbox was closed."
+
+    def _served(self, paused: SyncSnapshot) -> object:
+        """Answer what the code asks of the host until it is through. Nothing but a `Refusal` reaches the code."""
+        calls, deadline = 0, time.thread_time() + _MAX_HOST_SECONDS
+        while not isinstance(paused, MontyComplete):
+            calls += 1
+            if calls > MAX_HOST_CALLS:
+                raise CodeError(f"RuntimeError: more than {MAX_HOST_CALLS:,} calls to the host, such as sql()")
+            if time.thread_time() > deadline:
+                raise CodeError("TimeoutError: time limit exceeded")
+            if isinstance(paused, FunctionSnapshot) and (function := self._functions.get(paused.function_name)):
+                paused = paused.resume(_outcome(function, paused.args))
+            else:
+                paused = paused.resume_auto()
+        return paused.output
 
     @contextmanager
     def _seated(self) -> Iterator[MontySession]:
@@ -135,6 +184,23 @@ class _Workers:
             else:
                 self.idle[interpreter] = None
             self.changed.notify()
+
+
+def _outcome(function: Callable[..., object], args: tuple[object, ...]) -> Any:
+    try:
+        return {"return_value": function(*args)}
+    except Refusal as refusal:
+        return {"exception": ValueError(str(refusal))}
+
+
+def _seconds(pid: int | None) -> float:
+    """A worker's CPU clock, which Linux numbers after the process id; elsewhere the wall clock."""
+    if pid is None or not _CPU_CLOCK:
+        return time.monotonic()
+    try:
+        return time.clock_gettime(~pid << 3 | 2)
+    except OSError:  # it has died
+        return 0.0
 
 
 def _started() -> Monty:
