@@ -9,12 +9,29 @@ settings.register_profile("quick", derandomize=True, max_examples=40, deadline=N
 settings.load_profile("quick")
 
 
+def _no_skipping(report):
+    """With ENVRIG_TEST_ALL, as in CI, a test that lacks its data or its package fails."""
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("ENVRIG_TEST_ALL"):
+        report.outcome, report.longrepr = "failed", f"ENVRIG_TEST_ALL forbids this: {report.longrepr[-1]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _no_skipping((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _no_skipping((yield))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of outside data and cases. CI must have it; elsewhere its tests skip."""
     folder = Path(os.environ.get("ENVRIG_TEST_DATA", Path(__file__).parents[2] / "shared"))
     if not (folder / "data").is_dir():
-        (pytest.fail if os.environ.get("ENVRIG_TEST_ALL") else pytest.skip)(f"no outside data in {folder}")
+        pytest.skip(f"no outside data in {folder}")
     return folder
 
 

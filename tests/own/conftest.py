@@ -1,5 +1,3 @@
-import importlib
-import os
 from pathlib import Path
 
 import pytest
@@ -21,9 +19,3 @@ def example():
 @pytest.fixture
 def clerk(example):
     return lambda name: example("clerks.py", name)
-
-
-@pytest.fixture
-def need():
-    """Imports a package of the `dev` extra. CI must have it; elsewhere its tests skip."""
-    return importlib.import_module if os.environ.get("ENVRIG_TEST_ALL") else pytest.importorskip

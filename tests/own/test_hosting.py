@@ -62,11 +62,11 @@ def test_a_script_with_no_main_guard_rigs_its_own_class_in_a_process(tmp_path):
 
 
 @slow
-def test_a_notebook_calls_the_library_with_and_without_await(need, tmp_path, monkeypatch):
-    need("ipykernel")
+def test_a_notebook_calls_the_library_with_and_without_await(tmp_path, monkeypatch):
+    pytest.importorskip("ipykernel")
     for variable in ("IPYTHONDIR", "JUPYTER_RUNTIME_DIR"):
         monkeypatch.setenv(variable, str(tmp_path))
-    kernel, client = need("jupyter_client.manager").start_new_kernel(cwd=str(tmp_path))
+    kernel, client = pytest.importorskip("jupyter_client.manager").start_new_kernel(cwd=str(tmp_path))
 
     def cell(code):
         printed = []

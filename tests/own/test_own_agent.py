@@ -206,8 +206,8 @@ def test_the_agent_gets_schemas_in_each_sdks_form():
 
 
 @pytest.mark.slow
-def test_a_pydantic_ai_agent_holds_a_conversation_and_its_tokens_count(need, desk, example, monkeypatch):
-    need("pydantic_ai")
+def test_a_pydantic_ai_agent_holds_a_conversation_and_its_tokens_count(desk, example, monkeypatch):
+    pytest.importorskip("pydantic_ai")
     win = []
 
     async def recorder(session):

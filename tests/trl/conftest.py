@@ -1,14 +1,9 @@
-import importlib
 import inspect
 import json
-import os
 
 import pytest
 
 VOCABULARY = 1024
-
-if os.environ.get("ENVRIG_TEST_TRL"):  # makes a missing TRL an error, where the tests would skip
-    importlib.import_module("trl.trainer")
 
 
 @pytest.fixture(scope="session")

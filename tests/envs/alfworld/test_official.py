@@ -1,4 +1,3 @@
-import os
 import runpy
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,7 +18,7 @@ VERBS = "go open close take put move clean heat cool use slice examine look inve
 @pytest.fixture(autouse=True)
 def _extra():
     if not (find_spec("textworld") and find_spec("alfworld")):
-        (pytest.fail if os.environ.get("ENVRIG_TEST_ALL") else pytest.skip)("needs the extra envrig[alfworld]")
+        pytest.skip("needs the extra envrig[alfworld]")
 
 
 def test_both_engines_answer_alike_on_walks_that_use_every_verb(env, alfworld_dir):

@@ -1,11 +1,7 @@
 """A world with a rule worth writing down, an agent that reads its skills, and a stand-in for the model."""
 
 import json
-import os
 import re
-from importlib.util import find_spec
-
-import pytest
 
 from envrig import Env, Observation, Verdict
 
@@ -62,8 +58,3 @@ def writer(body):
     clicks = sorted(set(re.findall(r'"(\w+)" -> "Clicks: ([123])', record(body))))
     moves = [f"{metal} at {int(n) - 1}: {move}" for move, n in clicks]
     return skills((f"Open {metal}", f"For a {metal} locker.", "; ".join(moves))) if moves else skills()
-
-
-def need(module):
-    if find_spec(module) is None:
-        (pytest.fail if os.environ.get("ENVRIG_TEST_ALL") else pytest.skip)(f"{module} is not installed")

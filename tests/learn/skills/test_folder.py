@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from learn.skills.lockers import need
 
 from envrig import InputError
 from envrig.learn.skills.folder import MAX_CHARACTERS, read_bank, write_bank
@@ -38,7 +37,7 @@ def saved(folder, text, name="heat-first", file="SKILL.md"):
 
 @pytest.fixture(scope="module")
 def skills_ref():
-    need("skills_ref")
+    pytest.importorskip("skills_ref")
     return import_module("skills_ref")
 
 

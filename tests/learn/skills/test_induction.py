@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from learn.skills.lockers import Lockers, need, reader, record, skills, writer
+from learn.skills.lockers import Lockers, reader, record, skills, writer
 from scripted import Scripted, error, text
 
 import envrig
@@ -142,7 +142,7 @@ def test_input_that_could_give_nothing_is_refused_before_any_call(tmp_path):
 
 
 def test_real_trajectories_give_a_valid_bank(shared, tmp_path):
-    need("skills_ref")
+    pytest.importorskip("skills_ref")
     import skills_ref
 
     def echo(body):

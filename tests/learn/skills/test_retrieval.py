@@ -3,7 +3,7 @@ import json
 import re
 
 import pytest
-from learn.skills.lockers import Lockers, need, reader
+from learn.skills.lockers import Lockers, reader
 from scripted import Raw, Scripted, error
 
 import envrig
@@ -169,7 +169,7 @@ def test_a_failing_embedder_stops_the_run(bank, reply, message):
 
 @pytest.mark.slow
 def test_an_onnx_model_finds_a_skill_that_shares_no_word_with_the_goal(tmp_path):
-    need("onnxruntime")
+    pytest.importorskip("onnxruntime")
     cabinet = Skill("Unlocking metal cabinets", "For safes and padlocks.", "Oil it.")
     write_bank(tmp_path, [*OTHERS, cabinet])
     assert shown(tmp_path)[0][0] != cabinet.text
