@@ -22,8 +22,9 @@ class Workspace:
     """A folder and a shell, cut off from the machine. Files last from one command to the next; processes do not.
 
     It shows this machine's programs, or those of `image`. Of the rest it shows only `read_only` (paths, which keep
-    their place, or a mapping from places inside), less what is `private`. `workdir` starts as a copy of `prepared`.
-    Making one checks that an engine works; nothing starts before the first command. For one thread at a time.
+    their place, or a mapping from places inside), less what is `private`. `workdir` starts as a copy of `prepared`,
+    which stays readable at /.prepared, and then `setup` runs. Making one checks that an engine works; nothing starts
+    before the first command. For one thread at a time.
     """
 
     def __init__(
@@ -31,6 +32,7 @@ class Workspace:
         *,
         workdir: str = "/sandbox",
         prepared: Path | None = None,
+        setup: str = "",
         read_only: Iterable[Path] | Mapping[str, Path] = (),
         private: Iterable[Path] = (),
         variables: Mapping[str, str] | None = None,
@@ -45,6 +47,8 @@ class Workspace:
         covered = covers(mounts, [*private, Path.home(), Path.cwd()])
         variables = {**({} if image else _VARIABLES), **(variables or {})}
         self._plan = Plan(workdir, limits or Limits(), mounts, covered, variables, image)
+        copy = f"cp -RP --preserve=mode,timestamps {_PREPARED}/. . && chmod u+w ."
+        self._setup = [script for script in (prepared and copy, setup) if script]
         self._shell: Shell | None = None
 
     def run(self, command: str, *, seconds: float | None = None, output: int | None = None) -> Result:
@@ -92,9 +96,8 @@ class Workspace:
         self.reset()
         shell = self._shell = self._engine.start(self._plan)
         self._end = weakref.finalize(self, shell.close)
-        if _PREPARED in self._plan.mounts:
-            copy = shell.ask(f"cp -RP --preserve=mode,timestamps {_PREPARED}/. . && chmod u+w .", _OWN_SECONDS, 500)
-            if copy.exit_code:
+        for script in self._setup:
+            if (answer := shell.ask(script, _OWN_SECONDS, 500)).exit_code:
                 self.reset()
-                raise EpisodeError(f"The workspace's files could not be copied in: {copy.text().strip()}")
+                raise EpisodeError(f"The workspace could not be set up: {answer.text().strip()}")
         return shell

@@ -1,0 +1,5 @@
+"""SWE-bench: mend a reported fault in a repository, judged by its hidden tests."""
+
+from envrig.envs.swebench._env import SweBench
+
+__all__ = ["SweBench"]
