@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from envrig.core.env import Env
+from envrig.core.envharness_env import METHODS, EnvHarnessEnv, has_seven_methods
 from envrig.core.errors import InputError
 from envrig.core.playthrough import describe
 
@@ -78,19 +79,27 @@ class Source:
     def make(self) -> Env:
         """A new instance on the calling thread."""
         factory, where = self.factory()
+        options = dict(self.options)
+        if has_seven_methods(factory):  # its other options are for reset()
+            options = {name: options[name] for name in inspect.signature(factory).parameters if name in options}
         try:
-            inspect.signature(factory).bind(*where, **self.options)
+            inspect.signature(factory).bind(*where, **options)
         except TypeError as error:
             takes = ", ".join(inspect.signature(factory).parameters) or "nothing"
             raise InputError(f"Environment {self.name}: {error}. It takes: {takes}.") from None
         try:
-            env = factory(*where, **self.options)
+            env = factory(*where, **options)
+            if has_seven_methods(type(env)):
+                env = EnvHarnessEnv(env, {name: v for name, v in self.options.items() if name not in options})
         except InputError:
             raise
         except Exception as error:
             raise InputError(f"Environment {self.name} could not be made:\n{describe(error)}") from None
         if not isinstance(env, Env):
-            raise InputError(f"Environment {self.name} is a {type(env).__name__}; it must subclass envrig.Env.")
+            raise InputError(
+                f"Environment {self.name} is a {type(env).__name__}; it must subclass envrig.Env, or have "
+                f"EnvHarness's methods: {', '.join(METHODS)}."
+            )
         return env
 
 

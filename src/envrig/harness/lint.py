@@ -6,10 +6,11 @@ from functools import lru_cache
 from itertools import chain, islice
 from typing import Literal, NamedTuple, TypeAlias
 
-from envrig.harness.code import advice
+from envrig.harness.code import advice, envharness
 from envrig.harness.code.returns import bound_names, roles_in, wrong_returns
 from envrig.harness.code.source import ATTRIBUTES, HOOKS, functions, quoted, tree_of
 from envrig.harness.spec import MAX_CODE
+from envrig.harness.wording import nearest
 from envrig.sandbox.interpreter import CodeError, Interpreter
 
 _Faults: TypeAlias = Iterator[tuple[int, str]]
@@ -35,18 +36,38 @@ def lint(code: str) -> list[Problem]:
 
 @lru_cache(maxsize=256)
 def _lint(code: str) -> tuple[Problem, ...]:
-    if (tree := tree_of(code)) is None:
+    is_class = envharness.is_rules_class(code)
+    if (tree := tree_of(envharness.runnable(code) if is_class else code)) is None:
         return ()
     nodes = list(ast.walk(tree))
     unguarded = list(_unguarded(tree))
-    found = chain(_hooks(code, nodes, unguarded), _memory(nodes, unguarded), _gaps(nodes, unguarded))
-    spans = [(range(node.lineno, (node.end_lineno or 0) + 1), name) for name, node in functions(code).items()]
+    defined = envharness.methods(code) if is_class else functions(code)
+    found = chain(_hooks(code, nodes, unguarded), _memory(nodes, unguarded), _gaps(nodes, unguarded, _PREDEFINED))
+    if is_class:
+        found = chain(_class_faults(code, nodes))
+    spans = [(range(node.lineno, (node.end_lineno or 0) + 1), name) for name, node in defined.items()]
     problems = []
     for line, fault in sorted(set(islice(found, MAX_FAULTS))):
         function = next((name for lines, name in spans if line in lines), None)
         message = f"{function or 'The code'} ({quoted(code, line)}) {fault}"
         problems.append(Problem("crash" if function and _NO_EFFECT not in fault else "invalid", message))
     return tuple(problems)
+
+
+def _class_faults(code: str, nodes: Sequence[ast.AST]) -> _Faults:
+    """EnvHarness's code often holds methods that nothing calls, and what is wrong in those does no harm."""
+    used = {node.attr for node in nodes if isinstance(node, ast.Attribute)} | {*HOOKS, "__init__"}
+    dead = [method for name, method in envharness.methods(code).items() if name not in used]
+    for method in dead:
+        if meant := nearest(method.name, HOOKS, 0.85):
+            yield method.lineno, f"is a misspelt hook, {_NO_EFFECT}. Did you mean `{meant}`?"
+    spared = {line for method in dead for line in range(method.lineno, (method.end_lineno or 0) + 1)}
+    live = [node for node in _unguarded(nodes[0]) if getattr(node, "lineno", 0) not in spared]
+    yield from _gaps(nodes, live, {*envharness.PREDEFINED, "_package"})
+    for node in live:
+        match node:
+            case ast.Attribute(value=ast.Name(id="self"), attr="inner", ctx=ast.Load()):
+                yield node.lineno, "reaches for the environment itself, which no contract can. Read env_state."
 
 
 def _unguarded(tree: ast.AST) -> Iterator[ast.AST]:
@@ -121,8 +142,8 @@ def _memory(nodes: Sequence[ast.AST], unguarded: Sequence[ast.AST]) -> _Faults:
                 yield line, f"reads ctx.memory[{name!r:.60}], which nothing ever sets. {advice.MEMORY}"
 
 
-def _gaps(nodes: Sequence[ast.AST], unguarded: Sequence[ast.AST]) -> _Faults:
-    bound = bound_names(nodes) | _PREDEFINED
+def _gaps(nodes: Sequence[ast.AST], unguarded: Sequence[ast.AST], predefined: set[str]) -> _Faults:
+    bound = bound_names(nodes) | predefined
     shadowed = bound_names([node for node in nodes if not isinstance(node, ast.alias)])
     defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
     imports = [alias for node in nodes if isinstance(node, ast.Import) for alias in node.names]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from envrig.core.errors import ContractError
 from envrig.core.rates import seed_of
 from envrig.harness.code.advice import advice
+from envrig.harness.code.envharness import is_rules_class, live_hooks, methods, runnable
 from envrig.harness.code.source import HOOKS, functions, line_of, may_read, parameters, quoted, signature, tree_of
 from envrig.harness.spec import MAX_CODE
 from envrig.harness.wording import nearest
@@ -31,6 +32,9 @@ def needs_of(code: str) -> Needs:
     if len(code) > MAX_CODE:
         raise ContractError(f"The code has {len(code):,} characters, and the limit is {MAX_CODE:,}.", "invalid")
     interpreter = started(code, 0, 1.0)
+    if is_rules_class(code):
+        interpreter.close()
+        return _needs_of_class(code)
     try:
         hooks = frozenset(hook for hook in HOOKS if interpreter.run(f"{hook} is not None") is True)
     finally:
@@ -46,9 +50,14 @@ def needs_of(code: str) -> Needs:
 def started(code: str, seed: int, dial: float) -> Interpreter:
     """An interpreter that has run the code's top level."""
     interpreter = Interpreter(seed)
-    interpreter.run(_prelude(), _seed=seed_of(seed, "ctx.random"), _dial=dial)
+    is_class, text = is_rules_class(code), code.encode(errors="replace").decode()
+    interpreter.run(
+        _prelude("envharness_prelude" if is_class else "prelude"), _seed=seed_of(seed, "ctx.random"), _dial=dial
+    )
     try:
-        interpreter.run(code.encode(errors="replace").decode())
+        interpreter.run(runnable(text) if is_class else text)
+        if is_class:
+            interpreter.run("_episode = _Episode()")
     except CodeError as error:
         line = failing_line(error)
         place = f" ({quoted(code, line)})" if line else ""
@@ -62,18 +71,36 @@ def failing_line(error: CodeError) -> int | None:
 
 
 @cache
-def _prelude() -> str:
-    return files("envrig.harness.code").joinpath("prelude.txt").read_text(encoding="utf-8")
+def _prelude(name: str) -> str:
+    return files("envrig.harness.code").joinpath(f"{name}.txt").read_text(encoding="utf-8")
+
+
+def _needs_of_class(code: str) -> Needs:
+    if not live_hooks(code):
+        raise ContractError(f"`_Rules` defines no hook. The hooks are {', '.join(HOOKS)}.", "invalid")
+    for name, method in methods(code).items():
+        if name in HOOKS and not method.decorator_list and not _takes(method, len(HOOKS[name].parameters) + 1):
+            wanted = signature(name).replace("(", "(self, ").replace("ctx", "env_state")
+            message = f"{name} is defined wrongly ({quoted(code, method.lineno)}). Write `def {wanted}:`."
+            raise ContractError(message.replace("action, obs", "action, response"), "invalid")
+    # The prelude follows every step, whichever hooks there are, to keep `env_state`.
+    return Needs(frozenset(HOOKS), state=True, choices=True)
+
+
+def _takes(function: ast.FunctionDef | ast.AsyncFunctionDef, count: int) -> bool:
+    """Whether a plain call with so many arguments works."""
+    given = len(parameters(function))
+    too_many = given - len(function.args.defaults) > count or None in function.args.kw_defaults
+    too_few = given < count and not function.args.vararg
+    return not (isinstance(function, ast.AsyncFunctionDef) or too_many or too_few)
 
 
 def _misdefined(code: str, function: ast.FunctionDef | ast.AsyncFunctionDef) -> str | None:
     name, given, place = function.name, parameters(function), quoted(code, function.lineno)
     if name in HOOKS:
         wanted = list(HOOKS[name].parameters)
-        too_many = len(given) - len(function.args.defaults) > len(wanted) or None in function.args.kw_defaults
-        too_few = len(given) < len(wanted) and not function.args.vararg
         swapped = any(one in wanted and one != other for one, other in zip(given, wanted, strict=False))
-        if isinstance(function, ast.AsyncFunctionDef) or too_many or too_few or swapped:
+        if swapped or not _takes(function, len(wanted)):
             return f"{name} is defined wrongly ({place}). Write `def {signature(name)}:`."
         return None
     by_parameters = (hook for hook in HOOKS if list(HOOKS[hook].parameters) == given)

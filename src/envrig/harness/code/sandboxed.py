@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from envrig.core.errors import ContractError, EpisodeError
 from envrig.core.nouns import Action, Choice, as_action
 from envrig.harness.code.advice import advice
+from envrig.harness.code.envharness import EXPECTED, is_rules_class, methods
 from envrig.harness.code.load import failing_line, needs_of, started
 from envrig.harness.code.returns import wrong_returns
 from envrig.harness.code.source import HOOKS, functions, line_of, quoted
@@ -22,6 +23,7 @@ class Sandboxed(Rules):
     def __init__(self, code: str) -> None:
         self._code = code
         self._needs = needs_of(code)
+        self._is_class = is_rules_class(code)
         self._interpreter: Interpreter | None = None
         self._seed = 0
 
@@ -64,16 +66,18 @@ class Sandboxed(Rules):
         request = self._request(ctx, action, view)
         longest = ctx.memory["longest"] = max(len(request), ctx.memory.get("longest", 0))
         given = _Given(ctx.step, action, view)
+        call = f"_call({repr(hook) if self._is_class else hook}, _request)"
         try:
-            return self._read(hook, self._interpreter.run(f"_call({hook}, _request)", _request=request), longest, view)
+            return self._read(hook, self._interpreter.run(call, _request=request), longest, view)
         except CodeError as error:
             line = failing_line(error)
             message = str(error).replace("'_obs'", "'obs'").replace("'_ctx'", "'ctx'")
-            words = advice(str(error), line_of(self._code, line or 0))
+            words = "" if self._is_class else advice(str(error), line_of(self._code, line or 0))
             raise ContractError(f"{self._place(hook, line)} raised {message}. {given} {words}".strip()) from None
         except _WrongResult as wrong:
             line = next((line for line, _ in wrong_returns(self._code, hook)), None) if wrong.wrong_type else None
-            raise ContractError(f"{self._place(hook, line)} {wrong}. {given} {HOOKS[hook].expected}") from None
+            expected = EXPECTED[hook] if self._is_class else HOOKS[hook].expected
+            raise ContractError(f"{self._place(hook, line)} {wrong}. {given} {expected}") from None
 
     def _request(self, ctx: Context, action: Action | None, view: View | None) -> str:
         request: dict[str, object] = {"step": ctx.step, "state": ctx.env.state() if self._needs.state else None}
@@ -109,7 +113,7 @@ class Sandboxed(Rules):
             raise _WrongResult("returned something that is not plain JSON data") from None
 
     def _place(self, hook: str, line: int | None) -> str:
-        if line is None and (function := functions(self._code).get(hook)):
+        if line is None and (function := (methods if self._is_class else functions)(self._code).get(hook)):
             line = function.lineno
         return hook if line is None else f"{hook} ({quoted(self._code, line)})"
 

@@ -1,4 +1,4 @@
-"""Finds the conversations and transcripts in JSON and JSONL files."""
+"""Finds the conversations, transcripts and trajectories in JSON and JSONL files."""
 
 import json
 import re
@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 from envrig.core.episode import Effect, Episode, Slip, Step, Stop
 from envrig.core.errors import InputError
+from envrig.core.limits import read_text
 from envrig.core.nouns import Observation, Verdict
 from envrig.core.rates import seed_of
 from envrig.rigger.diagnosis.logs.outcomes import SCORE_KEYS, SUCCESS_KEYS, mark_refusals, verdict_of
+from envrig.rigger.diagnosis.logs.trajectories import HARBOR_FILE, is_trajectory, read_trajectory
 from envrig.rigger.diagnosis.logs.turns import Turn, lowered, read_messages, read_transcript
 from envrig.rigger.diagnosis.words import clip
 
@@ -36,6 +38,7 @@ class _Record:
     messages: list[object] = field(default_factory=list)
     transcript: str | None = None
     key: str | None = None
+    trajectory: Mapping[str, Any] | None = None
 
 
 class _Log(NamedTuple):
@@ -55,11 +58,11 @@ def read_logs(path: str | PathLike[str]) -> dict[str, Episode]:
     """
     root = Path(path)
     logs: dict[str, _Log] = {}
-    for file in files_in(root):
+    for file in _without_doubles(files_in(root)):
         name = file.relative_to(root).as_posix() if root.is_dir() else file.name
         for record in _records(file):
             try:
-                logs[f"{name}:{record.place}"] = _log(record)
+                logs[f"{name}:{record.place}"] = _log(record, file)
             except (ValueError, RecursionError) as error:
                 raise InputError(f"{file}:{record.place}: {error}.") from None
     if not logs:
@@ -82,12 +85,7 @@ def files_in(root: Path) -> list[Path]:
 
 def values_in(file: Path) -> Iterator[tuple[int, object]]:
     """Each JSON value in the file with its line, whether there is one, one a line, or several laid out at length."""
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{file} is not UTF-8 text. Unpack it if it is compressed, or save it as UTF-8.") from None
-    except OSError as error:
-        raise InputError(f"{file} cannot be read: {error.strerror}.") from None
+    text = read_text(file, MAX_BYTES)
     decoder, line, counted, end = json.JSONDecoder(strict=False), 1, 0, 0
     while (gap := _BETWEEN.match(text, end)) and (start := gap.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
@@ -96,6 +94,12 @@ def values_in(file: Path) -> Iterator[tuple[int, object]]:
         except (ValueError, RecursionError) as error:
             raise InputError(f"{file}:{line}: what starts here is not JSON ({error}). Mend or remove it.") from None
         yield line, value
+
+
+def _without_doubles(files: list[Path]) -> list[Path]:
+    """Beside a Harbor trial's trajectory lie the agent's own logs of the same episode."""
+    agents = {file.parent for file in files if file.name == HARBOR_FILE and file.parent.name == "agent"}
+    return [f for f in files if (f.name == HARBOR_FILE and f.parent in agents) or agents.isdisjoint(f.parents)]
 
 
 def _records(file: Path) -> list[_Record]:
@@ -144,7 +148,9 @@ def _search(value: object, keys: tuple[str, ...], name: str | None = None) -> It
         plain = lowered(value)
         nested = [lowered(plain[key]) for key in ("metadata", "info") if isinstance(plain.get(key), Mapping)]
         facts = {key: fact for source in (*nested, plain) for key, fact in source.items()}
-        if lists := [plain[key] for key in _MESSAGES if isinstance(plain.get(key), list)]:
+        if is_trajectory(plain):
+            yield _Record(place, {}, trajectory=plain)
+        elif lists := [plain[key] for key in _MESSAGES if isinstance(plain.get(key), list)]:
             yield _Record(place, facts, lists[0])
         elif texts := [plain[key] for key in _TRANSCRIPTS if isinstance(plain.get(key), str)]:
             yield _Record(place, facts, transcript=texts[0], key=name)
@@ -153,9 +159,11 @@ def _search(value: object, keys: tuple[str, ...], name: str | None = None) -> It
                 yield from _search(item, (*keys, key), key)
 
 
-def _log(record: _Record) -> _Log:
+def _log(record: _Record, file: Path) -> _Log:
     facts = record.facts
-    if record.transcript is None:
+    if record.trajectory is not None:
+        goal, opening, turns, facts = read_trajectory(record.trajectory, file)
+    elif record.transcript is None:
         opening, (goal, turns) = "", read_messages(record.messages)
     else:
         goal, opening, turns = read_transcript(str(facts.get("problem") or ""), record.transcript)
@@ -176,6 +184,6 @@ def _episode(log: _Log) -> Episode:
 
 def _step(turn: Turn) -> Step:
     shown = Observation(turn.answer)
-    if turn.invalid:
-        return Step(turn.action, shown, slip=Slip.INVALID)
+    if turn.slip or turn.blocked:
+        return Step(turn.action if turn.slip in (None, Slip.INVALID) else None, shown, (), turn.blocked, turn.slip)
     return Step(turn.action, shown, (Effect(turn.action, Observation(turn.answer, refused=turn.failed)),))

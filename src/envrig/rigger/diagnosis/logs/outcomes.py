@@ -42,7 +42,7 @@ def mark_refusals(turns: Iterable[Turn]) -> None:
     answers_to: defaultdict[str, set[str]] = defaultdict(set)
     for turn in turns:
         deed = deed_of(turn.action)
-        if deed.role is Role.TALK or turn.invalid:
+        if deed.role is Role.TALK or turn.slip or turn.blocked:
             continue
         if deed.role is not Role.CHECK and looks_like_error(turn.answer[:200]):
             turn.failed = True

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from envrig.core.episode import Slip
 from envrig.core.nouns import Action, as_action
 from envrig.models.reading import read_call, split_reasoning
 
@@ -26,9 +27,10 @@ _LONGEST_COMMAND = 12
 class Turn:
     action: Action
     answer: str = ""
-    invalid: bool = False
+    slip: Slip | None = None
     failed: bool = False
     """Whether the log itself marks the answer as an error."""
+    blocked: bool = False
 
 
 def lowered(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -43,14 +45,14 @@ def read_messages(messages: Sequence[object]) -> tuple[str, list[Turn]]:
     turns: list[Turn] = []
     waiting: list[tuple[object, Turn]] = []
     for message in plain:
-        role, text = message["role"], _text(message.get("content"))
+        role, text = message["role"], text_of(message.get("content"))
         if role == "assistant":
             text = split_reasoning(text)[1]
             waiting = _calls(message) or [(None, Turn(action)) for action in _spoken(text, has_calls)]
             turns += [turn for _, turn in waiting]
         elif results := _parts(message, "tool_result"):
             for part in results:
-                _answer(waiting, part.get("tool_use_id"), _text(part.get("content")), part.get("is_error") is True)
+                _answer(waiting, part.get("tool_use_id"), text_of(part.get("content")), part.get("is_error") is True)
         elif role in ("tool", "function"):
             _answer(waiting, message.get("tool_call_id"), text, message.get("status") == "error")
         elif role == "user" and turns:
@@ -98,7 +100,8 @@ def _calls(message: Mapping[str, Any]) -> list[tuple[object, Turn]]:
         if not isinstance(inner.get("name"), str):
             raise ValueError(f'the tool call {entry!r:.80} has no name. Give it {{"function": {{"name": ...}}}}')
         call = read_call("", inner["name"], inner.get("arguments", inner.get("input", inner.get("args"))))
-        made.append((outer.get("id"), Turn(Action(call.name, call.args), call.problem or "", bool(call.problem))))
+        slip = Slip.INVALID if call.problem else None
+        made.append((outer.get("id"), Turn(Action(call.name, call.args), call.problem or "", slip)))
     return made
 
 
@@ -127,10 +130,10 @@ def _parts(message: Mapping[str, Any], kind: str) -> list[Mapping[str, Any]]:
     return [part for part in parts if isinstance(part, Mapping) and part.get("type") == kind]
 
 
-def _text(content: object) -> str:
+def text_of(content: object) -> str:
     if content is None or isinstance(content, str):
         return (content or "").replace("\r\n", "\n").strip()
     parts = [lowered(part) for part in content if isinstance(part, Mapping)] if isinstance(content, list) else []
     if parts and all("type" in part for part in parts):
-        return "\n".join(_text(part["text"]) for part in parts if "text" in part)
+        return "\n".join(text_of(part["text"]) for part in parts if "text" in part)
     return json.dumps(content, ensure_ascii=False)

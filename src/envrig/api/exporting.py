@@ -1,0 +1,142 @@
+"""`envrig export`: a run's episodes in other tools' formats."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, Literal
+
+from envrig.api.options import EnvLike, PathArg, listed, require_one_of
+from envrig.core.env import Env
+from envrig.core.envs import Envs
+from envrig.core.errors import InputError
+from envrig.core.files import writing
+from envrig.core.lookup import BUILT_IN, Source, load_object
+from envrig.core.nouns import Tool
+from envrig.interop.atif import trajectory
+from envrig.interop.chats import chat
+from envrig.interop.selection import Declared, Selection
+from envrig.rollout.store import FILE_NAME, Store
+
+LEFT_OUT = {
+    "error": "ended in an error",
+    "lost": "were lost",
+    "not_chosen": "are of other tasks or purposes",
+    "no_action": "hold no action",
+    "held_out": "are of held-out tasks (--purpose held-out exports them)",
+    "not_the_agent": "were played to find a witness, and not by the agent (--purpose names them)",
+    "secret_solution": "play a solution that is or may be secret (--env tells which; --secret-solutions exports them)",
+}
+_CLASSES = {**BUILT_IN, "alfworld": "envrig.envs.alfworld._folder:Alfworld"}
+_LINES = (".jsonl", ".ndjson")
+
+
+@dataclass(frozen=True, slots=True)
+class Export:
+    """What was written. `left_out` counts the other episodes by reason."""
+
+    out: str
+    format: str
+    episodes: int
+    won: int
+    left_out: Mapping[str, int]
+    without_tools: int
+    """Episodes whose tools' schemas are not known."""
+
+
+def export_episodes(
+    run: PathArg,
+    *,
+    format: Literal["atif", "chat"] | None = None,
+    out: PathArg | None = None,
+    wins: bool = False,
+    task: str | Sequence[str] = (),
+    purpose: str | Sequence[str] = (),
+    action_format: Literal["tools", "text", "choice"] | None = None,
+    env: EnvLike | Sequence[EnvLike] | None = None,
+    secret_solutions: bool = False,
+    overwrite: bool = False,
+) -> Export:
+    """Write what the agent saw and did: ATIF as a folder of JSON files, or chats as one JSONL file."""
+    folder = Path(run).parent if Path(run).name == FILE_NAME else Path(run)
+    form = format or ("chat" if Path(out or "").suffix.lower() in _LINES else "atif")
+    require_one_of("format", form, "atif", "chat")
+    target = _target(folder, form, out)
+    counts = {"episodes": 0, "won": 0, "without_tools": 0}
+    with closing(Store.read(folder)) as store, Envs([Source.of(target) for target in listed(env)]) as envs:
+        acting = action_format or (store.note("run", "settings") or {}).get("action_format", "tools")
+        require_one_of("action_format", acting, "tools", "text", "choice")
+        declared = cache(partial(_declared, store, envs))
+        chosen = Selection(store, declared, wins, listed(task), listed(purpose), secret_solutions)
+
+        def rows() -> Iterator[tuple[str, dict[str, Any]]]:
+            for picked in chosen:
+                if (row := trajectory(picked) if form == "atif" else chat(picked, acting)) is None:
+                    chosen.left_out["no_action"] += 1
+                    continue
+                counts["episodes"] += 1
+                counts["won"] += picked.episode.won
+                counts["without_tools"] += not picked.tools
+                yield picked.id, row
+            if not counts["episodes"]:
+                reasons = "".join(f" {count:,} {LEFT_OUT[why]}." for why, count in chosen.left_out.items())
+                raise InputError(f"{folder} holds no episode to export.{reasons}")
+
+        if form == "chat" or target.suffix.lower() in _LINES:
+            _write(target, (_json(row, None) for _, row in rows()), overwrite)
+        else:
+            for name, row in rows():
+                _write(target / f"{re.sub('[^a-z0-9]+', '-', name.lower())}.json", [_json(row, 2)], overwrite)
+    return Export(str(target), form, left_out=dict(chosen.left_out), **counts)
+
+
+def _target(run: Path, form: str, out: PathArg | None) -> Path:
+    if out is None:
+        return run / ("atif" if form == "atif" else "chat.jsonl")
+    if form == "chat" and (Path(out).is_dir() or str(out).endswith("/")):
+        return Path(out, "chat.jsonl")
+    if (
+        form == "atif"
+        and Path(out).suffix.lower() not in _LINES
+        and (Path(out).is_file() or str(out).endswith(".json"))
+    ):
+        raise InputError(f"--out {out}: ATIF is one file an episode. Name a folder, or a .jsonl file for one a line.")
+    return Path(out)
+
+
+def _declared(store: Store, envs: Envs, name: str) -> Declared:
+    """From --env, else from the run, else from a built-in class. No name in a run imports a user's code."""
+    known: Env | type[Env] | None = None
+    if any(name == source.name.lower() or (name == "py" and source.is_own) for source in envs.sources):
+        with envs.lease() as lend:
+            known = lend(name)
+    elif noted := store.note("run", f"env {name}"):
+        return Declared([Tool(*tool) for tool in noted["tools"]], noted["secret_solution"], noted.get("reply_tool"))
+    elif name in _CLASSES:
+        with suppress(InputError):  # its extra is not installed
+            found = load_object(_CLASSES[name])
+            known = found if isinstance(found, type) else None
+    if known is None or not isinstance(known.tools, Sequence):
+        return Declared()
+    return Declared(tuple(known.tools), known.secret_solution, known.reply_tool)
+
+
+def _json(row: Mapping[str, Any], indent: int | None) -> bytes:
+    return json.dumps(row, ensure_ascii=False, indent=indent).encode(errors="replace") + b"\n"
+
+
+def _write(path: Path, parts: Iterable[bytes], overwrite: bool) -> None:
+    """Repeating an export changes nothing, so only a file with other content is in the way."""
+    digest = hashlib.sha256()
+    with writing(path) as file:
+        for part in parts:
+            digest.update(part)
+            file.write(part)
+        if not overwrite and path.is_file() and path.stat().st_size:
+            with path.open("rb") as old:
+                if hashlib.file_digest(old, "sha256").digest() != digest.digest():
+                    raise InputError(f"{path} exists, with other content. Choose another --out, or add --overwrite.")

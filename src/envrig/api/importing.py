@@ -1,0 +1,95 @@
+"""`envrig import`: harness files from the checkpoints and corpus rows of Google's EnvHarness."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from envrig.api.options import PathArg, listed
+from envrig.core.errors import InputError
+from envrig.core.lookup import Source
+from envrig.harness.file import load_harness, save_harness
+from envrig.harness.spec import Harness
+from envrig.interop.envharness_convert import Remark, convert
+from envrig.interop.envharness_rows import Row, rows_in
+from envrig.rigger.diagnosis.logs.files import files_in
+from envrig.rollout.runner import harness_id
+
+_NAME_LENGTH = 80
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    """A harness file, and the `FILE:LINE` that it came from."""
+
+    source: str
+    file: str
+    task: str
+
+
+@dataclass(frozen=True, slots=True)
+class ImportFault:
+    """`kind` is dead_hook, reward or unknown_tool, which leave the rest of a row usable; or broken, empty or exists."""
+
+    source: str
+    kind: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Import:
+    ok: bool
+    rows: int
+    harnesses: tuple[Imported, ...]
+    faults: tuple[ImportFault, ...]
+
+
+def import_envharness(
+    files: PathArg | Sequence[PathArg], *, out: PathArg, task: str | Sequence[str] = (), env: str | None = None
+) -> Import:
+    """Convert every row that can be, and report on the rest. `task` applies each row to other tasks than its own."""
+    folder, name = Path(out), env and Source.of(env).name
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"--out {folder} is a file. Name a folder.")
+    rows, faults = _read([file for given in listed(files) for file in files_in(Path(given))])
+    written: list[Imported] = []
+    for file, line, row in rows:
+        source = f"{file}:{line}"
+        harnesses, remarks = ([], [Remark("broken", row)]) if isinstance(row, str) else convert(row, name, listed(task))
+        for harness in harnesses:
+            stem = re.sub(r"[^a-z0-9_-]+", "-", file.stem.lower()).strip("-")[:_NAME_LENGTH]
+            path = folder / f"{stem}-{line}-{harness_id(harness)[:8]}.yaml"
+            if remark := _save(harness, path):
+                remarks.append(remark)
+            else:
+                written.append(Imported(source, str(path), harness.task))
+        faults += [ImportFault(source, *remark) for remark in remarks]
+    return Import(not faults, len(rows), tuple(written), tuple(faults))
+
+
+def _read(files: Sequence[Path]) -> tuple[list[tuple[Path, int, Row | str]], list[ImportFault]]:
+    rows, faults = [], []
+    for file in files:
+        try:
+            rows += [(file, line, row) for line, row in rows_in(file)]
+        except InputError as error:
+            faults.append(ImportFault(str(file), "broken", str(error)))
+    if not rows:
+        raise InputError(
+            "\n".join(fault.message for fault in faults[:5]) or "There is no JSON or JSONL file to import."
+        )
+    return rows, faults
+
+
+def _save(harness: Harness, path: Path) -> Remark | None:
+    if not path.exists():
+        try:
+            save_harness(harness, path)
+        except InputError as error:
+            return Remark("broken", str(error))
+        return None
+    try:
+        same = harness_id(load_harness(path)) == harness_id(harness)
+    except InputError:
+        same = False
+    return None if same else Remark("exists", f"{path} was edited, and is left as it is. Remove it to import it again.")

@@ -1,0 +1,21 @@
+"""`envrig export`."""
+
+from typing import Any
+
+from envrig.api.exporting import LEFT_OUT, export_episodes
+from envrig.cli.output import Output
+
+
+def run(given: dict[str, Any], output: Output) -> int:
+    result = export_episodes(**given)
+    if output.as_json:
+        output.json(result)
+        return 0
+    output.line(f"Wrote {result.episodes:,} episodes ({result.won:,} won) to {result.out} as {result.format}.")
+    for reason, count in result.left_out.items():
+        output.line(f"Left out: {count:,} that {LEFT_OUT[reason]}.")
+    if result.without_tools:
+        output.line(f"{result.without_tools:,} lack their tools' schemas, which the run does not hold. Add --env.")
+    if result.format == "chat" and result.won < result.episodes:
+        output.line("To train on the wins alone, add --wins.")
+    return 0

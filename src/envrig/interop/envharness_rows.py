@@ -1,0 +1,133 @@
+"""Reads the checkpoints and corpus rows of Google's EnvHarness."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
+
+from envrig.core.errors import InputError
+from envrig.core.limits import read_text
+from envrig.core.nouns import Action
+from envrig.rigger.diagnosis.logs.turns import lowered
+
+MAX_BYTES = 50_000_000
+Layer: TypeAlias = str | list[Action]
+"""A Rules' code, or a Setup's actions."""
+_KINDS = 'a checkpoint has "env" and "harnesses", and a corpus row has "game_file", "rules_code" and "in_env_actions"'
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """A checkpoint or a corpus row. `state` is what it says of the task, and `layers` go innermost first."""
+
+    env: str
+    state: Mapping[str, Any]
+    layers: list[Layer]
+
+
+class _Theirs(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _tidied(cls, data: object) -> object:
+        return {k: v for k, v in lowered(data).items() if v is not None} if isinstance(data, dict) else data
+
+
+class _Action(_Theirs):
+    name: str
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+
+
+class _State(_Theirs):
+    actions: list[_Action] = Field(default_factory=list)
+    rules_code: str = ""
+
+
+class _Harness(_Theirs):
+    type: Annotated[Literal["setup", "rules"], BeforeValidator(lambda kind: str(kind).strip().lower())]
+    state: _State
+
+
+class _Env(_Theirs):
+    type: str
+    state: dict[str, Any] = Field(default_factory=dict)
+
+
+class _Checkpoint(_Theirs):
+    schema_version: int = Field(default=1, ge=1, le=1)
+    env: _Env
+    harnesses: list[_Harness]
+
+
+class _CorpusRow(_Theirs):
+    game_file: str = ""
+    rules_code: str = ""
+    in_env_actions: list[_Action] = Field(default_factory=list)
+
+
+def rows_in(file: Path) -> Iterator[tuple[int, Row | str]]:
+    """Each row by its line, or by its place in a list; or, in its stead, what is wrong with it."""
+    text = read_text(file, MAX_BYTES)
+    whole = _value(text)
+    values = list(enumerate(whole if isinstance(whole, list) else [whole], 1))
+    if isinstance(whole, Exception):
+        values = [(number, _value(line)) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+    if not any(isinstance(value, dict) and _kind(value) for _, value in values):
+        if any(isinstance(value, dict) and "candidate" in value for _, value in values):
+            raise InputError(f"{file} holds traces, which are no harnesses. Read them with `envrig diagnose`.")
+        cause = f"is not JSON ({whole})" if isinstance(whole, Exception) and values else "holds nothing to import"
+        raise InputError(f"{file} {cause}: {_KINDS}.")
+    for number, value in values:
+        yield number, _row(value)
+
+
+def task_of(row: Row, env: str) -> str | None:
+    """The row's task in envrig's terms, where it can be told."""
+    options = row.state.get("reset_options")
+    facts = {**row.state, **(options if isinstance(options, dict) else {})}
+    named = facts.get("game_file") or facts.get("task_id") or facts.get("instance_id")
+    if env == "toy24":
+        numbers = facts.get("numbers") or facts.get("initial_numbers")
+        fits = isinstance(numbers, list) and len(numbers) == 4 and facts.get("target", 24) == 24
+        return "-".join(map(str, numbers)) if fits and all(n in range(1000) for n in numbers) else None
+    if env == "alfworld":
+        folders = [part for part in PureWindowsPath(str(named or "").strip()).parts if part != "game.tw-pddl"]
+        return "/".join(folders[-3:]) if len(folders) >= 3 else None
+    return str(named) if named else None
+
+
+def _value(text: str) -> object:
+    try:
+        return json.loads(text.lstrip("\ufeff"), strict=False)
+    except (ValueError, RecursionError) as error:
+        return error
+
+
+def _kind(value: Mapping[str, Any]) -> type[_Checkpoint | _CorpusRow] | None:
+    keys = lowered(value).keys()
+    if keys & {"harnesses", "schema_version"}:
+        return _Checkpoint
+    return _CorpusRow if keys & _CorpusRow.model_fields.keys() else None
+
+
+def _row(value: object) -> Row | str:
+    if isinstance(value, Exception):
+        return f"It is not JSON ({getattr(value, 'msg', value)})."
+    if not isinstance(value, dict) or (kind := _kind(value)) is None:
+        return f"{value!r:.80} is neither kind: {_KINDS}."
+    try:
+        read = kind.model_validate(value)
+    except ValidationError as error:
+        first = error.errors()[0]
+        found = "" if first["type"] == "missing" else f" is {first['input']!r:.60}"
+        return f"`{'.'.join(map(str, first['loc']))}`{found}: {first['msg'].partition(' or instance')[0]}."
+    if isinstance(read, _CorpusRow):
+        return Row("alfworld", {"game_file": read.game_file}, [_actions(read.in_env_actions), read.rules_code])
+    layers = [one.state.rules_code if one.type == "rules" else _actions(one.state.actions) for one in read.harnesses]
+    return Row(read.env.type.strip().lower(), read.env.state, layers)
+
+
+def _actions(actions: list[_Action]) -> list[Action]:
+    return [Action(action.name, action.kwargs) for action in actions]
