@@ -1,5 +1,7 @@
 """From names to agents and models."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from envrig.agents import simple
@@ -50,11 +52,15 @@ class Cast:
         self._setup = setup
         self._envs = envs
         self._models: dict[str, Model] = {}
+        self.remakes: dict[int, Callable[[], object]] = {}
+        """A worker opens each model for itself, with the key that it finds in its own environment."""
 
     def model(self, spec: str) -> Model:
         require_price(self._setup, spec)
         if spec not in self._models:
-            self._models[spec] = open_model(spec, timeout=self._setup.timeout, options=self._setup.model_options)
+            make = partial(open_model, spec, timeout=self._setup.timeout, options=self._setup.model_options)
+            self._models[spec] = make()
+            self.remakes[id(self._models[spec])] = make
         return self._models[spec]
 
     def player(self, agent: str | Agent, role: str = "agent") -> Player:
@@ -65,7 +71,9 @@ class Cast:
         elif isinstance(agent, str) and agent.startswith("learner:"):
             agent = Learner.load(agent.removeprefix("learner:"))
         elif isinstance(agent, str) and agent.startswith("py:"):
-            name, agent = agent.rpartition(":")[2], load_object(agent.removeprefix("py:"))
+            name, load = agent.rpartition(":")[2], partial(load_object, agent.removeprefix("py:"))
+            agent = load()
+            self.remakes[id(agent)] = load
         if isinstance(agent, Learner):
             return Player(f"learner #{agent.fingerprint()}", agent, role)
         if not isinstance(agent, str):

@@ -3,20 +3,22 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
-from typing import NamedTuple, Unpack
+from math import fsum
+from typing import Unpack
 
 from envrig.api.blocking import blocking
 from envrig.api.environments import bare_tasks, read_harnesses
 from envrig.api.options import Options, PathArg, Setup, listed, require_positive
 from envrig.api.run import prepare
-from envrig.core.episode import Stop
 from envrig.core.errors import InputError, RunStopped
-from envrig.core.nouns import Verdict
 from envrig.core.rates import clustered, wilson
 from envrig.harness.spec import Harness
+from envrig.rollout.codec import Ending
 from envrig.rollout.ledger import Spending
-from envrig.rollout.runner import all_of, harness_id
+from envrig.rollout.runner import harness_id
+
+_LEARNER_SECONDS = 0.001
+"""About the least that an episode of the learner takes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,13 +54,6 @@ class EvalResult:
     run: str | None
 
 
-class _Played(NamedTuple):
-    verdict: Verdict | None
-    steps: int
-    stop: Stop
-    error: str | None
-
-
 async def evaluate_async(
     *,
     harness: Harness | PathArg | Sequence[Harness | PathArg] | None = None,
@@ -71,21 +66,20 @@ async def evaluate_async(
     chosen = chosen_harnesses(harness, setup)
     async with prepare(setup, [h for _, h in chosen]) as ready:
         chosen = chosen or [(None, bare) for bare in bare_tasks(ready.envs, ready.envs.main, setup)]
+        if ready.dispatch and setup.agent == "learner" and not setup.concurrency:  # they start while it practises
+            ready.dispatch.expect(len(chosen) * rollouts * _LEARNER_SECONDS)
         player = ready.cast.player(setup.agent)
         names = [f"{h.task} ({harness_id(h)})" if h.components or h.seed else h.task for _, h in chosen]
         settings = {"agent": player.name, "tasks": names, "rollouts": rollouts}
-        played: list[list[_Played]] = [[] for _ in chosen]
-        jobs = ((place, number) for place in range(len(chosen)) for number in range(rollouts))
+        played: list[Counter[Ending]] = [Counter() for _ in chosen]
         if seen := ready.shelf.sources_among(h.task for _, h in chosen):
             ready.reporter.warn(f"The skills came from {len(seen):,} of these tasks, so this is no held-out result.")
         with ready.run("eval", settings, free=True) as (runner, folder):
             player = ready.shelf.given_to(player, runner)
 
-            async def work() -> None:
-                for place, number in jobs:
-                    (episode,) = (await runner.play(chosen[place][1], player, "eval", [number])).values()
-                    played[place].append(_Played(episode.verdict, len(episode.steps), episode.stop, episode.error))
-                    ready.reporter.advance()
+            def count(place: int, ending: Ending) -> None:
+                played[place][ending] += 1
+                ready.reporter.advance()
 
             def result() -> EvalResult:
                 run = str(folder) if folder else None
@@ -93,7 +87,7 @@ async def evaluate_async(
 
             try:
                 with ready.reporter.counting("episodes", len(chosen) * rollouts):
-                    await all_of(work() for _ in range(runner.concurrency))
+                    await runner.measure([h for _, h in chosen], player, rollouts, count)
             except RunStopped as stop:
                 raise RunStopped(str(stop), result()) from None
             return result()
@@ -118,24 +112,29 @@ def chosen_harnesses(
 
 def _summary(
     chosen: Sequence[tuple[str | None, Harness]],
-    played: Sequence[Sequence[_Played]],
+    played: Sequence[Counter[Ending]],
     warnings: tuple[str, ...],
     spending: tuple[Spending, ...],
     run: str | None,
 ) -> EvalResult:
-    verdicts = [[p.verdict for p in group if p.verdict] for group in played]
-    everything = [p for group in played for p in group]
+    everything: Counter[Ending] = Counter()
+    wins: list[tuple[float, int]] = []
+    scores: list[tuple[float, int]] = []
+    for group in played:
+        everything.update(group)
+        verdicts = [p.verdict for p in group.elements() if p.verdict]
+        wins.append((sum(v.success for v in verdicts), len(verdicts)))
+        scores.append((fsum(min(max(v.score, 0), 1) for v in verdicts), len(verdicts)))
     whole = _task("", None, everything)
-    scores = [(sum(min(max(v.score, 0), 1) for v in group), len(group)) for group in verdicts]
     return EvalResult(
         episodes=whole.episodes,
         errors=whole.errors,
         success_rate=whole.success_rate,
-        interval=whole.interval and clustered([(sum(v.success for v in group), len(group)) for group in verdicts]),
+        interval=whole.interval and clustered(wins),
         mean_score=whole.mean_score,
         score_interval=whole.interval and clustered(scores),
         mean_steps=whole.mean_steps,
-        stops=dict(sorted(Counter(p.stop.value for p in everything).items())),
+        stops=dict(sorted(Counter(p.stop.value for p in everything.elements()).items())),
         tasks=tuple(_task(h.task, file, group) for (file, h), group in zip(chosen, played, strict=True)),
         error_messages=tuple(sorted({p.error for p in everything if p.error}))[:10],
         warnings=warnings,
@@ -144,10 +143,11 @@ def _summary(
     )
 
 
-def _task(task: str, file: str | None, played: Sequence[_Played]) -> TaskResult:
-    judged = [(p.verdict, p.steps) for p in played if p.verdict]
-    if not judged:
-        return TaskResult(task, file, 0, len(played), None, None, None, None)
-    wins, count = sum(verdict.success for verdict, _ in judged), len(judged)
-    score, steps = fmean(verdict.score for verdict, _ in judged), fmean(steps for _, steps in judged)
-    return TaskResult(task, file, count, len(played) - count, wins / count, wilson(wins, count), score, steps)
+def _task(task: str, file: str | None, played: Counter[Ending]) -> TaskResult:
+    verdicts = [p.verdict for p in played.elements() if p.verdict]
+    if not verdicts:
+        return TaskResult(task, file, 0, played.total(), None, None, None, None)
+    wins, count = sum(verdict.success for verdict in verdicts), len(verdicts)
+    score = fsum(verdict.score for verdict in verdicts) / count
+    steps = sum(p.steps * times for p, times in played.items() if p.verdict) / count
+    return TaskResult(task, file, count, played.total() - count, wins / count, wilson(wins, count), score, steps)

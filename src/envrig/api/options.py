@@ -13,6 +13,7 @@ from envrig.core.session import Agent
 
 EnvLike: TypeAlias = str | Callable[..., Env]
 PathArg: TypeAlias = str | PathLike[str]
+_MOST_LOCAL_WORKERS = 256
 
 
 class EnvOptions(TypedDict, total=False):
@@ -40,6 +41,8 @@ class Options(EnvOptions, total=False):
     metric: Literal["success", "score"]
     seed: int
     concurrency: int | None
+    workers: int | None
+    ray: str | None
     max_tokens: int | None
     max_cost: float | None
     out: PathArg | None
@@ -68,6 +71,8 @@ class Setup:
     metric: Literal["success", "score"] = "success"
     seed: int = 0
     concurrency: int | None = None
+    workers: int | None = None
+    ray: str | None = None
     max_tokens: int | None = None
     max_cost: float | None = None
     out: PathArg | None = None
@@ -82,8 +87,10 @@ class Setup:
         return cls(**options)
 
     def __post_init__(self) -> None:
-        for name in ("max_steps", "timeout", "limit", "concurrency", "max_tokens", "max_cost", "success_at"):
+        for name in ("max_steps", "timeout", "limit", "concurrency", "workers", "max_tokens", "max_cost", "success_at"):
             require_positive(name, getattr(self, name))
+        if self.workers is not None and self.workers > _MOST_LOCAL_WORKERS and self.ray is None:
+            raise InputError(f"--workers {self.workers}: the limit on one machine is {_MOST_LOCAL_WORKERS}.")
         if self.success_at is not None and self.success_at > 1:
             raise InputError(f"--success-at {self.success_at:g}: scores run from 0 to 1.")
         require_one_of("action_format", self.action_format, "tools", "text", "choice")

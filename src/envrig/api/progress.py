@@ -10,6 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.text import Text
 
 from envrig.core.episode import Episode
+from envrig.rollout.codec import Ending
 
 _REDRAW_SECONDS = 0.2
 _LOG_SECONDS = 30.0
@@ -25,6 +26,7 @@ class Reporter:
 
     def __init__(self, shown: bool) -> None:
         self.warnings: dict[str, None] = {}
+        self._said: set[str] = set()
         self._console = Console(stderr=True, quiet=not shown)
         columns = (
             TextColumn("{task.description}"),
@@ -42,7 +44,7 @@ class Reporter:
             transient=True,
         )
         self._job = self._bar.add_task("", tally="")
-        self._episodes = self._errors = 0
+        self._done = self._episodes = self._errors = 0
         self._drawn = time.monotonic()
 
     @contextmanager
@@ -58,15 +60,21 @@ class Reporter:
     def say(self, text: str) -> None:
         self._console.print(Text(plain(text)), soft_wrap=True)
 
+    def say_once(self, text: str) -> None:
+        """For what bears on how the run goes, and not on its result."""
+        if text not in self._said:
+            self._said.add(text)
+            self.say(text)
+
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:
             self.warnings[warning] = None
             self.say(f"warning: {warning}")
 
     def advance(self) -> None:
-        self._bar.advance(self._job)
+        self._done += 1
 
-    def on_episode(self, episode: Episode) -> None:
+    def on_episode(self, episode: Episode | Ending) -> None:
         self._episodes += 1
         self._errors += episode.error is not None
         for warning in episode.warnings:
@@ -75,7 +83,7 @@ class Reporter:
             return
         self._drawn = now
         tally = f"{self._episodes:,} episodes" + (f", {self._errors:,} errors" if self._errors else "")
-        self._bar.update(self._job, tally=tally, refresh=True)
+        self._bar.update(self._job, completed=self._done, tally=tally, refresh=True)
         if not self._live:
             job = self._bar.tasks[0]
             self.say(f"{job.description} {job.completed:.0f}/{job.total}, {tally}")

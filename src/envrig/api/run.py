@@ -3,8 +3,8 @@
 import hashlib
 import json
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, closing, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,16 +14,22 @@ from envrig.api.environments import env_addresses, env_settings, open_envs
 from envrig.api.options import Setup
 from envrig.api.progress import Reporter
 from envrig.api.shelf import Shelf
+from envrig.api.workers import open_workers
 from envrig.core.envs import Envs
 from envrig.core.episode import Episode
+from envrig.core.errors import InputError, RunStopped
+from envrig.core.machine import allow_open_files
 from envrig.core.nouns import Tokens
 from envrig.harness.spec import Harness
+from envrig.rollout.codec import Ending
+from envrig.rollout.dispatch import Dispatch
 from envrig.rollout.ledger import Ledger
 from envrig.rollout.runner import Runner
 from envrig.rollout.store import Store
 
 _CONCURRENCY = 16
 _FREE_CONCURRENCY = 2  # such agents wait for nothing, so more at once would only hold more environments
+_FILES_AN_EPISODE, _OTHER_FILES = 8, 256
 _UNLIMITED = (
     "The agent has reported no tokens, so --max-tokens and --max-cost do not limit it. Call session.report_tokens() "
     "after each of its model calls."
@@ -41,6 +47,7 @@ class Preparation:
     reporter: Reporter
     tokens: list[Tokens]
     """What environments spent before there was a ledger."""
+    dispatch: Dispatch | None = None
 
     @contextmanager
     def run(self, command: str, settings: Mapping[str, Any], free: bool) -> Iterator[tuple[Runner, Path | None]]:
@@ -60,17 +67,58 @@ class Preparation:
             named = json.dumps(settings, sort_keys=True) + " ".join(env_addresses(self.envs) + self.cast.addresses())
             digest = hashlib.blake2b(named.encode(), digest_size=4).hexdigest()
             folder = Path(setup.runs, f"{command}-{digest}")
-        with closing(Store.begin(folder, settings)) as store:
+        with self._reported(Store.begin(folder, settings), folder) as store:
             if done := store.count():
                 self.reporter.say(f"Resuming {folder}, which holds {done:,} finished episodes.")
             ledger = Ledger(store, setup.max_tokens, setup.max_cost)
             ledger.add("environment", self.tokens)
-            concurrency = setup.concurrency or (_FREE_CONCURRENCY if free and is_free(setup.agent) else _CONCURRENCY)
-            runner = Runner(self.envs, store, ledger, setup.seed, concurrency)
+            self._note_declarations(store)
+            runner = Runner(self.envs, store, ledger, setup.seed, self._concurrency(free), self.dispatch)
+            allow_open_files(_OTHER_FILES + _FILES_AN_EPISODE * runner.concurrency)
             runner.on_episode = partial(self._on_episode, ledger)
-            yield runner, folder
+            try:
+                yield runner, folder
+            finally:
+                for role, tokens in self.dispatch.close() if self.dispatch else ():
+                    ledger.add(role, tokens)
 
-    def _on_episode(self, ledger: Ledger, episode: Episode) -> None:
+    @contextmanager
+    def _reported(self, store: Store, folder: Path | None) -> Iterator[Store]:
+        """Close the store, and leave a report of a run that finished or had to stop."""
+        from envrig.api.reporting import leave_report
+
+        try:
+            with closing(store):
+                yield store
+        except RunStopped:
+            if folder:
+                leave_report(folder, self.reporter.say)
+            raise
+        if folder:
+            leave_report(folder, self.reporter.say)
+
+    def _concurrency(self, free: bool) -> int:
+        setup, dispatch = self.setup, self.dispatch
+        count = _FREE_CONCURRENCY if free and is_free(setup.agent) else _CONCURRENCY
+        if dispatch is None:
+            return setup.concurrency or count
+        workers = dispatch.workers
+        if is_free(setup.agent) and (workers.asked_for or self.envs.inline):
+            count = max(count, _FREE_CONCURRENCY * workers.count)
+        dispatch.concurrency = count = setup.concurrency or count
+        dispatch.workers = replace(workers, count=min(workers.count, count))
+        return count
+
+    def _note_declarations(self, store: Store) -> None:
+        """What `export` needs to know of an environment that it does not open."""
+        name = self.envs.main.name
+        with suppress(InputError, TypeError), self.envs.lease() as lend:
+            env = lend(name)
+            tools = [[tool.name, tool.description, dict(tool.parameters)] for tool in env.tools]
+            declared = {"tools": tools, "secret_solution": env.secret_solution, "reply_tool": env.reply_tool}
+            store.put_note("run", f"env {name.lower()}", declared)
+
+    def _on_episode(self, ledger: Ledger, episode: Episode | Ending) -> None:
         self.reporter.on_episode(episode)
         paid = ledger.limited and not episode.error and not is_free(self.setup.agent)
         if paid and episode.steps and not any(row.role == "agent" for row in ledger.rows):
@@ -79,12 +127,15 @@ class Preparation:
 
 @asynccontextmanager
 async def prepare(setup: Setup, harnesses: Sequence[Harness] = ()) -> AsyncIterator[Preparation]:
-    with open_envs(setup, harnesses) as envs:
+    with open_envs(setup, harnesses) as envs, ExitStack() as stack:
         tokens: list[Tokens] = []
         envs.on_tokens = tokens.extend
         cast, shelf = Cast(setup, envs), Shelf(setup)
+        reporter, dispatch = Reporter(setup.progress), None
         try:
-            yield Preparation(setup, envs, cast, shelf, Reporter(setup.progress), tokens)
+            if workers := stack.enter_context(open_workers(setup, cast)):
+                dispatch = stack.enter_context(closing(Dispatch(workers, envs, reporter.say_once)))
+            yield Preparation(setup, envs, cast, shelf, reporter, tokens, dispatch)
         finally:
             await cast.close()
             await shelf.close()

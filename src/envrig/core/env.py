@@ -72,6 +72,9 @@ class Env(ABC):
         tokens: list[Tokens] = vars(self).pop("_reported_tokens", [])
         return tokens
 
+    def _end_lease(self) -> None:  # noqa: B027 (optional)
+        """The instance goes back to the pool, however its episode ended. This must not raise."""
+
     def _legs_left(self) -> int:
         """How many legs of a Chain follow the current one."""
         return 0
@@ -136,6 +139,9 @@ class Wrapper(Env):
 
     def _take_tokens(self) -> list[Tokens]:
         return self._env._take_tokens()
+
+    def _end_lease(self) -> None:
+        self._env._end_lease()
 
     def _legs_left(self) -> int:
         return self._env._legs_left()

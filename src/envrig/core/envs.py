@@ -14,6 +14,7 @@ from typing import Any, Protocol, Self
 from envrig.core.env import Env, Wrapper
 from envrig.core.errors import EpisodeError, InputError
 from envrig.core.hosting import Hosted, InProcess, InThread
+from envrig.core.limits import oversized
 from envrig.core.lookup import Source
 from envrig.core.nouns import Action, Observation, Tokens, Verdict
 from envrig.core.playthrough import describe
@@ -74,20 +75,17 @@ class Envs:
         lent: dict[str, Original] = {}
 
         def lend(name: str, options: Mapping[str, Any] | None = None) -> Env:
-            source = self.source(name)
+            given = source = self.source(name)
             if options:
-                # Anybody may have written the file, and an environment may send a key to the address that it is given.
-                if named := [key for key in options if key not in source.options and "://" in str(options[key])]:
-                    raise InputError(
-                        f"The harness sets {name}'s option {named[0]!r:.60} to an address, which only you may do. "
-                        "If you trust it, give it yourself with -o."
-                    )
-                source = replace(source, options={**options, **source.options})
+                _refuse_untrusted(options, given, None if given.is_own else given.factory()[0])
+                source = replace(given, options={**options, **given.options})
             key = source.name + (json.dumps(source.options, sort_keys=True, default=repr) if source.options else "")
             if key not in lent:
                 with self._lock:
                     idle = self._idle[key].pop() if self._idle[key] else None
                 lent[key] = idle or Original(self._host(key, source), self.max_steps, self.success_at)
+            if options and not given.is_own:  # a function declares nothing before it has made an instance
+                _refuse_untrusted(options, given, lent[key])
             return lent[key]
 
         try:
@@ -118,9 +116,10 @@ class Envs:
             warnings.warn(f"An environment's close() failed:\n{describe(error)}", stacklevel=1)
 
     def _take_back(self, key: str, env: "Original") -> None:
+        env._end_lease()
         if (tokens := env._take_tokens()) and self.on_tokens:
             self.on_tokens(tokens)
-        if isinstance(env._env, Hosted) and env._env.lost:
+        if env.lost:
             env.close()
         else:
             with self._lock:
@@ -142,6 +141,18 @@ class Envs:
         return (InProcess if self._runs_in[key] == "process" else InThread)(source.make, self.timeout)
 
 
+def _refuse_untrusted(options: Mapping[str, Any], source: Source, declaring: object) -> None:
+    """Anybody may have written a harness file, and an option may say where a key is sent or which program runs."""
+    local = getattr(declaring, "local_options", ())
+    for key, value in options.items():
+        if key not in source.options and ((address := "://" in str(value)) or key in local):
+            what = " to an address" if address else ", a setting of this machine"
+            raise InputError(
+                f"The harness sets {source.name}'s option {key!r:.60}{what}, which only you may do. "
+                "If you trust it, give it yourself with -o."
+            )
+
+
 class Original(Wrapper):
     """The unharnessed environment under a run's step budget and pass mark, held to the interface's types."""
 
@@ -150,13 +161,28 @@ class Original(Wrapper):
         self._success_at = success_at
         if max_steps is not None:
             self.max_steps = max_steps
+        self.loaded: tuple[str, int] | None = None
+        """The task and seed of the last reset, unless a step has failed since."""
+        self.arrivals: dict[object, Any] | None = {}
+        """Snapshots taken after Stages. None once one has proved unsound."""
+
+    @property
+    def lost(self) -> bool:
+        return isinstance(self._env, Hosted) and self._env.lost
 
     def reset(self, task: str, seed: int) -> Observation:
-        return _checked(self._env.reset(task, seed), "reset")
+        self.loaded = None
+        opening = _checked(self._env.reset(task, seed), "reset")
+        self.loaded = task, seed
+        return opening
 
     def step(self, action: Action) -> Observation:
-        # The record keeps `action`, so the environment gets arguments of its own to pop from.
-        return _checked(self._env.step(Action(action.tool, dict(action.args))), "step")
+        try:
+            # The record keeps `action`, so the environment gets arguments of its own to pop from.
+            return _checked(self._env.step(Action(action.tool, dict(action.args))), "step")
+        except BaseException:
+            self.loaded = None
+            raise
 
     def evaluate(self) -> Verdict:
         verdict = self._env.evaluate()
@@ -169,4 +195,6 @@ class Original(Wrapper):
 def _checked(answer: Observation, method: str) -> Observation:
     if not isinstance(answer, Observation) or not isinstance(answer.text, str):
         raise EpisodeError(f"The environment's {method}() returned {answer!r:.100}, not an Observation with text.")
+    if problem := oversized(answer):
+        raise EpisodeError(f"The environment's {method}() returned {problem}")
     return replace(answer, choices=tuple(answer.choices)) if isinstance(answer.choices, list) else answer

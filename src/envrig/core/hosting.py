@@ -4,14 +4,12 @@ import os
 import pickle
 import queue
 import subprocess
-import sys
-import threading
-import time
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from typing import Any
 
+from envrig.core.children import listen, spawn
 from envrig.core.env import DECLARATIONS, Env
 from envrig.core.errors import EpisodeError, InputError
 from envrig.core.nouns import Action, Choice, Observation, Tokens, Verdict
@@ -20,17 +18,6 @@ from envrig.core.threads import Worker
 
 _CLOSE_SECONDS = 10.0
 _START_SECONDS = 60.0
-# Ctrl-C is the parent's to handle, and what the environment prints goes to stderr and not into the answers.
-_CHILD = """
-import os, signal, sys
-signal.signal(signal.SIGINT, signal.SIG_IGN)
-pipes = os.dup(0), os.dup(1)
-os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-os.dup2(2, 1)
-sys.path[:], sys.argv[1:] = sys.argv[1:], []
-from envrig.core.hosting import _serve
-_serve(*pipes)
-"""
 
 
 class Hosted(Env):
@@ -93,6 +80,10 @@ class Hosted(Env):
     def restore(self, snapshot: Any) -> None:
         self._call("restore", snapshot)
 
+    def _end_lease(self) -> None:
+        with suppress(EpisodeError):
+            self._call("_end_lease")
+
     def _take_tokens(self) -> list[Tokens]:
         try:
             return list(self._call("_take_tokens"))
@@ -135,8 +126,7 @@ class InProcess(Hosted):
                 f'An environment with runs_in = "process" could not be sent to its process ({error}). Define it in '
                 "a file that can be imported, and give it plain options."
             ) from None
-        command = [sys.executable, "-c", _CHILD, *map(str, sys.path)]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._process = spawn(_serve)
         self._worker = Worker()
         self._unsent = maker
         super().__init__(timeout)
@@ -193,7 +183,7 @@ def _answer(env: Env, method: str, args: tuple[object, ...]) -> tuple[Any, dict[
 
 def _serve(incoming: int, outgoing: int) -> None:
     requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(incoming, requests), daemon=True).start()
+    listen(incoming, requests.put, _CLOSE_SECONDS)
     maker, env = requests.get() or b"", None
     with suppress(BrokenPipeError), os.fdopen(outgoing, "wb") as answers:
         while request := requests.get():
@@ -206,12 +196,3 @@ def _serve(incoming: int, outgoing: int) -> None:
             answers.flush()
     if env is not None:
         env.close()
-
-
-def _listen(incoming: int, requests: "queue.SimpleQueue[bytes | None]") -> None:
-    with suppress(EOFError, pickle.UnpicklingError), os.fdopen(incoming, "rb") as stream:
-        while True:
-            requests.put(pickle.load(stream))
-    requests.put(None)
-    time.sleep(_CLOSE_SECONDS)  # a hung environment must not outlive a parent that was killed
-    os._exit(1)

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from envrig.core.env import Env
-from envrig.core.envs import Lend
+from envrig.core.envs import Lend, Original
 from envrig.core.nouns import Verdict
 from envrig.core.rates import seed_of
+from envrig.harness.arrivals import RememberedStage
 from envrig.harness.chain import Chain
 from envrig.harness.contract import Contract
 from envrig.harness.dial import count
@@ -35,14 +36,19 @@ class _Builder:
     contracts: list[Contract] = field(default_factory=list)
 
     def stack(self, env: Env, components: Sequence[Component], seed: int) -> Env:
-        dial = self.harness.dial
+        dial, lent = self.harness.dial, env
         if self.harness.success_at is not None:
             env = _PassMark(env, self.harness.success_at)
         # Seeds follow what a component is and not its position, so leaving one out keeps the others' draws.
         seen: Counter[str | None] = Counter()
-        for component in components:
+        for place, component in enumerate(components):
             if stage := component.stage:
-                env = Stage(env, stage.actions[: count(stage.length, dial)])
+                actions = stage.actions[: count(stage.length, dial)]
+                # What wraps an original, to count or record its steps, must see every one.
+                if place == 0 and isinstance(lent, Original):
+                    env = RememberedStage(env, actions, lent)
+                else:
+                    env = Stage(env, actions)
             elif spec := component.contract:
                 seen[name := spec.kit or spec.code] += 1
                 own = seed_of(seed, name, seen[name])

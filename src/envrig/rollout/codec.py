@@ -1,12 +1,29 @@
 """An episode as the bytes that a run stores: compressed JSON."""
 
 import json
+import re
 import zlib
-from dataclasses import astuple
-from typing import Any
+from typing import Any, NamedTuple
 
 from envrig.core.episode import Effect, Episode, Slip, Step, Stop
 from envrig.core.nouns import Action, Observation, Tokens, Verdict, as_action, as_data
+
+_HEAD = re.compile(rb'{"stop":"(\w+)","warnings":\[]')
+_HEAD_BYTES = 48
+
+
+class Ending(NamedTuple):
+    """As much of an episode as a rate and a progress bar need."""
+
+    verdict: Verdict | None
+    steps: int
+    stop: Stop
+    error: str | None
+    warnings: tuple[str, ...]
+
+    @classmethod
+    def of(cls, episode: Episode) -> "Ending":
+        return cls(episode.verdict, len(episode.steps), episode.stop, episode.error, episode.warnings)
 
 
 def encode(episode: Episode) -> bytes:
@@ -21,6 +38,8 @@ def encode(episode: Episode) -> bytes:
         return [[as_data(action), observation(answer)] for action, answer in done]
 
     data = {
+        "stop": episode.stop,
+        "warnings": episode.warnings,
         "task": episode.task,
         "goal": episode.goal,
         "first": observation(episode.first),
@@ -29,12 +48,10 @@ def encode(episode: Episode) -> bytes:
             [s.action and as_data(s.action), observation(s.shown), effects(s.effects), s.blocked, s.slip]
             for s in episode.steps
         ],
-        "stop": episode.stop,
         "verdict": episode.verdict and [episode.verdict.success, episode.verdict.score],
         "error": episode.error,
         "harness_broke": episode.harness_broke,
-        "tokens": [astuple(tokens) for tokens in episode.tokens],
-        "warnings": episode.warnings,
+        "tokens": [[t.model, t.input, t.output, t.cached, t.cache_written] for t in episode.tokens],
         "choices": list(lists),
     }
     return zlib.compress(json.dumps(data, default=_plain, separators=(",", ":")).encode(), 1)
@@ -67,6 +84,14 @@ def decode(blob: bytes) -> Episode:
         tuple(data["warnings"]),
         data["harness_broke"],
     )
+
+
+def stop_and_warnings(blob: bytes) -> tuple[Stop, tuple[str, ...]]:
+    """`encode` puts these first, so most records need only their first bytes unpacked."""
+    if head := _HEAD.match(zlib.decompressobj().decompress(blob, _HEAD_BYTES)):
+        return Stop(head[1].decode()), ()
+    data = json.loads(zlib.decompress(blob))
+    return Stop(data["stop"]), tuple(data["warnings"])
 
 
 def _plain(value: object) -> object:

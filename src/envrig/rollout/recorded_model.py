@@ -14,18 +14,20 @@ from envrig.rollout.runner import Runner
 class RecordedModel:
     """Asks a model for text. A resumed run gets the earlier answer to the same question for nothing."""
 
-    def __init__(self, model: Model, runner: Runner, role: str) -> None:
+    def __init__(self, model: Model, runner: Runner, role: str, variant: str = "") -> None:
+        """Two models with different variants share no answer, though they are asked the same."""
         self.name = model.name
         self._model = model
         self._runner = runner
         self._role = role
+        self._variant = {"variant": variant} if variant else {}
         self._asking: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def ask(
         self, messages: Sequence[dict[str, Any]], schema: Mapping[str, Any] | None = None, max_tokens: int | None = None
     ) -> str:
         store = self._runner.store
-        question = {"role": self._role, "messages": list(messages)}
+        question = {"role": self._role, "messages": list(messages), **self._variant}
         key = hashlib.blake2b(json.dumps([question, schema]).encode(), digest_size=12).hexdigest()
         # The run keeps one answer to a question, so two askers must share it, or a resumed run would go otherwise.
         async with self._asking[key]:

@@ -3,25 +3,31 @@
 import asyncio
 import hashlib
 import json
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import ExitStack, asynccontextmanager
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from typing import TypeVar
 
 from envrig.core.envs import Envs
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError, RunStopped
-from envrig.core.playthrough import unstarted
 from envrig.core.rates import seed_of
-from envrig.core.session import Agent, Session, play_episode
-from envrig.core.threads import call_aside
-from envrig.harness.build import build
+from envrig.core.session import Agent
 from envrig.harness.spec import Harness
+from envrig.rollout.codec import Ending, decode
+from envrig.rollout.dispatch import Dispatch, calls_no_model
+from envrig.rollout.jobs import Job, Played, play_job
 from envrig.rollout.ledger import Ledger
+from envrig.rollout.station import Report
 from envrig.rollout.store import Store
 
 T = TypeVar("T")
 _ERRORS_IN_A_ROW = 24
+_LOOKED_UP_AT_ONCE = 500
+_TIMED_BEFORE_PROJECTING = 0.25
 _DECIDES_PLAY = {"env", "task", "seed", "options", "success_at", "dial", "components"}
 
 
@@ -45,13 +51,17 @@ def harness_id(harness: Harness) -> str:
 class Runner:
     """An episode is fixed by the run's seed, its harness, its purpose and its number, whatever else is going on."""
 
-    def __init__(self, envs: Envs, store: Store, ledger: Ledger, seed: int, concurrency: int) -> None:
+    def __init__(
+        self, envs: Envs, store: Store, ledger: Ledger, seed: int, concurrency: int, dispatch: Dispatch | None = None
+    ) -> None:
         self.envs = envs
         self.store = store
         self.ledger = ledger
         self.seed = seed
         self.concurrency = concurrency
-        self.on_episode: Callable[[Episode], None] = lambda _: None
+        self.on_episode: Callable[[Episode | Ending], None] = lambda _: None
+        self._dispatch = dispatch
+        self._timed, self._seconds, self._to_come = 0, 0.0, 0
         self._playing = 0
         self._slots = asyncio.Semaphore(concurrency)
         self._finished = asyncio.Event()
@@ -62,13 +72,46 @@ class Runner:
 
     async def play(self, harness: Harness, player: Player, purpose: str, numbers: Iterable[int]) -> dict[str, Episode]:
         """The episodes with these numbers, by id. Those that end in an error are among them."""
-        digest = harness_id(harness)
-        if self.store.note("harness", digest) is None:
-            self.store.put_note("harness", digest, harness.model_dump(mode="json", include=_DECIDES_PLAY | {"format"}))
-        purpose += f"@{player.variant}" if player.variant else ""
-        ids = [f"{digest}/{purpose}/{number}" for number in numbers]
-        episodes = await all_of(self._episode(harness, player, episode_id) for episode_id in ids)
-        return dict(zip(ids, episodes, strict=True))
+        prefix = self._prefix(harness, player, purpose)
+        ids = [f"{prefix}{number}" for number in numbers]
+        episodes = {key: episode for key in ids if (episode := self.store.episode(key))}
+        for episode in episodes.values():
+            self.on_episode(episode)
+        missing = (self._job(harness, player, key) for key in ids if key not in episodes)
+
+        def keep(job: Job, played: Played) -> None:
+            episodes[job.id] = played.episode or decode(played.record)
+
+        await self._work_off(missing, player, keep, len(ids) - len(episodes))
+        return {key: episodes[key] for key in ids}
+
+    async def measure(
+        self, harnesses: Sequence[Harness], player: Player, rollouts: int, on_ending: Callable[[int, Ending], None]
+    ) -> None:
+        """Play each harness so often, in little memory. `on_ending` gets a harness's place and an episode's ending."""
+        places: dict[str, int] = {}
+        self._to_come = len(harnesses) * rollouts
+
+        def missing() -> Iterator[Job]:
+            for place, harness in enumerate(harnesses):
+                prefix = self._prefix(harness, player, "eval")
+                for first in range(0, rollouts, _LOOKED_UP_AT_ONCE):
+                    ids = [f"{prefix}{number}" for number in range(first, min(first + _LOOKED_UP_AT_ONCE, rollouts))]
+                    known = self.store.endings(ids)
+                    self._to_come -= len(known)
+                    for ending in known.values():
+                        self.on_episode(ending)
+                        on_ending(place, ending)
+                    for key in ids:
+                        if key not in known:
+                            places[key] = place
+                            self._to_come -= 1
+                            yield self._job(harness, player, key)
+
+        def count(job: Job, played: Played) -> None:
+            on_ending(places.pop(job.id), played.ending)
+
+        await self._work_off(missing(), player, count, self._to_come)
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
@@ -95,49 +138,73 @@ class Runner:
     def _uncovered(self) -> bool:
         return self._dearest is None or self.ledger.used() + self._playing * self._dearest >= 1
 
-    async def _episode(self, harness: Harness, player: Player, episode_id: str) -> Episode:
-        episode = self.store.episode(episode_id)
-        if episode is None:
-            async with self.turn():
-                episode = await self._play_and_record(harness, player, episode_id)
-        self.on_episode(episode)
-        return episode
+    def _prefix(self, harness: Harness, player: Player, purpose: str) -> str:
+        """An episode's id, but for its number."""
+        digest = harness_id(harness)
+        if self.store.note("harness", digest) is None:
+            self.store.put_note("harness", digest, harness.model_dump(mode="json", include=_DECIDES_PLAY | {"format"}))
+        return f"{digest}/{purpose}@{player.variant}/" if player.variant else f"{digest}/{purpose}/"
 
-    async def _play_and_record(self, harness: Harness, player: Player, episode_id: str) -> Episode:
-        sessions: set[Session] = set()
+    def _job(self, harness: Harness, player: Player, episode_id: str) -> Job:
+        paired = episode_id.replace(f"@{player.variant}/", "/")
+        return Job(episode_id, harness, seed_of(self.seed, paired, "contracts"), seed_of(self.seed, paired))
 
-        async def agent(session: Session) -> None:
-            sessions.add(session)
-            await player.agent(session)
+    async def _work_off(
+        self, jobs: Iterator[Job], player: Player, on_played: Callable[[Job, Played], None], most: int
+    ) -> None:
+        async def work() -> None:
+            while batch := list(islice(jobs, self._batch(player, most))):
+                async with self.turn():
+                    await self._play(batch, player, on_played)
+                await asyncio.sleep(0)  # an inline environment never yields, and Ctrl-C is heard only here
 
-        try:
-            episode = await self._play(harness, agent, episode_id.replace(f"@{player.variant}/", "/"))
-        except BaseException:
-            for session in sessions:  # an interrupted episode is lost, and its tokens are still spent
-                self.ledger.add(player.role, session._tokens)
-            raise
-        digest, purpose, _ = episode_id.split("/")
+        await all_of(work() for _ in range(min(most, self.concurrency)))
+
+    def _batch(self, player: Player, most: int) -> int:
+        if self._dispatch is None or self.ledger.limited:
+            return 1
+        return min(self._dispatch.batch(player, player.agent), -(-most // self._dispatch.workers.count))
+
+    async def _play(self, jobs: Sequence[Job], player: Player, on_played: Callable[[Job, Played], None]) -> None:
+        if self._dispatch and self._dispatch.takes(player, player.agent):
+            report = await self._dispatch.play(player, player.agent, player.role, jobs)
+            self._record(jobs, report, player, on_played)
+            jobs = jobs[len(report.played) :]
+        for job in jobs:
+            began = time.thread_time()
+            played = await play_job(job, self.envs, player.agent, partial(self.ledger.add, player.role))
+            if self._dispatch and calls_no_model(player.agent):
+                self._project(self._dispatch, time.thread_time() - began)
+            self._record([job], Report([played]), player, on_played)
+
+    def _project(self, dispatch: Dispatch, seconds: float) -> None:
+        """Where nobody knows how many episodes are to come, as many again is the best guess."""
+        self._timed, self._seconds = self._timed + 1, self._seconds + seconds
+        if self._seconds > _TIMED_BEFORE_PROJECTING:
+            dispatch.expect(self._seconds / self._timed * (self._to_come or self._timed))
+
+    def _record(
+        self, jobs: Sequence[Job], report: Report, player: Player, on_played: Callable[[Job, Played], None]
+    ) -> None:
+        finished = list(zip(jobs, report.played, strict=False))
         with self.store.together():
-            self.store.put_episode(episode_id, digest, purpose, episode)
-            before = self.ledger.used()
-            self.ledger.add(player.role, episode.tokens)
-        self._dearest = max(self._dearest or 0, self.ledger.used() - before)
-        self._errors_in_a_row = self._errors_in_a_row + 1 if episode.error and not episode.harness_broke else 0
-        if self._errors_in_a_row >= _ERRORS_IN_A_ROW:
-            self._stopped = RunStopped(f"{_ERRORS_IN_A_ROW} episodes in a row broke. The last one: {episode.error}")
-        return episode
-
-    async def _play(self, harness: Harness, agent: Agent, episode_id: str) -> Episode:
-        with ExitStack() as stack:
-            lend = stack.enter_context(self.envs.lease())
-            built = build(harness, lend, seed_of(self.seed, episode_id, "contracts"))
-            try:
-                env = await call_aside(self.envs.inline, stack.enter_context, built)
-            except (InputError, RunStopped):
-                raise
-            except Exception as error:
-                return unstarted(harness.task, error)
-            return await play_episode(env, harness.task, harness.seed, agent, seed_of(self.seed, episode_id))
+            for role, tokens in report.spent:
+                self.ledger.add(role, tokens)
+            for job, played in finished:
+                digest, purpose, _ = job.id.split("/")
+                self.store.put_record(job.id, digest, purpose, job.harness.task, played.ending, played.record)
+                before = self.ledger.used()
+                self.ledger.add(player.role, played.tokens)
+                self._dearest = max(self._dearest or 0, self.ledger.used() - before)
+        for job, played in finished:
+            error = played.ending.error
+            self._errors_in_a_row = self._errors_in_a_row + 1 if error and not played.harness_broke else 0
+            if self._errors_in_a_row >= _ERRORS_IN_A_ROW:
+                self._stopped = RunStopped(f"{_ERRORS_IN_A_ROW} episodes in a row broke. The last one: {error}")
+            self.on_episode(played.ending)
+            on_played(job, played)
+        if report.stop:
+            raise report.stop
 
 
 async def all_of(jobs: Iterable[Awaitable[T]]) -> list[T]:

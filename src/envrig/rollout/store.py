@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, Self
 
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError, RunStopped
-from envrig.rollout.codec import decode, encode
+from envrig.core.nouns import Verdict
+from envrig.rollout.codec import Ending, decode, encode, stop_and_warnings
 
 FORMAT = 1
 FILE_NAME = "run.sqlite"
@@ -136,11 +137,31 @@ class Store:
     def record(self, entry: Entry) -> Episode:
         return decode(self._run("SELECT record FROM episodes WHERE id = ?", entry.id)[0][0])
 
+    def index(self) -> Iterator[tuple[str, str, str, str, bool | None]]:
+        """(id, harness, purpose, task, success) of every episode by id, in little memory. An error has no success."""
+        query, last = "SELECT id, harness, purpose, task, success FROM episodes WHERE id > ? ORDER BY id LIMIT 1000", ""
+        while rows := self._run(query, last):
+            yield from ((*row[:4], None if row[4] is None else bool(row[4])) for row in rows)
+            last = rows[-1][0]
+
+    def endings(self, episode_ids: Sequence[str]) -> dict[str, Ending]:
+        """How those of some hundred episodes ended that are finished."""
+        where = f"error IS NULL AND id IN ({', '.join('?' * len(episode_ids))})"
+        rows = self._run(f"SELECT id, success, score, steps, record FROM episodes WHERE {where}", *episode_ids)
+        endings = {}
+        for episode_id, success, score, steps, record in rows:
+            stop, warnings = stop_and_warnings(record)
+            endings[episode_id] = Ending(Verdict(bool(success), score), steps, stop, None, warnings)
+        return endings
+
     def put_episode(self, episode_id: str, harness: str, purpose: str, episode: Episode) -> None:
-        verdict = episode.verdict
-        error = episode.error and episode.error.encode(errors="replace").decode()
-        judged = (verdict and verdict.success, verdict and verdict.score, len(episode.steps), error)
-        row = (episode_id, harness, purpose, episode.task, *judged, encode(episode))
+        self.put_record(episode_id, harness, purpose, episode.task, Ending.of(episode), encode(episode))
+
+    def put_record(self, episode_id: str, harness: str, purpose: str, task: str, ending: Ending, record: bytes) -> None:
+        verdict = ending.verdict
+        error = ending.error and ending.error.encode(errors="replace").decode()
+        judged = (verdict and verdict.success, verdict and verdict.score, ending.steps, error)
+        row = (episode_id, harness, purpose, task, *judged, record)
         self._run("INSERT OR REPLACE INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *row)
 
     def count(self, *, errors: bool = False) -> int:

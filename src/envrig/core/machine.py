@@ -1,0 +1,32 @@
+"""What this process may use of the machine."""
+
+import math
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+_CGROUP = Path("/sys/fs/cgroup")
+_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
+
+
+def cores() -> int:
+    """The cores that `taskset` and a container's quota leave."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # no such cgroup, or a quota of "max"
+            quota, period = map(int, " ".join((_CGROUP / name).read_text() for name in names).split())
+            if quota > 0:
+                count = min(count, math.ceil(quota / period))
+    return count
+
+
+def allow_open_files(count: int) -> None:
+    """Raise the soft limit, often 1,024 or 256, as far towards `count` as the hard one lets."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < count:
+            with suppress(OSError, ValueError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))

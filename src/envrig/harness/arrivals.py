@@ -1,0 +1,72 @@
+"""A Stage that is played once for each instance, and restored from a snapshot after that."""
+
+import copy
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from envrig.core.env import Env
+from envrig.core.envs import Original
+from envrig.core.nouns import Choice, Observation
+from envrig.harness.stage import Stage
+
+_KEPT = 8
+"""Snapshots for each instance. Rollouts of one harness follow each other, so a few serve nearly all."""
+
+
+class _Arrival(NamedTuple):
+    snapshot: object
+    shown: Observation
+    state: dict[str, Any]
+
+
+class RememberedStage(Stage):
+    """For a Stage with no component beneath it: a contract there would draw anew in each episode."""
+
+    def __init__(self, env: Env, actions: Iterable[Choice], original: Original) -> None:
+        super().__init__(env, actions)
+        self._original = original
+
+    def reset(self, task: str, seed: int) -> Observation:
+        original = self._original
+        if original.arrivals is None or not original.deterministic or not self._actions:
+            return super().reset(task, seed)
+        # Not the actions themselves, among which 1, 1.0 and true are equal.
+        key = (task, seed, repr(self._actions))
+        arrival = original.arrivals.pop(key, None)
+        if arrival is None or not self._return_to(arrival, task, seed):
+            shown = super().reset(task, seed)
+            if (arrival := self._taken(shown)) is None:
+                return shown
+        if (kept := original.arrivals) is not None:
+            kept[key] = arrival
+            if len(kept) > _KEPT:
+                del kept[next(iter(kept))]
+        return arrival.shown
+
+    def _taken(self, shown: Observation) -> _Arrival | None:
+        original = self._original
+        try:
+            if original.arrivals is not None and (snapshot := original.snapshot()) is not None:
+                return _Arrival(snapshot, shown, copy.deepcopy(original.state()))
+        except Exception:
+            self._give_up()
+        return None
+
+    def _return_to(self, arrival: _Arrival, task: str, seed: int) -> bool:
+        original = self._original
+        if original.loaded != (task, seed):  # a snapshot need not hold what `reset` loads
+            original.reset(task, seed)
+        try:
+            original.restore(arrival.snapshot)
+            if original.state() == arrival.state:
+                return True
+        except Exception:
+            self._give_up()
+        original.arrivals = None
+        return False
+
+    def _give_up(self) -> None:
+        """While handling an error: replaying still works, unless the instance has hung or died."""
+        if self._original.lost:
+            raise
+        self._original.arrivals = None
