@@ -60,6 +60,7 @@ def _evolve(parser: ArgumentParser) -> None:
     add("--components", nargs="+", metavar="KIND", help="any of stage, contract and chain (default: all)")
     add("--rerig", action=BooleanOptionalAction, help="whether harnesses follow the agent (default: they do)")
     add("--learning-rate", nargs="+", type=float, metavar="X", help="the learner's: for both arms, or original, rigged")
+    add("--generated", metavar="PATH", help="add an arm that trains on authored environments, such as duel author's")
     add = parser.add_argument_group("skills, by which a model or your own agent learns").add_argument
     add("--inducer", metavar="MODEL", help="writes the skills (default: the agent's model)")
     add("--designer", help="a model, or search (default: the agent's model, else search)")
@@ -106,6 +107,8 @@ def _skills(parser: ArgumentParser) -> None:
 
 def _report(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="a run's folder, finished or not")
+    parser.add_argument("--task", action="append", help="show only this task's episodes; repeatable")
+    parser.add_argument("--episodes", type=int, metavar="N", help="the most episodes to show (default 500)")
 
 
 def _init(parser: ArgumentParser) -> None:

@@ -1,0 +1,70 @@
+// What did it cost?
+
+const PURPOSES = new Map([
+  ["baseline", "watching the agent on bare tasks"],
+  ["measure", "measuring drafts"],
+  ["prove", "the prover's search for witnesses"],
+  ["demonstration", "replaying demonstrations"],
+  ["replay", "replaying known wins"],
+  ["eval", "evaluation"],
+]);
+const dollars = (cost) => (cost == null ? "unknown" : `$${number(cost, cost < 1 ? 4 : 2)}`);
+
+function costView() {
+  const { spending, work, errors } = run.cost;
+  const tokens = (n) => (n == null ? "unknown" : number(n));
+  const calls = (row) => number(row.calls) + (row.uncounted_calls ? ` (${number(row.uncounted_calls)} uncounted)` : "");
+  const spent = Object.entries(run.evolve?.spent ?? {});
+  const content = [
+    spending.length
+      ? table(
+          ["role", "model", "calls ", "input tokens ", "cached ", "output tokens ", "cost "],
+          spending.map((r) => [r.role, r.model, calls(r), tokens(r.input_tokens), tokens(r.cached_tokens), tokens(r.output_tokens), dollars(r.cost)]),
+        )
+      : h("p.soft", "No model call was recorded."),
+    spent.length > 0 &&
+      table(
+        ["training, per seed", "agent steps ", "replay steps ", "search steps ", "episodes ", "errors "],
+        spent.map(([arm, s]) => [arm, ...[s.agent_steps, s.replay_steps, s.search_steps, s.episodes, s.errors].map((n) => number(n))]),
+      ),
+    Object.keys(work).length > 0 &&
+      table(
+        ["played for", "episodes ", "steps ", "errors "],
+        Object.entries(work).map(([purpose, w]) => [PURPOSES.get(purpose) ?? purpose, number(w.episodes ?? 0), number(w.steps), number(w.errors ?? 0)]),
+      ),
+    errors.length > 0 && [
+      h("h3", "Errors"),
+      h("p.soft", "These episodes are in no rate and no diagnosis."),
+      table(["episodes ", "error"], errors.map(([message, times]) => [number(times), h("pre", message)])),
+    ],
+  ];
+  return { answer: costAnswer(spent), content };
+}
+
+function costAnswer(spent) {
+  const { spending, work } = run.cost;
+  const episodes = count(sum(Object.values(work), (w) => w.episodes), "episode");
+  if (!spending.length && spent.length) {
+    return [count(Math.round(run.evolve.seeds * sum(spent, ([, s]) => s.agent_steps)), "step"), "of training, and no model call recorded"];
+  }
+  if (!spending.length) return [episodes, "and no model call recorded"];
+  const calls = `${count(sum(spending, (row) => row.calls), "model call")}, ${episodes}`;
+  if (spending.every((row) => row.input_tokens == null)) return ["Unknown", `${calls}; the server gave no token counts`];
+  const atLeast = spending.some((row) => row.uncounted_calls) ? "At least " : "";
+  const tokens = count(sum(spending, (row) => row.input_tokens + row.output_tokens), "token");
+  if (spending.some((row) => row.cost == null)) return [atLeast + tokens, `${calls}; price unknown`];
+  return [atLeast + dollars(sum(spending, (row) => row.cost)), `${tokens}, ${calls}`];
+}
+
+function aboutTheRun() {
+  const text = (value) => (typeof value === "object" ? JSON.stringify(value) : String(value));
+  const tries = Object.entries(run.cost.tries).map(([time, versions]) => [
+    `started ${time.slice(0, 19).replace("T", " ")} UTC`,
+    Object.entries(versions).map((pair) => pair.join(" ")).join(", "),
+  ]);
+  const settings = Object.entries(run.settings).map(([name, value]) => [spaced(name), text(value)]);
+  return [
+    run.left_out.length ? h("ul", run.left_out.map((note) => h("li", withCode(note)))) : h("p.soft", "Nothing was left out."),
+    folded("more", "Settings and versions", () => table(["setting", "value"], [...settings, ...tries])),
+  ];
+}

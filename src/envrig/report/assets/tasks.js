@@ -1,0 +1,62 @@
+// Did it help? Every task's rate before and after.
+
+const TONES = { rigged: "accent", in_band: "good", gave_up: "bad", unfinished: "warn", won: "good", lost: "bad", error: "warn" };
+const inBand = (measured) => Boolean(measured) && band[0] - 1e-9 <= measured.rate && measured.rate <= band[1] + 1e-9;
+
+function taskView() {
+  const answer = band ? bandAnswer() : run.settings.objective === "steps" ? stepsAnswer() : successAnswer();
+  return { answer, content: [h("p.soft", answer.join(" "), "."), taskTable("before", "after")] };
+}
+
+function bandAnswer() {
+  const done = run.tasks.filter((task) => task.outcome !== "unfinished");
+  const before = done.filter((task) => inBand(task.before)).length;
+  const after = done.filter((task) => inBand(task.after ?? task.before)).length;
+  return [`${number(before)} → ${number(after)} of ${count(done.length, "task")}`, `have an estimate in the band, ${band.map(percent).join(" to ")}`];
+}
+
+function stepsAnswer() {
+  const rigged = run.tasks.filter((task) => task.outcome === "rigged");
+  const mean = (side) => number(sum(rigged, (task) => task[side].mean_steps) / rigged.length, 1);
+  return rigged.length ? [`${mean("before")} → ${mean("after")} steps`, "an episode, on the rigged tasks"] : ["No task", "was shortened"];
+}
+
+function successAnswer() {
+  if (!run.overall) return ["No rate", "as no episode has finished"];
+  const { rate, interval, rollouts } = run.overall;
+  return [`${percent(rate)} success`, `over ${count(rollouts, "episode")}; 95% interval ${interval.map(percent).join(" to ")}`];
+}
+
+function taskTable(beforeName, afterName) {
+  if (!run.tasks.length) return null;
+  const sides = ["before", "after"].filter((side) => run.tasks.some((task) => task[side]));
+  const metric = run.settings.metric === "score" ? "mean score" : "success";
+  const names = sides.length > 1 ? { before: beforeName, after: afterName } : { before: metric, after: metric };
+  const withSteps = run.settings.objective === "steps";
+  const carded = new Set(run.harnesses.map(({ id }) => id));
+  const viewable = new Set(run.episodes.map(({ task }) => task));
+  const rate = (measured) =>
+    measured ? h("span", { title: count(measured.rollouts, "rollout") }, withInterval(measured.rate, measured.interval)) : "–";
+  const cells = (task) => {
+    const marks = sides.filter((side) => task[side]).map((side) => [side, task[side].rate, task[side].interval]);
+    const words = task.words ?? task.reason;
+    return [
+      [
+        viewable.has(task.task) ? linkTo({ task: task.task }, task.task) : task.task,
+        words && h("div.small.soft", words, carded.has(task.harness) && [" · ", linkTo({ harness: task.harness }, "details")]),
+      ],
+      task.outcome !== "played" && tag(spaced(task.outcome), TONES[task.outcome]),
+      strip(marks, band, marks.map(([side, value]) => `${names[side]} ${percent(value)}`).join(", ")),
+      ...sides.map((side) => rate(task[side])),
+      ...(withSteps ? [sides.map((side) => number(task[side]?.mean_steps, 1)).join(" → ")] : []),
+    ];
+  };
+  const headings = ["task", "", stripAxis(["0%", "50%", "100%"]), ...sides.map((side) => `${names[side]} [95%] `)];
+  const rows = table([...headings, ...(withSteps ? ["steps "] : [])], []);
+  const outcome = chooser("Show", distinct(run.tasks, (task) => task.outcome), () => pager.refresh());
+  const admits = (task) => outcome.admits(task.outcome) && found(task);
+  const pager = paged(run.tasks, admits, rows.body, (task) => rows.row(cells(task)), ["task"], 50);
+  const key = sides.map((side) => h(`span.small.${side}`, `${side === "before" ? "○" : "●"} ${names[side]}`));
+  const scores = sides.length > 1 && metric !== "success" && h("span.small.soft", "Rates are mean scores.");
+  return [h("div.controls", outcome, key, band && h("span.small.key", "▮ the band"), scores), rows, pager];
+}

@@ -1,0 +1,26 @@
+"""What the run cost."""
+
+from collections import Counter
+
+from envrig.report.run import Json, Run
+from envrig.rollout.ledger import Ledger
+
+_MESSAGES = 10
+
+
+def cost(run: Run) -> Json:
+    work: dict[str, Counter[str]] = {}
+    for entry in run.entries:
+        # What follows a dot or an @ tells seeds, visits and skill banks apart.
+        tally = work.setdefault(entry.purpose.partition("@")[0].partition(".")[0], Counter())
+        tally["episodes" if entry.error is None else "errors"] += 1
+        tally["steps"] += entry.steps
+    errors = Counter(entry.error[:600] for entry in run.entries if entry.error is not None)
+    if len(errors) > _MESSAGES:
+        run.left_out.append(f"The {_MESSAGES} commonest of {len(errors):,} different errors are listed.")
+    return {
+        "spending": Ledger(run.store).rows,
+        "work": work,
+        "errors": errors.most_common(_MESSAGES),
+        "tries": run.store.notes("try"),
+    }

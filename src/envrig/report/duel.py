@@ -1,0 +1,30 @@
+"""A tournament's matrix, ratings and audits."""
+
+from dataclasses import replace
+
+from envrig.duels.result import duel_result
+from envrig.report.run import Json, Run
+
+_MOST_ENVIRONMENTS = 300
+
+
+def duelled(run: Run) -> Json:
+    """`cells` says whose episode each one is."""
+    result = duel_result(run.store)
+    if len(result.environments) > _MOST_ENVIRONMENTS:
+        run.left_out.append(f"The first {_MOST_ENVIRONMENTS} of {len(result.environments):,} environments are listed.")
+    return {
+        "progress": [result.episodes, result.episodes + result.missing, "episodes"],
+        "duel": replace(result, plays=(), environments=result.environments[:_MOST_ENVIRONMENTS]),
+        "cells": {
+            play.episode: {
+                "task": play.environment,
+                "solver": play.solver,
+                "cell": f"{play.solver}, seed {play.seed}" + ", hinted" * play.hinted + ", revised" * play.revised,
+            }
+            for play in result.plays
+        },
+        "tasks": [],
+        "harnesses": [],
+        "kept": list(run.harnesses),
+    }

@@ -1,0 +1,135 @@
+"""Episodes for the viewer: both sides of each step, with every distinct text written once."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from envrig.core.episode import Effect, Episode, Step
+from envrig.core.errors import InputError
+from envrig.core.nouns import Choice, Observation
+from envrig.harness.describe import describe
+from envrig.report.run import Json, Run
+from envrig.report.sample import as_many_as_fit, in_turn
+from envrig.rollout.store import Entry
+
+_LONGEST_TEXT = 6000
+_MOST_CHOICES = 200
+_CHARACTERS_AN_EPISODE = 8000
+
+
+def viewer(
+    run: Run,
+    cited: Collection[str],
+    kept: Collection[str],
+    cells: Mapping[str, Json],
+    tasks: Collection[str],
+    most: int,
+) -> Json:
+    """The `cited` episodes come first, then wins, losses and errors in turn: of each `kept` harness, and of each
+    task's drafts. `cells` holds what a tournament calls its episodes."""
+
+    def task_of(entry: Entry) -> str:
+        return str(cells[entry.id]["task"]) if entry.id in cells else entry.task
+
+    wanted = [entry for entry in run.entries if not tasks or task_of(entry) in tasks]
+    if unknown := set(tasks) - set(map(task_of, wanted)):
+        raise InputError(f"{run.folder} holds no episode of --task {min(unknown)}.")
+
+    def group(entry: Entry) -> object:
+        return entry.harness if entry.harness in kept else entry.task, entry.success
+
+    order = [entry for entry in run.entries if entry.id in cited] + in_turn(wanted, group)
+    texts, shown = _Texts(), []
+    words: dict[str, str] = {}
+    for entry in as_many_as_fit(order, most):
+        if texts.characters > most * _CHARACTERS_AN_EPISODE:
+            break
+        if entry.harness not in words:
+            words[entry.harness] = "" if run.is_bare(entry.harness) else describe(run.harness(entry.harness))
+        named = {"words": words[entry.harness], **cells.get(entry.id, {})}
+        shown.append(_episode(entry, run.episode(entry), texts) | named)
+    if len(shown) < len(run.entries):
+        run.left_out.append(
+            f"The viewer holds {len(shown):,} of {len(run.entries):,} episodes: those that the weaknesses cite, then "
+            "each task's wins, losses and errors in turn. `envrig report RUN --task T --episodes N` picks others."
+        )
+    if texts.cut:
+        run.left_out.append(
+            f"{texts.cut:,} texts are cut to {_LONGEST_TEXT:,} characters or lists to {_MOST_CHOICES} choices, where "
+            "it says so. `envrig export` writes what the agent saw in full."
+        )
+    shown.sort(key=lambda e: (e["task"], bool(e["words"]), e["harness"], e["purpose"], len(e["id"]), e["id"]))
+    return {"episodes": shown, "texts": list(texts.places), "lists": texts.lists}
+
+
+class _Texts:
+    def __init__(self) -> None:
+        self.places: dict[str, int] = {}
+        self.lists: list[list[int]] = []
+        self._listed: dict[tuple[Choice, ...], int] = {}
+        self.characters = self.cut = 0
+
+    def place(self, thing: object) -> int:
+        text, half = str(thing), _LONGEST_TEXT // 2
+        if long := len(text) > _LONGEST_TEXT:
+            text = f"{text[:half]}\n[… {len(text) - _LONGEST_TEXT:,} characters left out …]\n{text[-half:]}"
+        if text not in self.places:
+            self.places[text] = len(self.places)
+            self.characters += len(text)
+            self.cut += long
+        return self.places[text]
+
+    def observation(self, seen: Observation) -> list[int | None]:
+        """Its text and its choices."""
+        if seen.choices is None:
+            return [self.place(seen.text), None]
+        if (choices := tuple(seen.choices)) not in self._listed:
+            more = [f"[… {len(choices) - _MOST_CHOICES:,} more …]"] * (len(choices) > _MOST_CHOICES)
+            self.cut += len(more)
+            self._listed[choices] = len(self.lists)
+            self.lists.append(list(map(self.place, [*choices[:_MOST_CHOICES], *more])))
+        return [self.place(seen.text), self._listed[choices]]
+
+    def effects(self, effects: Sequence[Effect]) -> list[object]:
+        return [[self.place(action), self.observation(answer), answer.refused] for action, answer in effects]
+
+
+def _episode(entry: Entry, episode: Episode, texts: _Texts) -> Json:
+    counted = [(call.input or 0) + (call.output or 0) for call in episode.tokens]
+    return {
+        "id": entry.id,
+        "task": entry.task,
+        "harness": entry.harness,
+        "purpose": entry.purpose,
+        "result": "error" if episode.verdict is None else "won" if episode.won else "lost",
+        "score": entry.score,
+        "stop": episode.stop,
+        "error": episode.error and texts.place(episode.error),
+        "tokens": sum(counted) or None,
+        "goal": texts.place(episode.goal),
+        "staged": texts.effects(episode.staged),
+        "first": texts.observation(episode.first),
+        "steps": [_step(step, texts) for step in episode.steps],
+    }
+
+
+def _step(step: Step, texts: _Texts) -> list[object]:
+    action = None if step.action is None else texts.place(step.action)
+    goal = None if step.shown.goal is None else texts.place(step.shown.goal)
+    return [action, texts.observation(step.shown), texts.effects(step.effects), _marks(step), goal]
+
+
+def _marks(step: Step) -> list[str]:
+    """Worked out here, on the whole texts."""
+    if step.slip:
+        return [step.slip.value]
+    if not step.effects:
+        return ["blocked"] if step.blocked else []
+    done, true = step.effects[0].action, step.effects[-1].observation
+    same = true.text == step.shown.text and list(true.choices or ()) == list(step.shown.choices or ())
+    marks = {
+        "blocked": step.blocked,
+        "rewritten": done != step.action,
+        "followed": len(step.effects) > 1,
+        "altered": not same and step.shown.goal is None,
+        "refused": step.refused,
+    }
+    return [mark for mark, holds in marks.items() if holds]

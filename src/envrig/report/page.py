@@ -1,0 +1,84 @@
+"""Puts a run's data, the style and the script into one file."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Callable, Collection
+from contextlib import closing
+from dataclasses import asdict
+from html import escape
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from pydantic import BaseModel
+
+from envrig.core.files import write_whole
+from envrig.report.cost import cost
+from envrig.report.duel import duelled
+from envrig.report.episodes import viewer
+from envrig.report.learning import evolved
+from envrig.report.run import Json, Run
+from envrig.report.tasks import played, rigged
+from envrig.report.weaknesses import weaknesses
+from envrig.rollout.store import Store
+
+FILE_NAME = "report.html"
+EPISODES = 500
+_BY_COMMAND: dict[str, Callable[[Run], Json]] = {"rig": rigged, "evolve": evolved, "duel": duelled, "author": duelled}
+_SCRIPTS = ("dom", "charts", "weaknesses", "harnesses", "tasks", "learning", "duel", "cost", "viewer", "main")
+
+
+def write_page(folder: Path, tasks: Collection[str] = (), episodes: int = EPISODES) -> Path:
+    """Write the report of a run, finished or not. Its viewer holds up to `episodes`, of `tasks` if any are given."""
+    with closing(Store.read(folder)) as store, store.together():  # one moment of a run that may be going on
+        data = _gather(Run(folder, store), set(tasks), episodes)
+    write_whole(folder / FILE_NAME, _html(data).encode())
+    return folder / FILE_NAME
+
+
+def _gather(run: Run, tasks: Collection[str], episodes: int) -> Json:
+    data = _BY_COMMAND.get(run.settings.get("command", ""), played)(run)
+    findings = ()
+    if "duel" not in data:  # whose episodes are those of many agents
+        data["diagnosis"] = weaknesses(run)
+        findings = data["diagnosis"]["findings"]
+    cited = {evidence.episode for finding in findings for evidence in finding.evidence}
+    settings = {name: _brief(value) for name, value in run.settings.items() if value not in (None, {}, [])}
+    return {
+        **viewer(run, cited, set(data.pop("kept")), data.pop("cells", {}), tasks, episodes),
+        **data,
+        "name": run.folder.resolve().name,
+        "settings": settings,
+        "cost": cost(run),
+        "left_out": run.left_out,
+    }
+
+
+def _brief(value: object) -> object:
+    return f"{len(value):,} in all" if isinstance(value, list) and len(value) > 12 else value
+
+
+def _html(data: Json) -> str:
+    assets = files(__package__) / "assets"
+    style = (assets / "style.css").read_text("utf-8")
+    script = '"use strict";\n' + "\n".join((assets / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
+    # With no `<` in it, no text can end its element. The policy is a second guard: only our own script may run.
+    payload = json.dumps(data, default=_plain, separators=(",", ":")).replace("<", "\\u003c")
+    return Template((assets / "page.html").read_text("utf-8")).substitute(
+        title=escape(data["name"].encode(errors="replace").decode()),
+        policy=f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(script)}",
+        style=style,
+        script=script,
+        data=payload,
+    )
+
+
+def _plain(value: Any) -> object:
+    """Not pydantic's own JSON, which refuses the lone surrogates that a program's output can leave in a text."""
+    return dict(value) if isinstance(value, BaseModel) else asdict(value)
+
+
+def _digest(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -1,0 +1,59 @@
+"""What every part of the report reads from a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from envrig.core.episode import Episode
+from envrig.core.rates import wilson
+from envrig.harness.spec import Harness
+from envrig.rollout.store import Entry, Store
+
+Json: TypeAlias = dict[str, Any]
+
+
+@dataclass
+class Run:
+    """A run's store, read once, and the notes on what the page leaves out of it."""
+
+    folder: Path
+    store: Store
+    left_out: list[str] = field(default_factory=list)
+    _records: dict[str, Episode] = field(default_factory=dict)
+
+    @cached_property
+    def settings(self) -> Json:
+        return self.store.note("run", "settings") or {}
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return self.store.entries()
+
+    @cached_property
+    def harnesses(self) -> dict[str, Json]:
+        """Those that were played, by id, as stored."""
+        return self.store.notes("harness")
+
+    def harness(self, harness_id: str) -> Harness:
+        return Harness.model_validate(self.harnesses[harness_id])
+
+    def is_bare(self, harness_id: str) -> bool:
+        return not self.harnesses.get(harness_id, {}).get("components")
+
+    def episode(self, entry: Entry) -> Episode:
+        if entry.id not in self._records:
+            self._records[entry.id] = self.store.record(entry)
+        return self._records[entry.id]
+
+
+def rate_of(total: float, episodes: int) -> Json | None:
+    """A rate in the shape of a harness file's."""
+    return {"rate": total / episodes, "interval": wilson(total, episodes), "rollouts": episodes} if episodes else None
+
+
+def rate_among(entries: Sequence[Entry], metric: str) -> Json | None:
+    judged = [entry for entry in entries if entry.success is not None]
+    values = [min(max(e.score or 0, 0), 1) if metric == "score" else bool(e.success) for e in judged]
+    return rate_of(sum(values), len(judged))

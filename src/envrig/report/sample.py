@@ -1,0 +1,34 @@
+"""Picks the episodes that a report reads, so that writing and opening it take the same time for any run."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from zlib import crc32
+
+from envrig.rollout.store import Entry
+
+_STEPS_AN_EPISODE = 25
+_BYTES_A_STEP = 150  # compressed; an episode with long observations counts for more than its steps
+
+
+def in_turn(entries: Iterable[Entry], group: Callable[[Entry], Hashable]) -> list[Entry]:
+    """One episode of each group, then a second of each, and so on. Within a turn the order is a fixed shuffle."""
+    seen: Counter[Hashable] = Counter()
+
+    def turn(entry: Entry) -> int:
+        seen[key := group(entry)] += 1
+        return seen[key]
+
+    return sorted(sorted(entries, key=lambda entry: crc32(entry.id.encode())), key=turn)
+
+
+def as_many_as_fit(entries: Iterable[Entry], most: int) -> list[Entry]:
+    """The first `most`, or fewer if they are long."""
+    taken: dict[str, Entry] = {}
+    left = most * _STEPS_AN_EPISODE
+    for entry in entries:
+        if len(taken) >= most or left <= 0:
+            break
+        if entry.id not in taken:
+            taken[entry.id] = entry
+            left -= max(entry.steps, entry.size // _BYTES_A_STEP)
+    return list(taken.values())

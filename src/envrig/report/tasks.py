@@ -1,0 +1,84 @@
+"""Each task's rate before and after, and what was tried on it: for `rig`, and for runs that only play."""
+
+from collections import defaultdict
+
+from envrig.core.rates import clustered
+from envrig.harness.describe import describe
+from envrig.report.harnesses import MOST_HARNESSES, card
+from envrig.report.run import Json, Run, rate_among
+from envrig.rigger.outcome import Outcome
+from envrig.rollout.runner import harness_id
+from envrig.rollout.store import Entry
+
+
+def rigged(run: Run) -> Json:
+    """A task that has no outcome yet shows its baseline so far."""
+    outcomes = {o.bare.task: o for o in map(Outcome.model_validate, run.store.notes("outcome").values())}
+    baselines = _grouped([entry for entry in run.entries if entry.purpose == "baseline"], "task")
+    tasks = run.settings.get("tasks", [])
+    rows = [
+        _row(outcomes[task])
+        if task in outcomes
+        else {"task": task, "outcome": "unfinished", "before": rate_among(baselines[task], run.settings["metric"])}
+        for task in tasks
+    ]
+    tried = [o for task in tasks if (o := outcomes.get(task)) and (o.harness or any(a.faults for a in o.attempts))]
+    _say_if_cut(run, len(tried))
+    return {
+        "progress": [len(outcomes), len(tasks), "tasks"],
+        "tasks": rows,
+        "harnesses": [card(o.bare, o.harness, o.attempts) for o in tried[:MOST_HARNESSES]],
+        "kept": [harness_id(h) for outcome in outcomes.values() for h in (outcome.bare, outcome.harness) if h],
+        "designer_calls": sum(outcome.designer_calls for outcome in outcomes.values()),
+    }
+
+
+def played(run: Run) -> Json:
+    """A row for each task or harness. A harness's row has a `before` if the run played its bare task too."""
+    groups = _grouped(run.entries, "harness")
+    bare = {entries[0].task: rate_among(entries, "success") for key, entries in groups.items() if run.is_bare(key)}
+    rows, harnesses = [], []
+    for key, entries in groups.items():
+        row: Json = {"task": (task := entries[0].task), "outcome": "played", "before": rate_among(entries, "success")}
+        if not run.is_bare(key):
+            harnesses.append(harness := run.harness(key))
+            row |= {"before": bare.get(task), "after": row["before"], "harness": key, "words": describe(harness)}
+        rows.append(row)
+    _say_if_cut(run, len(harnesses))
+    tallies = [(sum(bool(e.success) for e in g), sum(e.success is not None for e in g)) for g in groups.values()]
+    overall = rate_among(run.entries, "success")
+    planned = len(run.settings.get("tasks", ())) * run.settings.get("rollouts", 0)
+    return {
+        "progress": [overall["rollouts"] if overall else 0, planned, "episodes"] if planned else None,
+        "overall": overall and overall | {"interval": clustered(tallies)},
+        "tasks": sorted(rows, key=lambda row: row["task"]),
+        "harnesses": [card(harness, harness) for harness in harnesses[:MOST_HARNESSES]],
+        "kept": list(groups),
+    }
+
+
+def _row(outcome: Outcome) -> Json:
+    harness = outcome.harness
+    return {
+        "task": outcome.bare.task,
+        "outcome": outcome.kind,
+        "direction": outcome.aim if harness else None,
+        "before": outcome.before,
+        "after": outcome.after or (outcome.before if outcome.kind == "in_band" else None),
+        "harness": harness_id(harness or outcome.bare),
+        "words": harness and describe(harness),
+        "weakness": harness and harness.weakness and harness.weakness.name,
+        "reason": outcome.reason,
+    }
+
+
+def _grouped(entries: list[Entry], field: str) -> defaultdict[str, list[Entry]]:
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[getattr(entry, field)].append(entry)
+    return groups
+
+
+def _say_if_cut(run: Run, count: int) -> None:
+    if count > MOST_HARNESSES:
+        run.left_out.append(f"The first {MOST_HARNESSES} of {count:,} harnesses are shown in full.")
