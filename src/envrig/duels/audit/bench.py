@@ -1,0 +1,143 @@
+"""Plays an authored file for the audit's checks, and keeps count of the work."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import TypeVar
+
+from envrig.core.nouns import Action
+from envrig.envs.authored.faults import ProgramError
+from envrig.envs.authored.program import Program
+from envrig.envs.authored.solving import Attempt, solve
+from envrig.envs.authored.world import Call, Moment, World
+
+T = TypeVar("T")
+
+MAX_SECONDS = 3.0
+"""CPU time, which a busy machine does not stretch. Ordinary code is stopped long before by the counts of work."""
+
+
+class TooSlow(Exception):
+    """The audit has used its CPU time."""
+
+
+class Crashed(Exception):
+    """The file's code failed after `calls`; in `action`, or else in setup or the tests."""
+
+    def __init__(self, error: ProgramError, seed: int, calls: Sequence[Call], action: Action | None) -> None:
+        self.error, self.seed, self.calls, self.action = error, seed, tuple(calls), action
+
+
+@dataclass(slots=True)
+class Play:
+    """An episode that remembers its calls."""
+
+    world: World
+    calls: list[Call] = field(default_factory=list)
+    pending: Action | None = None
+
+    def call(self, action: Action) -> Call:
+        self.pending = action
+        self.calls.append(self.world.call(action))
+        self.pending = None
+        return self.calls[-1]
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """A judged episode. `failed` has the error of each test that failed."""
+
+    seed: int
+    calls: tuple[Call, ...]
+    failed: dict[str, str]
+
+    @property
+    def actions(self) -> list[Action]:
+        return [call.action for call in self.calls]
+
+
+class Bench:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.solved: list[Run] = []
+        """The solution's episodes, won or lost."""
+        self.guessed: list[Run] = []
+        self.random_rate: float | None = None
+        self.work = 0
+        """Runs of code and queries so far."""
+        self._starts: dict[int, Moment] = {}
+        self._deadline = time.thread_time() + MAX_SECONDS
+
+    @property
+    def wins(self) -> list[Run]:
+        return [run for run in self.solved if not run.failed]
+
+    def within(self, work: int, items: Iterable[T]) -> Iterator[T]:
+        """The items, for as long as this much further work lasts."""
+        limit = self.work + work
+        for item in items:
+            yield item
+            if self.work >= limit:
+                return
+
+    @contextmanager
+    def playing(self, seed: int, actions: Iterable[Action] = (), chance: int = 0) -> Iterator[Play]:
+        """An episode in which `actions` have been played. Raises Crashed."""
+        play = None
+        try:
+            start = None if chance else self._starts.get(seed)
+            self.work += 2 + (len(start.log) // 4 if start else 0)
+            with World(self.program, seed, start, chance=chance, meter=self._meter) as world:
+                if not (chance or start):
+                    self._starts[seed] = world.moment()
+                play = Play(world)
+                for action in actions:
+                    play.call(action)
+                yield play
+        except ProgramError as error:
+            raise Crashed(error, seed, play.calls if play else (), play.pending if play else None) from None
+
+    def replay(self, seed: int, actions: Iterable[Action], chance: int = 0) -> Run:
+        with self.playing(seed, actions, chance) as play:
+            return Run(seed, tuple(play.calls), play.world.judge())
+
+    def solve(self, seed: int, program: Program | None = None) -> tuple[Run, Attempt]:
+        """Play the solution, or that of an altered `program`."""
+        with self.playing(seed) as play:
+            attempt = self.solve_against(play.call, program)
+            return Run(seed, attempt.calls, play.world.judge()), attempt
+
+    def solve_against(self, answer: Callable[[Action], Call], program: Program | None = None) -> Attempt:
+        return solve(program or self.program, answer, self._meter)
+
+    def pictures(self, seed: int, actions: Iterable[Action]) -> list[dict[str, str]]:
+        """The state at the start, and after each action."""
+        with self.playing(seed) as play:
+            found = [play.world.picture()]
+            for action in actions:
+                play.call(action)
+                found.append(play.world.picture())
+            return found
+
+    def _meter(self, seconds: float) -> None:
+        self.work += 1
+        self._deadline -= seconds
+        self.charge()
+
+    def charge(self) -> None:
+        """Raises TooSlow once the time is used. Checks that work long on replies call it themselves."""
+        if time.thread_time() > self._deadline:
+            raise TooSlow
+
+
+def changed(before: dict[str, str], after: dict[str, str]) -> list[str]:
+    """The places in which two pictures differ."""
+    return [place for place in before | after if before.get(place) != after.get(place)]
+
+
+def restless(pictures: Sequence[dict[str, str]]) -> set[str]:
+    """Places that every call changes, such as a log or a clock, and so say nothing of what a call achieved."""
+    steps = [set(changed(*pair)) for pair in pairwise(pictures)]
+    return set.intersection(*steps) if len(steps) > 2 else set()

@@ -1,0 +1,67 @@
+"""Errors of the file's code, each with the shortest replay found and a way to repair it."""
+
+import re
+from contextlib import suppress
+
+from envrig.duels.audit.bench import Bench, Crashed, TooSlow
+from envrig.duels.audit.findings import Finding, told
+from envrig.envs.authored.faults import ProgramError
+from envrig.envs.authored.world import Call
+from envrig.harness.code.advice import advice
+from envrig.sandbox.source import line_of
+
+_SHORTENING = 500
+_ADVICE = (
+    (r"No module named '(sqlite3|sql)'", "Remove the import: sql(query, params) is predefined."),
+    (r"No module named '(uuid|secrets)'", "Draw ids from rng in setup."),
+    (r"name 'state' is not defined", "Only tools and tests get `state`; solve has nothing but what call() returns."),
+    (r"name 'rng' is not defined", "Only setup gets `rng`: draw there, and keep the values in the state."),
+    (r"name 'call' is not defined", "Only solve gets `call`."),
+    (r"one statement at a time", "Give each statement its own sql() call."),
+    (r"'list' object has no attribute 'fetch", "sql() returns the rows, as a list of tuples."),
+    (r"tuple indices must be", "A row of sql() is a tuple: index it by position."),
+    (r"'NoneType' object.*\n.*\bstate\b", "See that setup returns the state."),
+)
+_FOR_CONTRACTS = re.compile(r"\b(ctx|obs|Block|Action)\b")
+
+
+def with_advice(error: ProgramError, source: str) -> str:
+    line = line_of(source, error.number)
+    words = next((words for pattern, words in _ADVICE if re.search(pattern, f"{error.raised}\n{line:.300}")), None)
+    if words is None:
+        words = advice(error.raised, line).replace("A contract", "The file")
+        words = "" if _FOR_CONTRACTS.search(words) else words
+    return f"{error} {words}".strip()
+
+
+def is_limit(error: ProgramError) -> bool:
+    """Whether meeting the error again would be costly."""
+    return error.raised.startswith(("TimeoutError", "MemoryError", "RuntimeError: more than"))
+
+
+def explained(bench: Bench, crash: Crashed) -> Finding:
+    message = with_advice(crash.error, bench.program.source)
+    if crash.action is None:
+        return told(crash.error.kind, f"On seed {crash.seed}, {message}", crash.seed, crash.calls)
+    if not is_limit(crash.error):
+        with suppress(TooSlow):
+            crash = _shortened(bench, crash)
+        message += " A tool must not raise: return an error message." * bool(crash.error.raised)
+    assert crash.action
+    return told("crash", message, crash.seed, [*crash.calls, Call(crash.action, "(crashed)")])
+
+
+def _shortened(bench: Bench, crash: Crashed) -> Crashed:
+    """Leave out every earlier call that the same error comes without."""
+    cuts = [slice(None), *(slice(n, n + 1) for n in reversed(range(len(crash.calls))))]
+    for cut in bench.within(_SHORTENING, cuts):
+        if not crash.calls or crash.action is None:
+            break
+        actions = [call.action for call in crash.calls]
+        del actions[cut]
+        try:
+            with bench.playing(crash.seed, [*actions, crash.action]):
+                continue
+        except Crashed as again:
+            crash = again if str(again.error) == str(crash.error) else crash
+    return crash

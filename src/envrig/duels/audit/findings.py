@@ -1,0 +1,48 @@
+"""What the audit answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from envrig.envs.authored.program import Program
+from envrig.envs.authored.world import Call
+
+FaultKind: TypeAlias = Literal["invalid", "crash", "unsolvable", "trivial", "nondeterministic", "secret"]
+WarningKind: TypeAlias = Literal["weak_tests", "hint_leak", "partly_audited"]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A fault or a warning. Playing the actions of `replay` on task `seed` shows it; the message quotes the end."""
+
+    kind: FaultKind | WarningKind
+    message: str
+    seed: int | None = None
+    replay: tuple[Call, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Audit:
+    """The verdict on one file. `program` is None if the file does not load."""
+
+    name: str
+    faults: tuple[Finding, ...] = ()
+    warnings: tuple[Finding, ...] = ()
+    program: Program | None = None
+    seeds: int = 0
+    """How many seeds the solution was played on."""
+    random_rate: float | None = None
+    """How often the better of two random players won."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.faults
+
+
+def told(kind: FaultKind | WarningKind, message: str, seed: int, calls: Sequence[Call], most: int = 6) -> Finding:
+    """A finding whose message ends with its replay."""
+    lines = [f"  {number}. {call}" for number, call in enumerate(calls, 1)]
+    if len(lines) > most:
+        lines[most // 2 : -(most // 2)] = ["  …"]
+    replay = "\n".join([f"\nReplay on seed {seed}:", *lines]) if lines else ""
+    return Finding(kind, message + replay, seed, tuple(calls))

@@ -1,0 +1,66 @@
+"""The audit of one file: each check in turn."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from typing import get_args
+
+from envrig.duels.audit.bench import MAX_SECONDS, Bench, Crashed, TooSlow
+from envrig.duels.audit.blind import idle, odd_calls, random_play
+from envrig.duels.audit.crashes import explained, is_limit, with_advice
+from envrig.duels.audit.findings import Audit, FaultKind, Finding
+from envrig.duels.audit.hints import hint_leak
+from envrig.duels.audit.repeatable import repeatable
+from envrig.duels.audit.secrets import secrets
+from envrig.duels.audit.solvable import solvable
+from envrig.duels.audit.weak_tests import weak_tests
+from envrig.envs.authored import Program, ProgramError
+
+_CHECKS = (solvable, idle, random_play, repeatable, odd_calls, secrets, hint_leak, weak_tests)
+
+
+def audit_source(text: str, name: str) -> Audit:
+    """Whatever the text, the answer is an `Audit`. The same text is audited once in a process."""
+    audit = _audited(text)
+    return replace(audit, name=name, program=audit.program and replace(audit.program, name=name))
+
+
+@lru_cache(maxsize=256)
+def _audited(text: str) -> Audit:
+    try:
+        program = Program.of(text, "")
+    except ProgramError as error:
+        return Audit("", (Finding("invalid", with_advice(error, text)),))
+    bench, found = Bench(program), list[Finding]()
+    try:
+        found.extend(_findings(bench))
+    except TooSlow:
+        if not any(map(_is_fault, found)):
+            message = f"The file's code is too slow: a few hundred episodes take over {MAX_SECONDS:g} s of CPU time."
+            found.append(Finding("crash", f"{message} Shorten its loops, its queries and its replies."))
+    faults = tuple(filter(_is_fault, found))
+    warnings = tuple(finding for finding in found if not _is_fault(finding))
+    return Audit("", faults, warnings, program, len(bench.solved), bench.random_rate)
+
+
+def _findings(bench: Bench) -> Iterator[Finding]:
+    """A crash ends its check. The others still run, so that an author learns of all faults in one round."""
+    crashed_at: set[int] = set()
+    trivial = False
+    for check in _CHECKS:
+        if trivial and check in (random_play, weak_tests):
+            continue
+        try:
+            for finding in check(bench):
+                trivial |= finding.kind == "trivial"
+                yield finding
+        except Crashed as crash:
+            if crash.error.number not in crashed_at:
+                yield explained(bench, crash)
+            crashed_at.add(crash.error.number)
+            if is_limit(crash.error):
+                return
+
+
+def _is_fault(finding: Finding) -> bool:
+    return finding.kind in get_args(FaultKind)

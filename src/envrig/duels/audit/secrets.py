@@ -1,0 +1,159 @@
+"""Does the solution need a value that no solver is shown?
+
+`solve` has only the replies to go on, so what it passes is shown, computed or written into it. A written value is a
+secret if it is not guessable, the solution loses with another in its place, and exploring does not bring it to light.
+"""
+
+import string
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from random import Random
+
+from envrig.core.nouns import Action
+from envrig.core.schema import misfit
+from envrig.duels.audit.bench import Bench, Crashed, Run
+from envrig.duels.audit.findings import Finding, told
+from envrig.duels.audit.guesser import Guesser
+from envrig.duels.audit.literals import literals, with_number
+from envrig.duels.audit.shown import IS_SQL, PIECE, Shown, is_guessable, number_in, pieces
+from envrig.envs.authored.program import Program
+from envrig.envs.authored.values import passed, rewritten, values_in
+from envrig.envs.authored.world import Call
+
+_WORK = 2000
+_RUNS_READ = 50
+_SEEDS_A_VALUE = 3
+_SEEDS_A_RULE = 8
+_EXPLORED_CALLS = 120
+_SCRAMBLE = str.maketrans(
+    string.ascii_letters + string.digits,
+    "".join(signs[3:] + signs[:3] for signs in (string.ascii_lowercase, string.ascii_uppercase, string.digits)),
+)
+_REPAIR = "State it in GOAL or a docstring, or let a tool return it and have solve read it there."
+
+
+def secrets(bench: Bench) -> Iterator[Finding]:
+    seeker = _Seeker(bench)
+    uses = seeker.unshown()
+    # Each value's first use comes before any value's second, so that many harmless values cannot hide the last.
+    tries = [(piece, *found[n]) for n in range(_SEEDS_A_VALUE) for piece, found in uses.items() if n < len(found)]
+    for piece, run, place in bench.within(_WORK, tries):
+        if seeker.is_written(piece, run, len(uses[piece])) and seeker.is_secret(piece, run, place):
+            action = run.calls[place].action
+            value = next((v for text in passed(action) for v in values_in(text) if piece in pieces(v)), piece)
+            message = f"Call {place + 1} of solve passes {value!r:.60} and needs it, but {_unseen(bench, piece)}"
+            yield told("secret", message, run.seed, run.calls[: place + 1])
+            return
+    yield from seeker.unstated_rules()
+
+
+class _Seeker:
+    def __init__(self, bench: Bench) -> None:
+        self._bench, self._program, self._wins = bench, bench.program, bench.wins[:_RUNS_READ]
+        self._literals = literals(bench.program)
+        self._written = {piece for node in self._literals for piece in pieces(f"{node.value!s:.20000}")}
+        self._explored: dict[tuple[int, int], Shown] = {}
+
+    def unshown(self) -> dict[str, list[tuple[Run, int]]]:
+        """The words and numbers that the solution passes before it has been shown them, and where it first does."""
+        uses: dict[str, list[tuple[Run, int]]] = {}
+        for run in self._wins:
+            shown, met = Shown(self._program), set()
+            for place, call in enumerate(run.calls):
+                for text in passed(call.action):
+                    for piece in [piece for piece in dict.fromkeys(pieces(text)) if piece not in met]:
+                        met.add(piece)
+                        if not (shown.has(piece) or is_guessable(piece, bool(IS_SQL.match(text)))):
+                            uses.setdefault(piece, []).append((run, place))
+                shown.add([call.text])
+                self._bench.charge()
+        return uses
+
+    def is_written(self, piece: str, run: Run, seeds: int) -> bool:
+        """Whether it stands in the code, or is pieced together there: it then outlasts a scrambling of the replies."""
+        if piece in self._written or seeds < len(self._wins):
+            return piece in self._written
+        replies = iter(run.calls)
+
+        def scrambled(action: Action) -> Call:
+            call = next(replies, Call(action, ""))
+            kept = self._written | ({"true", "false", "null"} if call.is_json else set())
+            text = PIECE.sub(lambda m: m[0] if m[0].lower() in kept else m[0].translate(_SCRAMBLE), call.text)
+            return replace(call, action=action, text=text)
+
+        actions = self._bench.solve_against(scrambled).actions
+        return any(piece in pieces(text) for action in actions for text in passed(action))
+
+    def is_secret(self, piece: str, run: Run, place: int) -> bool:
+        for other in _others(piece):
+            actions = _with(run.actions, piece, other)
+            if any(misfit(action, self._program.tools) for action in actions):
+                return False
+            without = self._bench.replay(run.seed, actions)
+            refusal = Shown(self._program)
+            refusal.add(without.calls[place].text.replace(other, " ").split("\n"))
+            if not without.failed or refusal.has(piece):
+                return False
+        return not (self._explore(run, 0).has(piece) or self._explore(run, place).has(piece))
+
+    def unstated_rules(self) -> Iterator[Finding]:
+        """Numbers that the solution compares or reckons with, and never passes."""
+        numbers = [(n, n.value) for n in self._literals if isinstance(n.value, int | float) and abs(n.value) < 1e15]
+        numbers = [(node, number) for node, number in numbers if not is_guessable(str(number + 0))]
+        if not (numbers and self._wins):
+            return
+        shown = Shown(self._program)
+        shown.add({call.text[:2000] for run in self._wins[:_SEEDS_A_RULE] for call in run.calls})
+        for node, number in self._bench.within(_WORK, numbers):
+            piece = str(number)
+            if shown.has(piece) or any(
+                piece in call.text for run in self._wins for call in run.calls if len(call.text) < 200
+            ):
+                continue
+            altered = [with_number(self._program, node, type(number)(float(other))) for other in _others(piece)]
+            if all(self._loses(program) for program in altered) and not self._explore(self._wins[0], 0).has(piece):
+                message = f"solve needs the number {piece} (line {node.lineno}), but {_unseen(self._bench, piece)}"
+                yield told("secret", message, self._wins[0].seed, self._wins[0].calls)
+                return
+
+    def _loses(self, altered: Program) -> bool:
+        try:
+            return any(self._bench.solve(run.seed, altered)[0].failed for run in self._wins[:_SEEDS_A_RULE])
+        except Crashed:
+            return True
+
+    def _explore(self, run: Run, place: int) -> Shown:
+        """What an inquisitive solver is shown after the solution's first calls, over several episodes."""
+        if (run.seed, place) not in self._explored:
+            shown = self._explored[run.seed, place] = Shown(self._program)
+            guesser = Guesser(self._program, Random(place), reads_only=True)
+            steps = min(self._program.max_steps - place, _EXPLORED_CALLS // 6)
+            for _ in range(min(12, _EXPLORED_CALLS // steps)):
+                with self._bench.playing(run.seed, run.actions[:place]) as play:
+                    for call in play.calls:
+                        guesser.see(call)
+                    for _ in range(steps):
+                        guesser.see(play.call(guesser.new_action()))
+                shown.add({call.text for call in play.calls})
+        return self._explored[run.seed, place]
+
+
+def _others(piece: str) -> list[str]:
+    """Values to try in its place. Of a number both a larger and a smaller, since any above a bound may do."""
+    if (number := number_in(piece)) is None:
+        return [piece.translate(_SCRAMBLE) if piece.isascii() else "zq"]
+    if not piece.isdigit():
+        return [str(round(number * 2, 6)), str(round(number / 2, 6))]
+    return [str(other).zfill(len(piece)) for other in (int(piece) * 2 + 1, int(piece) // 2)]
+
+
+def _with(actions: Sequence[Action], piece: str, other: str) -> list[Action]:
+    def change(text: str) -> str:
+        return PIECE.sub(lambda found: other if found[0].lower() == piece else found[0], text)
+
+    return [rewritten(action, change) for action in actions]
+
+
+def _unseen(bench: Bench, piece: str) -> str:
+    where = "only HINT gives it" if piece in pieces(bench.program.hint) else "no solver is shown it"
+    return f"{where}. {_REPAIR}"

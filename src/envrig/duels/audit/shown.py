@@ -1,0 +1,82 @@
+"""What a solver has been shown, and what it could write without being shown."""
+
+import re
+import sqlite3
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from functools import cache
+from importlib.resources import files
+
+from envrig.duels.audit.guesser import described
+from envrig.envs.authored.program import Program
+
+PIECE = re.compile(r"(?<![\w.])\d+\.\d+(?![\w.])|[^\W_]+")
+IS_SQL = re.compile(r"(?i)\s*(select|insert|update|delete|create|alter|drop|with|replace|pragma|begin|savepoint)\b")
+_NUMBER = re.compile(r"\d{1,18}(\.\d{1,18})?")
+_RUN = re.compile(r"[0-9]+|[^\W\d_]+")
+_ENDING = re.compile(r"(ing|ed|es|s|e|d)$")
+_SMALL = 31
+_CUSTOMARY = {32, 48, 50, 52, 59, 60, 64, 65, 80, 90, 96, 97, 99, 122, 128, 200, 255, 256, 365, 443, 512, 600, 644, 700}
+_CUSTOMARY |= {755, 1024, 1440, 3600, 86400, 0.5, 0.25, 0.1, 0.01, 0.001, 0.005, 1.5}
+_CUSTOMARY |= {10**power - less for power in range(2, 13) for less in (0, 1)}
+_UNITS = (1, 100, 1000, 0.01, 0.001, 7, 24, 60, 3600, 86400, 1024)
+_TENS = {"ten": 10, "twenty": 20, "thirty": 30, "forty": 40, "fifty": 50, "sixty": 60, "seventy": 70, "eighty": 80}
+
+
+class Shown:
+    """Starts with the goal and the tools. The hint is not part of it."""
+
+    def __init__(self, program: Program) -> None:
+        self._words: set[str] = set()
+        self._numbers: set[float] = set()
+        self.add([program.goal, *map(described, program.tools)])
+        self._numbers |= {number for word, number in _TENS.items() if word in self._words}
+        self._bounds = {number + step for number in self._numbers for step in (-1, 1)}
+
+    def add(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            text = f"{text} {re.sub(r'(?<=[0-9]),(?=[0-9]{3})', '', text)}" if "," in text else text
+            text = re.sub(r"\\[nrt]", " ", text).lower()
+            for piece in {*PIECE.findall(text), *_RUN.findall(text), *re.findall(r"\d+\.\d+", text)}:
+                self._words |= {piece, _stem(piece)}
+                if (number := number_in(piece)) is not None:
+                    self._numbers.add(number)
+
+    def has(self, piece: str) -> bool:
+        """Whether a word or a number was shown, in this or another ending or unit."""
+        if (number := number_in(piece)) is None:
+            parts = _RUN.findall(piece)
+            joined = len(parts) == 2 and all(part in self._words for part in parts)
+            return piece in self._words or (piece.isalpha() and _stem(piece) in self._words) or joined
+        percents = (100 * number - 100, 100 - 100 * number, number - 100, 100 - number)
+        meant = [*(number / unit for unit in _UNITS), *(percents if number <= 2 else ())]
+        return number in self._bounds or any(round(one, 6) in self._numbers for one in meant if one or not number)
+
+
+def pieces(text: str) -> list[str]:
+    return PIECE.findall(text.lower())
+
+
+def number_in(piece: str) -> float | None:
+    return float(piece) if _NUMBER.fullmatch(piece) else None
+
+
+def is_guessable(piece: str, in_sql: bool = False) -> bool:
+    if (number := number_in(piece)) is not None:
+        return (number <= _SMALL and number.is_integer() and len(piece.partition(".")[0]) < 3) or number in _CUSTOMARY
+    common, sql = _vocabulary()
+    return (piece.isascii() and piece.isalpha() and len(piece) < 3) or piece in common or (in_sql and piece in sql)
+
+
+def _stem(word: str) -> str:
+    stem = re.sub(r"([a-z])\1$", r"\1", _ENDING.sub("", word))
+    return stem if len(stem) > 2 and word.isalpha() else word
+
+
+@cache
+def _vocabulary() -> tuple[frozenset[str], frozenset[str]]:
+    """Words of any command line, and those of SQL."""
+    common, _, sql = files("envrig.duels.audit").joinpath("guessable.txt").read_text("utf-8").partition("\n\n")
+    with closing(sqlite3.connect(":memory:")) as db, suppress(sqlite3.Error):
+        sql += " ".join(name for (name,) in db.execute("select name from pragma_function_list"))
+    return frozenset(common.split()), frozenset(pieces(sql))

@@ -1,0 +1,114 @@
+"""`authored:PATH`: audited files as an environment."""
+
+import hashlib
+import os
+import sqlite3
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+
+from envrig.core.errors import InputError
+from envrig.duels.audit import audit_source
+from envrig.envs.authored import Authored, Program
+from envrig.envs.authored.program import MAX_SOURCE
+
+BUNDLED = "sound"
+EASY = ("stock", "disk", "tickets")
+"""The bundled environments with the shortest texts and solutions: one of SQL, one CLI and one service."""
+_HERE = Path(__file__).parent
+_MOST_FAULTS = 5
+
+
+def open_authored(path: str | PathLike[str] = "", hint: bool = False, choices: bool = False) -> Authored:
+    """A file, a folder of files, `sound` or `sound/NAME`. One unsound file is an error, and is never left out."""
+    if not path:
+        raise InputError("Write --env authored:PATH, with a file or a folder, or authored:sound for the bundled ones.")
+    place, programs, refusals = located(path), [], []
+    for name, text in read_sources(place).items():
+        try:
+            programs.append(_sound(text, name))
+        except InputError as refusal:
+            refusals.append(str(refusal))
+    if refusals:
+        listed = "\n".join(refusals[:_MOST_FAULTS])
+        raise InputError(
+            f"authored:{path}: the audit refuses {len(refusals)} of {len(refusals) + len(programs)} files. Repair or "
+            f"remove each; `envrig duel audit {path}` gives the replays.\n{listed}"
+        )
+    return Authored(programs if place.is_dir() else programs[0], hint=hint, choices=choices)
+
+
+def located(path: str | PathLike[str]) -> Path:
+    """The path itself if it exists, or else the bundled file or folder that it names."""
+    place = Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    if not os.path.exists(place) and place.parts[:1] == (BUNDLED,):  # noqa: PTH110 (Path.exists may raise)
+        if len(place.parts) == 1:
+            return _HERE / BUNDLED
+        if len(place.parts) == 2 and place.stem in sound_sources():
+            return _HERE / BUNDLED / f"{place.stem}.py"
+        raise InputError(f"{path}: no such file. The bundled environments are {', '.join(sound_sources())}.")
+    return place
+
+
+def files_at(path: str | PathLike[str]) -> list[Path]:
+    """A file, or the Python files in a folder."""
+    place = located(path)
+    try:
+        if not place.is_dir():
+            return [place]
+        found = sorted(p for p in place.iterdir() if p.suffix.lower() == ".py" and p.name[0] not in "._")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    if not found:
+        raise InputError(f"{path} holds no authored environments (.py files).")
+    return found
+
+
+def read_source(file: Path) -> str:
+    try:
+        with file.open(encoding="utf-8-sig") as stream:
+            return stream.read(MAX_SOURCE + 1)
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_sources(path: str | PathLike[str]) -> dict[str, str]:
+    """The text of each of `files_at(path)`, by its name without `.py`."""
+    files = files_at(path)
+    sources = {file.stem: read_source(file) for file in files}
+    if len(sources) < len(files):
+        raise InputError(f"{path} holds two files whose names differ only in the letter case of .py. Rename one.")
+    return sources
+
+
+def sound_sources() -> dict[str, str]:
+    """The bundled environments, all of which pass the audit."""
+    return read_sources(_HERE / BUNDLED)
+
+
+@cache
+def _sound(text: str, name: str) -> Program:
+    """A mark in the user's cache folder spares other processes, such as workers, the audit of the same text."""
+    digest = hashlib.sha256(f"{_auditor()}\n{text}".encode()).hexdigest()
+    mark = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "envrig", "audited", digest)
+    if text in sound_sources().values() or os.path.exists(mark):  # noqa: PTH110 (Path.exists may raise)
+        return Program.of(text, name)
+    audit = audit_source(text, name)
+    if audit.faults or audit.program is None:
+        raise InputError(f"{name}: {audit.faults[0].kind}: {audit.faults[0].message.splitlines()[0]}")
+    with suppress(OSError):
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        mark.touch()
+    return audit.program
+
+
+@cache
+def _auditor() -> str:
+    """Changes whenever a verdict might."""
+    folders = (_HERE / "audit", _HERE.parent / "envs" / "authored")
+    code = b"".join(file.read_bytes() for folder in folders for file in sorted(folder.glob("[!_]*.*")))
+    return f"{hashlib.sha256(code).hexdigest()} {version('pydantic-monty')} {sqlite3.sqlite_version}"
