@@ -7,7 +7,7 @@ import pytest
 from scripted import Raw, Scripted, error
 
 from envrig.core.errors import InputError, RunStopped
-from envrig.models.endpoints import endpoint_of, parse
+from envrig.models.endpoints import endpoints_of, parse
 from envrig.models.lookup import is_model, model_name, open_model
 
 
@@ -67,7 +67,7 @@ def test_bad_settings_are_refused_before_any_request(spec, options, words):
 )
 def test_ollama_host_is_read_in_each_of_its_forms(monkeypatch, host, url):
     monkeypatch.setenv("OLLAMA_HOST", host)
-    assert endpoint_of(parse("ollama/m")).url == url
+    assert endpoints_of(parse("ollama/m"))[0].url == url
 
 
 @pytest.mark.parametrize("path", ["", "/", "/v1/", "/v1/chat/completions"])

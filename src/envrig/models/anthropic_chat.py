@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt
 from envrig.core.nouns import Tokens
 from envrig.models.chat import Message, Reply
 from envrig.models.client import NO_REPLY, Client, Request, no_connection, parameters_of, wire_name
+from envrig.models.endpoints import Endpoint
 from envrig.models.faults import Fault
 from envrig.models.reading import read_call
 
@@ -44,21 +45,21 @@ class _Answer(BaseModel):
 class AnthropicChat(Client):
     """Takes and gives OpenAI-style messages. The API has no seed."""
 
-    def _connect(self) -> Any:
+    def _connect(self, endpoint: Endpoint) -> Any:
         import anthropic
 
         return anthropic.AsyncAnthropic(
-            api_key=self._endpoint.key,
-            base_url=self._endpoint.url,
-            default_query=self._endpoint.query,
+            api_key=endpoint.key,
+            base_url=endpoint.url,
+            default_query=endpoint.query,
             max_retries=0,
             timeout=anthropic.Timeout(None, connect=10),
-            http_client=anthropic.DefaultAsyncHttpxClient(**self._http_settings()),
+            http_client=anthropic.DefaultAsyncHttpxClient(**self._http_settings(endpoint)),
         )
 
-    def _key_headers(self) -> dict[str, str]:
+    def _key_headers(self, key: str) -> dict[str, str]:
         # The SDK sends a bearer token, and gateways built for its older releases read x-api-key.
-        return {**super()._key_headers(), "x-api-key": self._endpoint.key}
+        return {**super()._key_headers(key), "x-api-key": key}
 
     def _body(self, request: Request) -> dict[str, Any]:
         schema = None if request.schema is None else _enforceable(request.schema)

@@ -2,11 +2,11 @@
 
 import asyncio
 import json
-import random
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -15,16 +15,16 @@ from envrig.core.nouns import Tool
 from envrig.core.rates import seed_of
 from envrig.models.chat import Message, Reply
 from envrig.models.endpoints import Endpoint, Spec
-from envrig.models.faults import LONGEST_WAIT, Fault, explain
+from envrig.models.faults import Fault, explain
 from envrig.models.reading import read_choice, unfenced
+from envrig.models.traffic import Lane, Lanes
+from envrig.models.tries import Tries
 
 NO_REPLY = "(no reply)"
 """Stands in the history for an empty message, which several servers refuse."""
 _CONSTRAINT = r"schema|response_format|output_config|grammar|structured.output|guided"
 _PLAIN_HEADERS = ("host", "accept", "accept-encoding", "content-type", "content-length", "anthropic-version")
 _BARE_CHOICES = "bare choices"
-_FIRST_WAIT = 0.5
-_LONGEST_BACKOFF = 30.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,17 +67,17 @@ class Client(ABC):
     """A `Model` over an SDK. The SDK's own retries are off: they repeat a spent quota, and miss a broken HTTP 200."""
 
     def __init__(
-        self, spec: Spec, endpoint: Endpoint, timeout: float, retries: int, options: Mapping[str, Any]
+        self, spec: Spec, endpoints: Sequence[Endpoint], timeout: float, retries: int, options: Mapping[str, Any]
     ) -> None:
         self.name = spec.name
         self._spec = spec
-        self._endpoint = endpoint
+        self._endpoints = endpoints
         self._timeout = timeout
         self._retries = retries
         self._options = options
         # Hosted APIs want an object at a schema's root; local servers take a bare string, which is fewer tokens.
         self._rejected = frozenset([_BARE_CHOICES] if spec.provider in ("openai", "anthropic", "gemini") else [])
-        self._sdks: dict[asyncio.AbstractEventLoop, Any] = {}
+        self._lanes: dict[asyncio.AbstractEventLoop, Lanes] = {}
 
     async def complete(
         self,
@@ -93,20 +93,7 @@ class Client(ABC):
         request = Request(messages, tools, schema, False, seed, max_tokens, temperature, self._rejected)
         if choices:
             request = request.choosing(choices)
-        failures = 0
-        while True:
-            body = {key: value for key, value in self._body(request).items() if value is not None}
-            try:
-                reply = await self._ask(body)
-                break
-            except Fault as fault:
-                if plainer := self._plainer(request, body, choices, fault):
-                    request = plainer
-                    continue
-                failures += 1
-                if not fault.passing or failures > self._retries or (fault.retry_after or 0) > LONGEST_WAIT:
-                    raise explain(fault, self.name, self._endpoint, self._options, failures) from None
-                await asyncio.sleep(_wait(failures, fault.retry_after))
+        request, reply = await self._persist(request, choices)
         # Some errors quote the whole request, so only success shows that a field was the cause.
         self._rejected |= request.rejected
         if choices:
@@ -117,11 +104,12 @@ class Client(ABC):
         return replace(reply, calls=tuple(replace(call, name=names.get(call.name, call.name)) for call in reply.calls))
 
     async def close(self) -> None:
-        if sdk := self._sdks.pop(asyncio.get_running_loop(), None):
-            await sdk.close()
+        if lanes := self._lanes.pop(asyncio.get_running_loop(), None):
+            for lane in lanes.all:
+                await lane.sdk.close()
 
     @abstractmethod
-    def _connect(self) -> Any:
+    def _connect(self, endpoint: Endpoint) -> Any:
         """The SDK's client."""
 
     @abstractmethod
@@ -136,33 +124,46 @@ class Client(ABC):
     def _read(self, answer: bytes, body: Mapping[str, Any]) -> Reply:
         """Raises pydantic's `ValidationError` for what is no reply."""
 
-    def _key_headers(self) -> dict[str, str]:
-        return {"authorization": f"Bearer {self._endpoint.key}"}
+    def _key_headers(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"}
 
-    def _http_settings(self) -> dict[str, Any]:
+    def _http_settings(self, endpoint: Endpoint) -> dict[str, Any]:
         # A redirect would carry a key in any header but Authorization to another host.
-        hooks = [] if self._endpoint.sdk_headers else [self._strip_headers]
+        hooks = [] if endpoint.sdk_headers else [partial(self._strip_headers, endpoint)]
         return {"follow_redirects": False, "event_hooks": {"request": hooks}}
 
-    async def _strip_headers(self, request: Any) -> None:
+    async def _strip_headers(self, endpoint: Endpoint, request: Any) -> None:
         """SDKs fill headers from their provider's variables, and add new ones, so only known headers pass."""
         for name in [name for name in request.headers if name.lower() not in _PLAIN_HEADERS]:
             del request.headers[name]
         request.headers["user-agent"] = "envrig"
-        if self._endpoint.key:
-            request.headers.update(self._key_headers())
-        if self._endpoint.login:
-            request.headers["authorization"] = f"Basic {self._endpoint.basic}"
+        if endpoint.key:
+            request.headers.update(self._key_headers(endpoint.key))
+        if endpoint.login:
+            request.headers["authorization"] = f"Basic {endpoint.basic}"
 
-    async def _ask(self, body: Mapping[str, Any]) -> Reply:
-        loop = asyncio.get_running_loop()
-        if loop not in self._sdks:
-            self._sdks[loop] = self._connect()
+    async def _persist(self, request: Request, choices: Sequence[str] | None) -> tuple[Request, Reply]:
+        """The reply, and the form of the request that got it."""
+        if (loop := asyncio.get_running_loop()) not in self._lanes:
+            self._lanes[loop] = Lanes([Lane(endpoint, self._connect(endpoint)) for endpoint in self._endpoints])
+        tries = Tries(self._lanes[loop], self._retries)
+        while True:
+            body = {key: value for key, value in self._body(request).items() if value is not None}
+            try:
+                async with tries.next() as lane:
+                    return request, await self._ask(lane.sdk, body)
+            except Fault as fault:
+                if plainer := self._plainer(request, body, choices, fault):
+                    request = plainer
+                elif not await tries.wait_after(fault):
+                    raise explain(fault, self.name, lane.endpoint, self._options, tries.made) from None
+
+    async def _ask(self, sdk: Any, body: Mapping[str, Any]) -> Reply:
         # Output that was not UTF-8 can leave lone surrogates in an observation.
         content = json.dumps(body, ensure_ascii=False, default=dict).encode(errors="replace")
         try:
             async with asyncio.timeout(self._timeout):
-                answer = await self._post(self._sdks[loop], content)
+                answer = await self._post(sdk, content)
         except TimeoutError:
             raise Fault(None, f"no answer in {self._timeout:g} s (--model-option timeout=SECONDS sets that)") from None
         try:
@@ -202,10 +203,3 @@ def parameters_of(tool: Tool) -> dict[str, Any]:
 def no_connection(error: BaseException) -> Fault:
     cause = error.__cause__ or error
     return Fault(None, f"the connection failed ({str(cause) or type(cause).__name__})")
-
-
-def _wait(failures: int, retry_after: float | None) -> float:
-    # The jitter keeps episodes that failed together from returning together.
-    if retry_after is not None:
-        return retry_after * random.uniform(1, 1.2)
-    return min(_FIRST_WAIT * 2.0 ** min(failures - 1, 10), _LONGEST_BACKOFF) * random.uniform(0.75, 1)

@@ -11,6 +11,7 @@ from envrig.core.errors import InputError
 OWN_KEY = "ENVRIG_API_KEY"
 SERVER = "server"
 _AT_URL = re.compile(r"(.*?)@((?:[a-z]+://|[\w.-]+:\d+(?:/|$)).*)", re.IGNORECASE | re.DOTALL)
+_BETWEEN_URLS = re.compile(r"\s*,\s*(?=[a-z]+://|[\w.-]+:\d+(?:/|,|$)|$)", re.IGNORECASE)
 _PREFIXED = re.compile(r"(openai|anthropic|gemini|ollama)/(.*)", re.IGNORECASE | re.DOTALL)
 
 
@@ -82,12 +83,15 @@ def parse(spec: str) -> Spec | None:
     return None
 
 
-def endpoint_of(spec: Spec) -> Endpoint:
+def endpoints_of(spec: Spec) -> list[Endpoint]:
     """Reads the environment's variables, and refuses a missing key or an unusable address."""
-    if spec.provider == SERVER:
-        return _elsewhere(_split(spec.url, f"The URL of the model {spec.model!r}"), "/v1", _key(OWN_KEY))
-    if spec.provider == "ollama":
-        return _ollama()
+    if spec.provider != SERVER:
+        return [_ollama() if spec.provider == "ollama" else _hosted(spec)]
+    urls = dict.fromkeys(_BETWEEN_URLS.split(spec.url))
+    return [_elsewhere(_split(url, f"The URL of the model {spec.model!r}"), "/v1", _key(OWN_KEY)) for url in urls]
+
+
+def _hosted(spec: Spec) -> Endpoint:
     provider = _PROVIDERS[spec.provider]
     url = provider.url
     if provider.url_setting and (moved := os.environ.get(provider.url_setting, "").strip()):

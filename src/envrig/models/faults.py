@@ -45,6 +45,11 @@ class Fault(Exception):
         return self.status != 429 and self.says(_CONTEXT)
 
     @property
+    def crowded(self) -> bool:
+        """Whether the server says that it has too many calls. 529 is Anthropic's "overloaded"."""
+        return self.status in (429, 503, 529)
+
+    @property
     def passing(self) -> bool:
         """Whether the same request may work later."""
         if self.context_full or self.says(_QUOTA) or self.says(_NO_TOOLS):

@@ -6,7 +6,7 @@ from typing import Any
 
 from envrig.core.errors import InputError
 from envrig.models.chat import Model
-from envrig.models.endpoints import Spec, endpoint_of, parse
+from envrig.models.endpoints import Spec, endpoints_of, parse
 
 _FORMS = "openai/NAME, anthropic/NAME, gemini/NAME, ollama/NAME or NAME@URL"
 _OURS = ("model", "messages", "system", "tools", "stream", "n", "seed")
@@ -47,12 +47,12 @@ def open_model(
     if parsed.provider != "anthropic":
         from envrig.models.openai_chat import OpenAIChat
 
-        return OpenAIChat(parsed, endpoint_of(parsed), timeout, retries, fields)
+        return OpenAIChat(parsed, endpoints_of(parsed), timeout, retries, fields)
     if find_spec("anthropic") is None:
         raise InputError(f"The model {parsed.name} needs Anthropic's SDK. Run: pip install 'envrig[anthropic]'")
     from envrig.models.anthropic_chat import AnthropicChat
 
-    return AnthropicChat(parsed, endpoint_of(parsed), timeout, retries, fields)
+    return AnthropicChat(parsed, endpoints_of(parsed), timeout, retries, fields)
 
 
 def _parsed(spec: str) -> Spec:

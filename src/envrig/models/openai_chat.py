@@ -10,6 +10,7 @@ from envrig.core.nouns import Tokens, Tool
 from envrig.core.rates import seed_of
 from envrig.models.chat import Call, Reply
 from envrig.models.client import NO_REPLY, Client, Request, no_connection, parameters_of, wire_name
+from envrig.models.endpoints import Endpoint
 from envrig.models.faults import Fault
 from envrig.models.reading import read_call, split_reasoning
 
@@ -64,16 +65,16 @@ class _Usage(_Open):
 class OpenAIChat(Client):
     """Reads the raw JSON, since the SDK's types assume a server that keeps to the protocol."""
 
-    def _connect(self) -> Any:
+    def _connect(self, endpoint: Endpoint) -> Any:
         import openai
 
         return openai.AsyncOpenAI(
-            api_key=self._endpoint.key or "none",
-            base_url=self._endpoint.url,
-            default_query=self._endpoint.query,
+            api_key=endpoint.key or "none",
+            base_url=endpoint.url,
+            default_query=endpoint.query,
             max_retries=0,
             timeout=openai.Timeout(None, connect=10),
-            http_client=openai.DefaultAioHttpClient(**self._http_settings()),
+            http_client=openai.DefaultAioHttpClient(**self._http_settings(endpoint)),
         )
 
     def _body(self, request: Request) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.nouns import Tokens
 from envrig.models.client import no_connection
-from envrig.models.endpoints import Spec, endpoint_of
+from envrig.models.endpoints import Spec, endpoints_of
 from envrig.models.faults import Fault, explain
 from envrig.models.openai_chat import OpenAIChat
 
@@ -34,7 +34,8 @@ class EmbeddingEndpoint(OpenAIChat):
             raise InputError(
                 f"--embedder {spec.name}: Anthropic serves no embeddings. Choose another, or leave it out."
             )
-        super().__init__(spec, endpoint_of(spec), timeout, _RETRIES, {})
+        super().__init__(spec, endpoints_of(spec), timeout, _RETRIES, {})
+        self._endpoint = self._endpoints[0]
         self._sdk: Any = None
 
     async def vectors(self, texts: Sequence[str]) -> tuple[list[list[float]], Tokens]:
@@ -59,7 +60,7 @@ class EmbeddingEndpoint(OpenAIChat):
         import aiohttp
         import openai
 
-        self._sdk = self._sdk or self._connect()
+        self._sdk = self._sdk or self._connect(self._endpoint)
         content = json.dumps({"model": self._spec.model, "input": list(texts)}, ensure_ascii=False)
         options = {"max_retries": self._retries, "timeout": self._timeout}
         try:
