@@ -149,7 +149,7 @@ def test_a_saved_or_pickled_learner_plays_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
-        (None, "cannot read"),
+        (None, "cannot be read"),
         (b"\xff\xfe", "not UTF-8"),
         (b"{", "Invalid JSON"),
         (b'{"weights": {}}', "format: Field required"),

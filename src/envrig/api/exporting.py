@@ -4,22 +4,22 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
 from envrig.api.options import EnvLike, PathArg, listed, require_one_of
-from envrig.core.env import Env
 from envrig.core.envs import Envs
 from envrig.core.errors import InputError
 from envrig.core.files import writing
 from envrig.core.lookup import BUILT_IN, Source, load_object
 from envrig.core.nouns import Tool
+from envrig.core.playthrough import describe
 from envrig.interop.atif import trajectory
 from envrig.interop.chats import chat
-from envrig.interop.selection import Declared, Selection
+from envrig.interop.selection import Declared, Leg, Selection
 from envrig.rollout.store import FILE_NAME, Store
 
 LEFT_OUT = {
@@ -31,7 +31,9 @@ LEFT_OUT = {
     "not_the_agent": "were played to find a witness, and not by the agent (--purpose names them)",
     "secret_solution": "play a solution that is or may be secret (--env tells which; --secret-solutions exports them)",
 }
-_CLASSES = {**BUILT_IN, "alfworld": "envrig.envs.alfworld._folder:Alfworld"}
+_CLASSES = {"alfworld": "envrig.envs.alfworld._folder:Alfworld", "house": BUILT_IN["house"], "toy24": BUILT_IN["toy24"]}
+"""For the further legs of a Chain, and for runs that hold no declarations."""
+_TOOLS_BY_TASK = ("authored",)
 _LINES = (".jsonl", ".ndjson")
 
 
@@ -67,10 +69,10 @@ def export_episodes(
     require_one_of("format", form, "atif", "chat")
     target = _target(folder, form, out)
     counts = {"episodes": 0, "won": 0, "without_tools": 0}
-    with closing(Store.read(folder)) as store, Envs([Source.of(target) for target in listed(env)]) as envs:
-        acting = action_format or (store.note("run", "settings") or {}).get("action_format", "tools")
+    with closing(Store.read(folder)) as store, _open_envs(store, listed(env)) as envs:
+        acting = action_format or (store.note("run", "settings") or {}).get("action_format") or "tools"
         require_one_of("action_format", acting, "tools", "text", "choice")
-        declared = cache(partial(_declared, store, envs))
+        declared = lru_cache(maxsize=256)(partial(_declared, store, envs))
         chosen = Selection(store, declared, wins, listed(task), listed(purpose), secret_solutions)
 
         def rows() -> Iterator[tuple[str, dict[str, Any]]]:
@@ -108,21 +110,33 @@ def _target(run: Path, form: str, out: PathArg | None) -> Path:
     return Path(out)
 
 
-def _declared(store: Store, envs: Envs, name: str) -> Declared:
+def _open_envs(store: Store, given: Sequence[EnvLike]) -> Envs:
+    """A tournament holds its environments' files, which run in the sandbox."""
+    if (store.note("run", "settings") or {}).get("command") == "duel":
+        from envrig.duels.contest import Contest
+
+        given = [Contest]
+    return Envs([Source.of(target) for target in given])
+
+
+def _declared(store: Store, envs: Envs, leg: Leg) -> Declared:
     """From --env, else from the run, else from a built-in class. No name in a run imports a user's code."""
-    known: Env | type[Env] | None = None
+    name = leg.env
     if any(name == source.name.lower() or (name == "py" and source.is_own) for source in envs.sources):
         with envs.lease() as lend:
-            known = lend(name)
-    elif noted := store.note("run", f"env {name}"):
-        return Declared([Tool(*tool) for tool in noted["tools"]], noted["secret_solution"], noted.get("reply_tool"))
-    elif name in _CLASSES:
-        with suppress(InputError):  # its extra is not installed
-            found = load_object(_CLASSES[name])
-            known = found if isinstance(found, type) else None
-    if known is None or not isinstance(known.tools, Sequence):
-        return Declared()
-    return Declared(tuple(known.tools), known.secret_solution, known.reply_tool)
+            env = lend(name, json.loads(leg.options))
+            try:
+                env.reset(leg.task, leg.seed)  # tools may depend on the task
+            except Exception as error:
+                raise InputError(f"--env {name} cannot start the run's task {leg.task}: {describe(error)}") from None
+            return Declared(tuple(env.tools), env.secret_solution, env.reply_tool)
+    if noted := store.note("run", f"env {name}"):
+        tools = [] if name in _TOOLS_BY_TASK else [Tool(*tool) for tool in noted["tools"]]
+        return Declared(tools, noted["secret_solution"], noted.get("reply_tool"))
+    if name in _CLASSES:
+        kind = load_object(_CLASSES[name])
+        return Declared(tuple(kind.tools), kind.secret_solution, kind.reply_tool)
+    return Declared()
 
 
 def _json(row: Mapping[str, Any], indent: int | None) -> bytes:

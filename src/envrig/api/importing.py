@@ -73,11 +73,10 @@ def _read(files: Sequence[Path]) -> tuple[list[tuple[Path, int, Row | str]], lis
         try:
             rows += [(file, line, row) for line, row in rows_in(file)]
         except InputError as error:
-            faults.append(ImportFault(str(file), "broken", str(error)))
+            faults.append(ImportFault(str(file), "broken", str(error).removeprefix(str(file)).lstrip(":, ")))
     if not rows:
-        raise InputError(
-            "\n".join(fault.message for fault in faults[:5]) or "There is no JSON or JSONL file to import."
-        )
+        causes = "\n".join(f"{fault.source}: {fault.message}" for fault in faults[:5])
+        raise InputError(causes or "There is no JSON or JSONL file to import.")
     return rows, faults
 
 

@@ -10,7 +10,12 @@ def add_export(parser: ArgumentParser) -> None:
     add("--out", metavar="PATH", help="default: the folder RUN/atif, or the file RUN/chat.jsonl")
     add("--overwrite", action="store_true", help="replace files that have other content")
     add("--action-format", choices=["tools", "text", "choice"], help="of chats (default: the run's, else tools)")
-    add("--env", action="append", metavar="NAME[:WHERE]", help="gives the tools' schemas where the run lacks them")
+    add(
+        "--env",
+        action="append",
+        metavar="NAME[:WHERE]",
+        help="reset each task to learn its tools, where the run lacks them",
+    )
     add = parser.add_argument_group("which episodes").add_argument
     add("--wins", action="store_true", help="only those that were won")
     add("--task", action="append", help="only this task; repeatable")

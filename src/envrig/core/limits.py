@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Collection
 from pathlib import Path
 
 from envrig.core.errors import InputError
@@ -17,7 +18,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
     """A file's or a pipe's content, of which no more than `limit` bytes are ever held."""
     too_large = InputError(f"{path}: is larger than {limit:,} bytes, which is the limit.")
     try:
-        with open(path, "rb", opener=_without_waiting) as file:
+        with path.open("rb") as file:
             facts = os.fstat(file.fileno())
             if facts.st_size > limit:
                 raise too_large
@@ -34,7 +35,8 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_text(path: Path, limit: int) -> str:
-    content = read_bytes(path, limit)
+    """UTF-8 with or without a BOM, and with every kind of line end as a newline."""
+    content = read_bytes(path, limit).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -44,21 +46,23 @@ def read_text(path: Path, limit: int) -> str:
         ) from None
 
 
+def nested_past(value: object, levels: int) -> bool:
+    """Whether JSON data has more levels than that."""
+    found = [value]
+    for _ in range(levels + 1):
+        containers = (
+            part.values() if isinstance(part, dict) else part for part in found if isinstance(part, dict | list)
+        )
+        found = [item for container in containers for item in container]
+    return bool(found)
+
+
 def oversized(seen: Observation) -> str | None:
     """What is too large about an observation, in words that follow "returned"."""
-    choices = seen.choices or ()
+    choices = seen.choices if isinstance(seen.choices, Collection) else ()
     if len(choices) > MAX_CHOICES:
         return f"{len(choices):,} choices, and the limit is {MAX_CHOICES:,}. Offer fewer, or none."
     size = len(seen.text) + len(seen.goal or "") + sum(len(choice) for choice in choices if isinstance(choice, str))
     if size > MAX_OBSERVATION:
         return f"an observation of {size:,} characters, and the limit is {MAX_OBSERVATION:,}. Shorten it or page it."
     return None
-
-
-def _without_waiting(path: str, flags: int) -> int:
-    """Opening a named pipe that nobody writes to would wait for ever. This way it reads as empty."""
-    if not hasattr(os, "O_NONBLOCK"):
-        return os.open(path, flags)
-    descriptor = os.open(path, flags | os.O_NONBLOCK)
-    os.set_blocking(descriptor, True)
-    return descriptor

@@ -26,7 +26,7 @@ BUILT_IN = {
     "webshop": "envrig.envs.webshop:WebShop",
     "browsergym": "envrig.envs.browser:BrowserGym",
     "webarena": "envrig.envs.browser:WebArena",
-    "gym": "envrig.envs.gym:Gym",
+    "gym": "envrig.envs.gym:open_gym",
     "openenv": "envrig.envs.openenv:OpenEnv",
     "authored": "envrig.duels.pool:open_authored",
 }

@@ -1,5 +1,6 @@
 """Stage: the episode starts where a list of actions leads."""
 
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
@@ -51,7 +52,7 @@ class Stage(Layer):
         answer = env.step(action)
         if answer.refused or blocked(answer):
             outcome = "had no effect" if answer.refused else "was blocked by a contract"
-            raise StageError(f'{_place(number, action)} {outcome} ("{answer.text:.200}").{_choices(before)}')
+            raise StageError(f'{_place(number, action)} {outcome} ("{answer.text:.200}").{_choices(before, action)}')
         if answer.done:
             solved = env.evaluate().success
             outcome = "wins the task for the agent" if solved else "ends the episode unsolved"
@@ -63,8 +64,16 @@ def _place(number: int, action: Action) -> str:
     return f'stage action {number}, "{action!s:.200}",'
 
 
-def _choices(observation: Observation) -> str:
+def _choices(observation: Observation, action: Action) -> str:
     if not observation.choices:
         return ""
+    for choice in map(str, observation.choices):
+        if choice != str(action) and _as_read(choice) == _as_read(str(action)):
+            return f" It is written {str(action)!a:.200}, and the choice is {choice!a:.200}."
     more = ", …" if len(observation.choices) > _CHOICES_QUOTED else ""
     return f" Choices there: {', '.join(f'{c!s:.200}' for c in islice(observation.choices, _CHOICES_QUOTED))}{more}"
+
+
+def _as_read(command: str) -> list[str]:
+    """Without the differences that a reader overlooks: spaces, letter case and the encoding of accents."""
+    return unicodedata.normalize("NFKC", command).casefold().split()

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import yaml
 
 from envrig.core.errors import InputError
+from envrig.core.limits import read_bytes
 
 MAX_BYTES = 2_000_000
 MAX_VALUES = 50_000
@@ -23,6 +24,10 @@ _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]{0,400})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _FREE_FORM = ("args", "options")
 _CHARACTER_ADVICE = {"'\\t'": "Indent with spaces, not tabs.", "'`'": "Remove any Markdown fence around it."}
+_LOOKALIKES = {
+    r"(?:^ *-?|\w\"?:)\xa0": "has a no-break space, as text copied from a web page does. Type a plain space there.",
+    r"^ *//": "a comment starts with #, not //.",
+}
 _SYNTAX_ADVICE = "Check the indentation, commas and brackets, and put text that holds : # [ { * or \\ in 'quotes'."
 
 
@@ -74,12 +79,7 @@ class Document:
 
 
 def read(path: Path, text_keys: Collection[str]) -> Document:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}).") from None
-    return parse(content, path, text_keys)
+    return parse(read_bytes(path, MAX_BYTES), path, text_keys)
 
 
 def parse(content: bytes, path: Path, text_keys: Collection[str]) -> Document:
@@ -95,7 +95,8 @@ def parse(content: bytes, path: Path, text_keys: Collection[str]) -> Document:
         problem = f"holds the control character U+{error.character:04X}. Remove it, and save the file as UTF-8."
         raise document.fault(text.count("\n", 0, error.position) + 1, problem) from None
     except yaml.MarkedYAMLError as error:
-        raise document.fault(error.problem_mark.line + 1 if error.problem_mark else 1, _explained(error)) from None
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise document.fault(*_lookalike(text, line, error) or (line, _explained(error))) from None
     except (ValueError, OverflowError):
         raise InputError(f"{path}: holds a \\U escape that is no character. Write \\\\ for a backslash.") from None
     if node is None:
@@ -183,6 +184,15 @@ def _past_limits(values: int, depth: int) -> str | None:
         return f"is nested more than {MAX_DEPTH} levels deep, which is the limit."
     if values > MAX_VALUES:
         return f"holds more than {MAX_VALUES:,} values (an alias counts each time it is used), which is the limit."
+    return None
+
+
+def _lookalike(text: str, line: int, error: yaml.MarkedYAMLError) -> tuple[int, str] | None:
+    """What passes for layout and is text to YAML, which then stumbles only on a later line."""
+    head = "\n".join(text.split("\n", line)[:line])
+    for pattern, problem in _LOOKALIKES.items():
+        if not error.note and (found := re.search(pattern, head, re.MULTILINE)):
+            return head.count("\n", 0, found.start()) + 1, f"{problem} Line {line} {_explained(error)}"
     return None
 
 

@@ -22,6 +22,7 @@ def trajectory(picked: Picked) -> dict[str, Any]:
     return {
         "schema_version": SCHEMA_VERSION,
         "session_id": picked.id,
+        "trajectory_id": picked.id,
         "agent": _given(name=picked.agent, version=_version(), model_name=model, tool_definitions=tools),
         "steps": steps,
         "final_metrics": _given(total_steps=len(steps), **_totals(episode.tokens)),

@@ -9,6 +9,7 @@ from envrig.core.episode import Stop
 from envrig.core.nouns import NEXT_LEG, Action, Observation, as_action, command_of
 from envrig.interop.selection import Picked, schemas
 
+FORMAT = 1
 _FINISHED = {"role": "assistant", "content": "<finished/>"}
 
 
@@ -40,7 +41,9 @@ def chat(picked: Picked, form: ActionFormat) -> dict[str, Any] | None:
     if episode.stop is Stop.AGENT and offer.form != "choice":
         messages.append(_FINISHED)
     tools = {"tools": schemas(picked.tools)} if form == "tools" else {}
-    return {"messages": messages, **tools, "id": picked.id, **picked.facts, "harness": picked.facts["harness"] or ""}
+    # A column that starts with nulls alone would get no type from `datasets`.
+    facts = {**picked.facts, "harness": picked.facts["harness"] or ""}
+    return {"messages": messages, **tools, "id": picked.id, **facts, "format": FORMAT}
 
 
 def _offer(picked: Picked, form: ActionFormat, seen: Observation) -> Offer:

@@ -13,7 +13,7 @@ from envrig.harness.code.futile import dead_hooks, outcome_attempts
 from envrig.harness.code.load import needs_of, started
 from envrig.harness.lint import lint
 from envrig.harness.spec import MAX_CODE, Harness
-from envrig.interop.envharness_rows import Row, task_of
+from envrig.interop.envharness_rows import Row, task_of, whole
 
 _TOOLS = {
     "toy24": ("combine", "reset", "stop"),
@@ -41,9 +41,10 @@ def convert(row: Row, env: str | None, tasks: Sequence[str]) -> tuple[list[Harne
             if actions := [action for action in layer if action.tool in _TOOLS.get(name, [action.tool])]:
                 components.append({"stage": {"actions": actions}})
         elif layer.strip():
-            remarks += _faults(layer)
-            if len(layer) <= MAX_CODE and live_hooks(layer):
-                components.append({"contract": {"code": layer}})
+            code = layer.lstrip() if layer.lstrip("\r\n")[0].isspace() else layer  # EnvHarness strips it too
+            remarks += _faults(code)
+            if len(code) <= MAX_CODE and live_hooks(code):
+                components.append({"contract": {"code": code}})
     places = [{"task": task} for task in tasks] or _own_place(row, name)
     if not places:
         why = f"No {name} task can be told from {dict(row.state)!r:.200}. Name one with --task."
@@ -64,7 +65,7 @@ def convert(row: Row, env: str | None, tasks: Sequence[str]) -> tuple[list[Harne
 def _own_place(row: Row, env: str) -> list[dict[str, Any]]:
     task, seed = task_of(row, env), row.state.get("reset_seed")
     if env not in BUILT_IN:  # a user's class, whose tasks are its seeds
-        return [{"task": task or "0"} if seed is None else {"task": str(seed)}]
+        return [{"task": task or "0"} if seed is None else {"task": whole(seed)}]
     return [{"task": task}] if task else []
 
 

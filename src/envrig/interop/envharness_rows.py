@@ -1,6 +1,7 @@
 """Reads the checkpoints and corpus rows of Google's EnvHarness."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -9,13 +10,15 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from envrig.core.errors import InputError
-from envrig.core.limits import read_text
+from envrig.core.limits import nested_past, read_text
 from envrig.core.nouns import Action
+from envrig.harness.yaml_text import MAX_DEPTH
 from envrig.rigger.diagnosis.logs.turns import lowered
 
 MAX_BYTES = 50_000_000
 Layer: TypeAlias = str | list[Action]
 """A Rules' code, or a Setup's actions."""
+_HAND = re.compile(r"[0-9]{1,3}(-[0-9]{1,3}){3}")
 _KINDS = 'a checkpoint has "env" and "harnesses", and a corpus row has "game_file", "rules_code" and "in_env_actions"'
 
 
@@ -70,15 +73,15 @@ class _CorpusRow(_Theirs):
 def rows_in(file: Path) -> Iterator[tuple[int, Row | str]]:
     """Each row by its line, or by its place in a list; or, in its stead, what is wrong with it."""
     text = read_text(file, MAX_BYTES)
-    whole = _value(text)
-    values = list(enumerate(whole if isinstance(whole, list) else [whole], 1))
-    if isinstance(whole, Exception):
+    single = _value(text)
+    values = list(enumerate(single if isinstance(single, list) else [single], 1))
+    if isinstance(single, Exception):
         values = [(number, _value(line)) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if not any(isinstance(value, dict) and _kind(value) for _, value in values):
         if any(isinstance(value, dict) and "candidate" in value for _, value in values):
-            raise InputError(f"{file} holds traces, which are no harnesses. Read them with `envrig diagnose`.")
-        cause = f"is not JSON ({whole})" if isinstance(whole, Exception) and values else "holds nothing to import"
-        raise InputError(f"{file} {cause}: {_KINDS}.")
+            raise InputError(f"{file}: holds traces, which are no harnesses. Read them with `envrig diagnose`.")
+        cause = f"is not JSON ({single})" if isinstance(single, Exception) and values else "holds nothing to import"
+        raise InputError(f"{file}: {cause}: {_KINDS}.")
     for number, value in values:
         yield number, _row(value)
 
@@ -90,12 +93,17 @@ def task_of(row: Row, env: str) -> str | None:
     named = facts.get("game_file") or facts.get("task_id") or facts.get("instance_id")
     if env == "toy24":
         numbers = facts.get("numbers") or facts.get("initial_numbers")
-        fits = isinstance(numbers, list) and len(numbers) == 4 and facts.get("target", 24) == 24
-        return "-".join(map(str, numbers)) if fits and all(n in range(1000) for n in numbers) else None
+        hand = "-".join(map(whole, numbers)) if isinstance(numbers, list) else ""
+        return hand if _HAND.fullmatch(hand) and whole(facts.get("target", 24)) == "24" else None
     if env == "alfworld":
         folders = [part for part in PureWindowsPath(str(named or "").strip()).parts if part != "game.tw-pddl"]
         return "/".join(folders[-3:]) if len(folders) >= 3 else None
     return str(named) if named else None
+
+
+def whole(number: object) -> str:
+    """A whole number as text, whether it was saved as 3, 3.0 or "3"."""
+    return str(number).strip().removesuffix(".0")
 
 
 def _value(text: str) -> object:
@@ -115,6 +123,8 @@ def _kind(value: Mapping[str, Any]) -> type[_Checkpoint | _CorpusRow] | None:
 def _row(value: object) -> Row | str:
     if isinstance(value, Exception):
         return f"It is not JSON ({getattr(value, 'msg', value)})."
+    if nested_past(value, MAX_DEPTH):
+        return f"It is nested more than {MAX_DEPTH} levels deep, which is the limit."
     if not isinstance(value, dict) or (kind := _kind(value)) is None:
         return f"{value!r:.80} is neither kind: {_KINDS}."
     try:

@@ -1,5 +1,6 @@
 """Which of a run's episodes are exported, and what is known about each."""
 
+import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,11 +10,21 @@ from typing import Any, NamedTuple
 from envrig.core.episode import Episode
 from envrig.core.nouns import DO, NEXT_LEG, Tool
 from envrig.core.rates import seed_of
+from envrig.duels.record import Record
 from envrig.rollout.store import Entry, Store
 
 _WITNESS_HUNTS = ("demonstration", "replay", "prove")
 """Purposes of episodes that were not the agent's own, and may play a solution."""
 _HELD_OUT = "held-out"
+
+
+class Leg(NamedTuple):
+    """One of the tasks that an episode plays. `options` are JSON."""
+
+    env: str
+    task: str
+    seed: int
+    options: str
 
 
 class Declared(NamedTuple):
@@ -40,7 +51,7 @@ class Picked:
 @dataclass(slots=True)
 class Selection:
     store: Store
-    declared: Callable[[str], Declared]
+    declared: Callable[[Leg], Declared]
     wins: bool = False
     tasks: Sequence[str] = ()
     purposes: Sequence[str] = ()
@@ -51,12 +62,18 @@ class Selection:
         """One record is in memory at a time."""
         settings = self.store.note("run", "settings") or {}
         agent, run = str(settings.get("agent") or "unknown"), f"{seed_of(settings):08x}"
+        solvers = {play.episode: play.solver for play in Record(self.store).plays()}
         harness_of = lru_cache(maxsize=64)(lambda digest: self.store.note("harness", digest) or {})
         for entry in self.store.entries():
-            harness = harness_of(entry.harness)
-            envs = [self.declared(name) for name in _environments(harness)]
-            if reason := self._objection(entry, agent, envs):
+            if reason := self._objection(entry):
                 self.left_out[reason] += 1
+                continue
+            harness, hunts = harness_of(entry.harness), _kind(entry) in _WITNESS_HUNTS
+            player = _kind(entry) if hunts else solvers.get(entry.id, agent)
+            envs = [self.declared(leg) for leg in _legs(harness, "", {})]
+            may_be_secret = any(env.secret_solution is not False for env in envs) and not self.secret_solutions
+            if may_be_secret and (hunts or player == "reference"):
+                self.left_out["secret_solution"] += 1
                 continue
             episode = self.store.record(entry)
             facts = {
@@ -68,10 +85,9 @@ class Selection:
                 "purpose": entry.purpose,
                 "stop": episode.stop.value,
             }
-            player = entry.purpose if _kind(entry) in _WITNESS_HUNTS else agent
             yield Picked(f"{run}/{entry.id}", episode, player, _tools(episode, envs), envs[0].reply_tool, facts)
 
-    def _objection(self, entry: Entry, agent: str, envs: Sequence[Declared]) -> str | None:
+    def _objection(self, entry: Entry) -> str | None:
         kind = _kind(entry)
         if entry.error is not None or entry.success is None:
             return "error"
@@ -79,9 +95,6 @@ class Selection:
             return "not_chosen"
         if not self.purposes and kind in (*_WITNESS_HUNTS, _HELD_OUT):
             return "held_out" if kind == _HELD_OUT else "not_the_agent"
-        may_be_secret = any(env.secret_solution is not False for env in envs) and not self.secret_solutions
-        if may_be_secret and (agent == "reference" or kind in _WITNESS_HUNTS):
-            return "secret_solution"
         return "lost" if self.wins and not entry.success else None
 
 
@@ -90,14 +103,15 @@ def _kind(entry: Entry) -> str:
     return entry.purpose.partition("@")[0].partition(".")[0]
 
 
-def _environments(harness: Mapping[str, Any]) -> list[str]:
-    """The harness's own, and then those of its legs."""
-    names, waiting = [harness.get("env") or ""], [harness]
-    while waiting:
-        chains = [part["chain"] for part in waiting.pop().get("components", ()) if part.get("chain")]
-        waiting += (legs := [leg for chain in chains for leg in chain["then"]])
-        names += [leg["env"] for leg in legs if leg.get("env")]
-    return list(dict.fromkeys(name.lower() for name in names))
+def _legs(harness: Mapping[str, Any], env: str, options: Mapping[str, Any]) -> Iterator[Leg]:
+    """The harness's own task, and then those of its Chains, which inherit `env` and with it `options`."""
+    own = (harness.get("env") or env).lower()
+    if harness.get("options") is not None or own != env:
+        options = harness.get("options") or {}
+    yield Leg(own, harness.get("task", ""), harness.get("seed", 0), json.dumps(options))
+    for part in harness.get("components", ()):
+        for leg in (part.get("chain") or {}).get("then", ()):
+            yield from _legs(leg, own, options)
 
 
 def _tools(episode: Episode, envs: Sequence[Declared]) -> tuple[Tool, ...]:

@@ -8,6 +8,9 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 
 from envrig.core.errors import InputError
+from envrig.core.limits import read_text
+
+MAX_BYTES = 500_000_000
 
 
 class _Saved(BaseModel):
@@ -28,11 +31,9 @@ def write_weights(path: Path, weights: Mapping[str, float]) -> None:
 def read_weights(path: Path) -> dict[str, float]:
     advice = "Give a file that Learner.save() wrote, or use plain `learner`."
     try:
-        return _Saved.model_validate_json(path.read_text(encoding="utf-8-sig")).weights
-    except OSError as error:
-        raise InputError(f"{path}: cannot read the learner: {error.strerror}. {advice}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text. {advice}") from None
+        return _Saved.model_validate_json(read_text(path, MAX_BYTES)).weights
+    except InputError as error:
+        raise InputError(f"{error} {advice}") from None
     except ValidationError as error:
         faults = error.errors()
         for fault in faults:

@@ -9,7 +9,9 @@ from pathlib import Path
 
 from envrig.core.env import Env
 from envrig.core.errors import InputError
+from envrig.core.limits import read_text
 
+MAX_BYTES = 10_000_000
 NOTHING_HAPPENS = "Nothing happens."
 TASK_LEAD = "Your task is to: "
 
@@ -36,8 +38,10 @@ class GameFile:
     def read(self) -> dict[str, str] | None:
         """The domain, problem and grammar, or None unless the game is marked solvable."""
         try:
-            data = json.loads(self.path.read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError, RecursionError) as error:
+            data = json.loads(read_text(self.path, MAX_BYTES))
+        except InputError as error:
+            raise self.broken(str(error).removeprefix(str(self.path)).strip(":,. ")) from None
+        except (ValueError, RecursionError) as error:
             raise self.broken(str(error)) from None
         if not isinstance(data, dict):
             raise self.broken("it holds no JSON object")

@@ -40,10 +40,9 @@ def methods(code: str) -> dict[str, ast.FunctionDef | ast.AsyncFunctionDef]:
 
 
 def live_hooks(code: str) -> frozenset[str]:
-    tree = tree_of(code)
-    assigned = (
-        {n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)} if tree else ()
-    )
+    if (tree := tree_of(code)) is None:  # the sandbox knows newer syntax than this Python may
+        return frozenset(hook for hook in HOOKS if re.search(rf"^[ \t]+def {hook}\(", code, re.MULTILINE))
+    assigned = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
     return frozenset(HOOKS.keys() & {*methods(code), *assigned})
 
 

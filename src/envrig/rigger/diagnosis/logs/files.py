@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
@@ -13,8 +14,9 @@ from envrig.core.errors import InputError
 from envrig.core.limits import read_text
 from envrig.core.nouns import Observation, Verdict
 from envrig.core.rates import seed_of
+from envrig.rigger.diagnosis.logs.harbor import trial_of
 from envrig.rigger.diagnosis.logs.outcomes import SCORE_KEYS, SUCCESS_KEYS, mark_refusals, verdict_of
-from envrig.rigger.diagnosis.logs.trajectories import HARBOR_FILE, is_trajectory, read_trajectory
+from envrig.rigger.diagnosis.logs.trajectories import is_trajectory, read_trajectory
 from envrig.rigger.diagnosis.logs.turns import Turn, lowered, read_messages, read_transcript
 from envrig.rigger.diagnosis.words import clip
 
@@ -60,9 +62,12 @@ def read_logs(path: str | PathLike[str]) -> dict[str, Episode]:
     logs: dict[str, _Log] = {}
     for file in _without_doubles(files_in(root)):
         name = file.relative_to(root).as_posix() if root.is_dir() else file.name
+        seen: Counter[str] = Counter()
         for record in _records(file):
+            seen[record.place] += 1  # joining files that lack a last newline puts two records on a line
+            place = record.place if seen[record.place] == 1 else f"{record.place}#{seen[record.place]}"
             try:
-                logs[f"{name}:{record.place}"] = _log(record, file)
+                logs[f"{name}:{place}"] = _log(record, file)
             except (ValueError, RecursionError) as error:
                 raise InputError(f"{file}:{record.place}: {error}.") from None
     if not logs:
@@ -97,9 +102,10 @@ def values_in(file: Path) -> Iterator[tuple[int, object]]:
 
 
 def _without_doubles(files: list[Path]) -> list[Path]:
-    """Beside a Harbor trial's trajectory lie the agent's own logs of the same episode."""
-    agents = {file.parent for file in files if file.name == HARBOR_FILE and file.parent.name == "agent"}
-    return [f for f in files if (f.name == HARBOR_FILE and f.parent in agents) or agents.isdisjoint(f.parents)]
+    """Around a Harbor trial's trajectory lie the agent's and the verifier's own logs of the same episode."""
+    trajectories = {file for file in files if trial_of(file)}
+    trials = {file.absolute().parents[1] for file in trajectories}
+    return [file for file in files if file in trajectories or trials.isdisjoint(file.absolute().parents)]
 
 
 def _records(file: Path) -> list[_Record]:

@@ -1,18 +1,13 @@
 """The goal, the turns and the outcome in an ATIF trajectory, or in a trace of Google's EnvHarness."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from envrig.core.episode import Slip
-from envrig.core.errors import InputError
-from envrig.core.limits import read_text
 from envrig.core.nouns import Action
-from envrig.rigger.diagnosis.logs.turns import Turn, lowered, read_messages, text_of
-
-HARBOR_FILE = "trajectory.json"
-_MAX_RESULT = 50_000_000
+from envrig.rigger.diagnosis.logs.harbor import segments, trial_facts, trial_of
+from envrig.rigger.diagnosis.logs.turns import Turn, lowered, object_of, read_messages, text_of
 
 
 class Told(NamedTuple):
@@ -28,30 +23,27 @@ def is_trajectory(record: Mapping[str, Any]) -> bool:
 
 def read_trajectory(record: Mapping[str, Any], file: Path) -> Told:
     """`record` has its keys in lower case. Raises ValueError."""
-    steps = _objects(record.get("steps"), "steps")
-    return _atif(record, steps, file) if _is_atif(record) else _trace(record, steps)
+    return _atif(record, trial_of(file)) if _is_atif(record) else _trace(record)
 
 
 def _is_atif(record: Mapping[str, Any]) -> bool:
     steps = record.get("steps")
-    sourced = "agent" in record and isinstance(steps, list) and any("source" in _object(step) for step in steps[:1])
+    sourced = "agent" in record and isinstance(steps, list) and any("source" in object_of(step) for step in steps[:1])
     return sourced or str(record.get("schema_version")).strip().upper().startswith("ATIF")
 
 
-def _atif(record: Mapping[str, Any], steps: list[dict[str, Any]], file: Path) -> Told:
-    steps = [step for step in steps if not step.get("is_copied_context")]
-    facts = {
-        **_trial(file),
-        **_object(_object(record.get("final_metrics")).get("extra")),
-        **_object(record.get("extra")),
-    }
+def _atif(record: Mapping[str, Any], trial: Path | None) -> Told:
+    parts = segments(trial, record) if trial else [record]
+    steps = [s for part in parts for s in _objects(part.get("steps"), "steps") if not s.get("is_copied_context")]
+    facts = object_of(object_of(record.get("final_metrics")).get("extra")) | object_of(record.get("extra"))
+    facts = trial_facts(trial) if trial else facts
     sources = [str(step.get("source")).strip().lower() for step in steps]
     if odd := set(sources) - {"system", "user", "agent"}:
         raise ValueError(f'a step\'s "source" is {min(odd)!r:.40}, and must be system, user or agent')
     first = sources.index("agent") if "agent" in sources else len(steps)
     asked = [step for step, source in zip(steps[:first], sources, strict=False) if source == "user"]
     goal, opening = "\n".join(text_of(step.get("message")) for step in asked), ""
-    if asked and isinstance(own := _object(asked[0].get("extra")).get("goal"), str):
+    if asked and isinstance(own := object_of(asked[0].get("extra")).get("goal"), str):
         goal, opening = own, goal.removeprefix(f"Goal: {own}").strip()
     turns: list[Turn] = []
     has_calls = any(step.get("tool_calls") for step in steps)
@@ -64,7 +56,7 @@ def _atif(record: Mapping[str, Any], steps: list[dict[str, Any]], file: Path) ->
 
 
 def _atif_turns(step: Mapping[str, Any], has_calls: bool) -> list[Turn]:
-    extra, text = _object(step.get("extra")), text_of(step.get("message"))
+    extra, text = object_of(step.get("extra")), text_of(step.get("message"))
     calls = _objects(step.get("tool_calls") or [], "tool_calls")
     if calls:
         made = [{"name": call.get("function_name"), "arguments": call.get("arguments")} for call in calls]
@@ -74,7 +66,7 @@ def _atif_turns(step: Mapping[str, Any], has_calls: bool) -> list[Turn]:
     else:
         turns = read_messages([{"role": "assistant", "content": text}])[1]
     by_id = {str(call.get("tool_call_id")): turn for call, turn in zip(calls, turns, strict=False)}
-    for result in _objects(_object(step.get("observation")).get("results") or [], "results") if turns else ():
+    for result in _objects(object_of(step.get("observation")).get("results") or [], "results") if turns else ():
         # A terminal gives one screen for all of a step's commands, and names none of them.
         turn = by_id.get(str(result.get("source_call_id")), turns[-1])
         turn.answer = f"{turn.answer}\n{text_of(result.get('content'))}".strip()
@@ -84,49 +76,29 @@ def _atif_turns(step: Mapping[str, Any], has_calls: bool) -> list[Turn]:
     return turns
 
 
-def _trial(file: Path) -> dict[str, Any]:
-    """Harbor keeps a trial's task and reward beside the folder of its agent's files."""
-    path = file.absolute().parent.parent / "result.json"
-    if file.name != HARBOR_FILE or not path.is_file():
-        return {}
-    try:
-        result = _object(json.loads(read_text(path, _MAX_RESULT)))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not JSON ({error}). Mend or remove it.") from None
-    rewards = _object(_object(result.get("verifier_result")).get("rewards"))
-    reward = next(iter(rewards.values())) if len(rewards) == 1 else rewards.get("reward")
-    # An agent that ran out of time is still judged, so only a trial without rewards is broken.
-    error = None if rewards else _object(result.get("exception_info")).get("exception_type")
-    return {"task": result.get("task_name"), "reward": reward, "error": error}
-
-
-def _trace(record: Mapping[str, Any], steps: list[dict[str, Any]]) -> Told:
+def _trace(record: Mapping[str, Any]) -> Told:
     turns, goal = [], ""
-    for step in steps:
-        action, info = _object(step.get("raw_action")), _object(step.get("info"))
+    for step in _objects(record.get("steps"), "steps"):
+        action, info = object_of(step.get("raw_action")), object_of(step.get("info"))
         if not isinstance(action.get("name"), str) or not isinstance(action.get("kwargs") or {}, dict):
             raise ValueError(f'a step\'s "raw_action" is {step.get("raw_action")!r:.80}, not {{"name", "kwargs"}}')
-        seen = _object(step.get("filtered_observation") or step.get("raw_observation"))
-        goal = goal or text_of(_object(seen.get("data")).get("goal_text"))
+        seen = object_of(step.get("filtered_observation") or step.get("raw_observation"))
+        goal = goal or text_of(object_of(seen.get("data")).get("goal_text"))
         # Each of its ALFWorld texts repeats the goal and the commands, which would hide that two answers are the same.
         answer = text_of(seen.get("text")).removeprefix(f"Task: {goal}").partition("\n\nAdmissible commands:")[0]
         turn = Turn(Action(action["name"], action.get("kwargs") or {}), answer.strip())
         turn.blocked = step.get("blocked_reason") is not None or "blocked_reason" in info
         turn.slip = Slip.INVALID if info.get("error") in ("unknown_tool", "bad_args") else None
         turn.failed = (
-            bool(info.get("error") or _object(info.get("result")).get("error")) or info.get("effective") is False
+            bool(info.get("error") or object_of(info.get("result")).get("error")) or info.get("effective") is False
         )
         turns.append(turn)
     # `task_id` names a whole benchmark. The seed picks the task, and a candidate makes another one of it.
-    harnessed = any(_object(record.get("candidate")).get(key) for key in ("rules_code", "in_env_actions"))
+    harnessed = any(object_of(record.get("candidate")).get(key) for key in ("rules_code", "in_env_actions"))
     parts = (record.get("task_id"), record.get("rollout_seed"), record.get("candidate_id") if harnessed else None)
-    task = "/".join(str(part) for part in parts if part is not None)
+    task = "/".join(str(part).removesuffix(".0") for part in parts if part is not None)
     facts = {"task": task, "success": record.get("success"), "error": record.get("error")}
     return Told(goal.removeprefix("Your task is to:").strip(), "", turns, facts)
-
-
-def _object(value: object) -> dict[str, Any]:
-    return lowered(value) if isinstance(value, Mapping) else {}
 
 
 def _objects(value: object, name: str) -> list[dict[str, Any]]:

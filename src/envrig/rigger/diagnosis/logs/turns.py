@@ -37,6 +37,11 @@ def lowered(record: Mapping[str, Any]) -> dict[str, Any]:
     return {key.strip().lower(): value for key, value in record.items()}
 
 
+def object_of(value: object) -> dict[str, Any]:
+    """A JSON object with its keys in lower case. Any other value has none."""
+    return lowered(value) if isinstance(value, Mapping) else {}
+
+
 def read_messages(messages: Sequence[object]) -> tuple[str, list[Turn]]:
     """The user's opening words, and the assistant's turns. Raises ValueError."""
     plain = [_message(message, number) for number, message in enumerate(messages, 1)]
