@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from envrig.duels.record import POOL
 from envrig.duels.result import duel_result
 from envrig.report.run import Json, Run
 
@@ -16,6 +17,7 @@ def duelled(run: Run) -> Json:
     return {
         "progress": [result.episodes, result.episodes + result.missing, "episodes"],
         "duel": replace(result, plays=(), environments=result.environments[:_MOST_ENVIRONMENTS]),
+        "pool": POOL,
         "cells": {
             play.episode: {
                 "task": play.environment,

@@ -56,8 +56,13 @@ def viewer(
             f"{texts.cut:,} texts are cut to {_LONGEST_TEXT:,} characters or lists to {_MOST_CHOICES} choices, where "
             "it says so. `envrig export` writes what the agent saw in full."
         )
-    shown.sort(key=lambda e: (e["task"], bool(e["words"]), e["harness"], e["purpose"], len(e["id"]), e["id"]))
+    shown.sort(key=_order)
     return {"episodes": shown, "texts": list(texts.places), "lists": texts.lists}
+
+
+def _order(episode: Json) -> tuple[object, ...]:
+    group = episode["task"], episode.get("cell", ""), bool(episode["words"]), episode["harness"], episode["purpose"]
+    return *group, len(episode["id"]), episode["id"]
 
 
 class _Texts:

@@ -15,7 +15,7 @@ function matrixView() {
   const [names, authors] = [Object.keys(solvers), [...new Set(matrix.map((cell) => cell.author))]];
   const cell = (tally) => {
     if (!tally?.episodes) return h("td.figure.soft", "–");
-    const lift = tally.pairs > 0 && `hint ${points(tally.hint_lift)} (${tally.rescued} rescued, ${tally.harmed} harmed)`;
+    const lift = tally.pairs > 0 && `hint ${points(tally.hint_lift)} (${tally.rescued} − ${tally.harmed})`;
     return h(
       tally.self_play ? "td.figure.self" : "td.figure",
       { style: { "--heat": tally.solve_rate }, title: `95% interval ${tally.interval.map(percent).join(" to ")}` },
@@ -30,7 +30,7 @@ function matrixView() {
   return {
     answer: episodes ? [`${percent(wins / episodes)} solved`, `of ${count(episodes, "episode")} with no hint, self-play left out`] : ["Too early", "No episode counts yet."],
     content: [
-      h("p.soft", "Solve rate without the hint; difficulty is its complement. Hint lift is in points. Dashed cells are self-play."),
+      h("p.soft", "Solve rate without the hint; difficulty is its complement. Hint lift is in points, from episodes rescued − harmed. Dashed cells are self-play."),
       table(["author ↓  solver →", ...names.map((name) => `${name} `)], [...authors.map(row), all], "heat"),
       warnings.map((warning) => h("p.card.notice", warning)),
       crashes > 0 && h("p.soft", `In ${count(crashes, "episode")} an authored environment crashed. They are in no rate.`),
@@ -83,9 +83,10 @@ function auditView() {
   const kinds = (e) => [e.valid ? "valid" : "refused", ...e.drafts.flatMap((draft) => draft.faults.map(({ kind }) => kind))];
   const kind = chooser("Show", distinct(environments, kinds), () => pager.refresh());
   const pager = paged(environments, (e) => kind.admits(...kinds(e)) && found(e), list, environmentCard, ["environment"], 25);
-  const [all, valid, atFirst] = ["environments", "valid_after_repair", "valid_first_try"].map((key) => sum(authors, (a) => a[key]));
+  const models = authors.filter(({ name }) => name !== run.pool);
+  const [all, valid, atFirst] = ["environments", "valid_after_repair", "valid_first_try"].map((key) => sum(models, (a) => a[key]));
   return {
-    answer: [`${number(valid)} of ${number(all)} valid`, `${number(atFirst)} at the first try`],
+    answer: all ? [`${number(valid)} of ${number(all)} valid`, `of those that models wrote; ${number(atFirst)} at the first try`] : ["No author", "Only the pool was played."],
     content: [h("p.soft", "An invalid environment earns no difficulty and costs no solver."), table(headings, authors.map(row)), h("div.controls", kind), list, pager],
   };
 }

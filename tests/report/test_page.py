@@ -1,0 +1,170 @@
+"""The page itself, in real Chromium."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from corridor import Corridor, careless
+
+import envrig
+from envrig import Harness, Observation, Verdict
+
+pytestmark = pytest.mark.slow
+V1 = Path(__file__).parents[1] / "formats/v1"
+MARKUP = "</script><img src=x.png onerror=alert(1)><!-- <b id=injected>$data \u2028`"
+MEDDLING = """
+def filter_action(action, ctx):
+    if action.args["text"] == "shout":
+        return Block("Hush.")
+    return Action("do", {"text": action.args["text"].lower()})
+
+def filter_observation(obs, ctx):
+    obs.text = obs.text.replace("Sign", "Smudge")
+    return obs
+"""
+
+
+@pytest.fixture(scope="module")
+def rigged(tmp_path_factory):
+    out = tmp_path_factory.mktemp("rigged")
+    tasks = ["8-a", "9-b", "2-c"]
+    return out, envrig.rig(env=Corridor, agent=careless, task=tasks, max_rollouts=60, out=out)
+
+
+@pytest.fixture(scope="module")
+def meddled(tmp_path_factory):
+    async def shouter(session):
+        for action in ("shout", "OPEN BLUE 0", "open green 1"):
+            await session.step(action)
+
+    out = tmp_path_factory.mktemp("meddled")
+    harness = Harness(env="Corridor", task="2-a", components=[{"contract": {"code": MEDDLING}}])
+    envrig.evaluate(env=Corridor, agent=shouter, harness=harness, out=out)
+    return out
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    class Hostile(Corridor):
+        def reset(self, task, seed):
+            return Observation(f"{MARKUP} \ud800", [MARKUP], goal=MARKUP)
+
+        def step(self, action):
+            return Observation(MARKUP, [MARKUP], refused=True)
+
+        def evaluate(self):
+            return Verdict(False, 0)
+
+    out = tmp_path_factory.mktemp("hostile") / "<i>run"
+    envrig.evaluate(env=Hostile, agent="random", task=MARKUP, max_steps=4, rollouts=2, out=out)
+    return out
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    folder = Path(shutil.copytree(V1, tmp_path_factory.mktemp("stored") / "v1"))
+    for command in ("evolve", "duel"):
+        envrig.write_report(folder / command)
+    return folder
+
+
+def test_it_answers_four_questions_in_order(rigged, visit):
+    out, result = rigged
+    page = visit(out)
+    assert page.locator("h2").all_inner_texts()[:4] == [
+        "What is my agent bad at?",
+        "What did envrig do about it?",
+        "Did it help?",
+        "What did it cost?",
+    ]
+    assert f"{len(result.harnesses)} of 3 tasks rigged" in page.locator(".answers").inner_text()
+    for task, row in zip(result.tasks, page.locator("#results tbody tr").all(), strict=True):
+        assert task.task in row.inner_text()
+        assert row.locator("rect.band").count() == 1
+        assert row.locator(".whisker").count() == 2
+
+
+def test_a_weakness_links_to_the_step_that_shows_it(rigged, visit):
+    page = visit(rigged[0])
+    link = page.locator(".weakness li a").first
+    task, step = link.inner_text().split(", step ")
+    link.click()
+    assert page.locator(".cited").get_attribute("data-step") == step
+    assert page.locator(".episode h3").inner_text().startswith(task)
+    assert "You fall into a pit." in page.locator(".cited").inner_text()
+
+
+def test_a_harness_shows_its_words_code_curve_and_witness(rigged, visit):
+    out, result = rigged
+    harness, page = result.harnesses[0], visit(out)
+    page.locator("#results a", has_text="details").first.click()
+    card = page.locator("#harnesses details.card[open]")
+    card.get_by_text("As code").first.click()
+    card.get_by_text(f"task: {harness.task}").first.wait_for()
+    assert "played for it" in card.inner_text()
+    assert str(harness.witness[-1]) in card.inner_text()
+    assert card.locator(".plot .mark.before").count() == len(harness.measured.curve) > 0
+
+
+def test_the_viewer_sets_the_true_beside_the_shown_and_marks_what_the_harness_did(meddled, visit):
+    page = visit(meddled)
+    (_, blocked, nothing), (_, shown, true) = (
+        page.locator(f'[data-step="{step}"] > div').all_inner_texts() for step in (1, 2)
+    )
+    assert ("Hush." in blocked, "blocked" in blocked, nothing) == (True, True, "Nothing reached the environment.")
+    assert all(text in shown for text in ("OPEN BLUE 0", "Smudge", "rewritten", "altered"))
+    assert all(text in true for text in ("open blue 0", "Sign"))
+
+
+def test_search_filters_and_the_episode_list_work_by_keyboard(rigged, visit):
+    page = visit(rigged[0])
+    rows, current = page.locator("#results tbody tr"), page.locator('.list [aria-current="true"]')
+    page.keyboard.press("/")
+    page.keyboard.type("9-B")
+    assert rows.count() == 1
+    assert page.locator(".episode h3").inner_text().startswith("9-b")
+    page.keyboard.press("Escape")
+    assert rows.count() == 3
+    page.get_by_label("Result", exact=True).select_option("lost")
+    assert set(page.locator(".list .tag").all_inner_texts()) == {"lost"}
+    page.locator(".list button").first.press("Enter")
+    page.keyboard.press("ArrowDown")
+    assert current.evaluate("node => node === document.activeElement && node === node.parentNode.children[1]")
+
+
+def test_it_follows_the_systems_theme_and_fits_a_phone(rigged, visit):
+    page = visit(rigged[0], color_scheme="dark", viewport={"width": 390, "height": 800})
+
+    def brightness():
+        return sum(page.evaluate("getComputedStyle(document.body).backgroundColor.match(/\\d+/g).map(Number)"))
+
+    assert brightness() < 150
+    page.get_by_label("Switch between light and dark").press("Enter")
+    assert brightness() > 700
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_text_from_environments_stays_text(hostile, visit):
+    page = visit(hostile, bypass_csp=True)  # the policy is only the second guard
+    page.locator(".episode summary").first.click()
+    page.locator(".episode li").first.wait_for()
+    assert page.locator("img, #injected, i").count() == 0
+    for place in ("#results tbody", ".episode h3", ".episode pre", ".episode li", "#weaknesses"):
+        assert MARKUP[:45] in page.locator(place).first.text_content()
+    assert page.title().startswith("<i>run")
+
+
+def test_evolve_shows_curves_and_the_arms_table(stored, visit):
+    page = visit(stored / "evolve")
+    assert page.locator("#results .plot").first.locator("polyline").count() == 2
+    arms = page.locator("#results table").first.locator("tbody td:nth-child(2)").all_inner_texts()
+    assert arms[:4] == ["none", "original", "rigged", "rigged \N{MINUS SIGN} original"]
+
+
+def test_a_duel_shows_the_heat_map_ratings_and_findings(stored, visit):
+    page = visit(stored / "duel")
+    shades = page.locator(".heat td[style]").evaluate_all("all => all.map(c => getComputedStyle(c).backgroundColor)")
+    assert len(set(shades)) > 1
+    assert page.locator("#ratings .whisker").count() >= 2
+    page.locator("#audits details.card summary").first.click()
+    page.locator("#audits details.card[open]").get_by_text("First try").wait_for()

@@ -1,0 +1,80 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from corridor import Corridor, careless
+
+import envrig
+from envrig.cli import main
+
+CORRIDOR = {"env": Corridor, "agent": careless}
+
+
+@pytest.fixture(scope="module")
+def played(tmp_path_factory):
+    out = tmp_path_factory.mktemp("run")
+    return out, envrig.evaluate(**CORRIDOR, task=["2-a", "3-b"], rollouts=15, out=out)
+
+
+def test_a_run_ends_with_a_report_of_its_own_figures(played, data_of):
+    out, result = played
+    overall = data_of(out)["overall"]
+    assert 0 < result.success_rate < 1
+    assert (overall["rate"], overall["rollouts"]) == (pytest.approx(result.success_rate), 30)
+    assert overall["interval"] == pytest.approx(result.interval, abs=1e-3)
+
+
+def test_a_small_viewer_still_holds_wins_and_losses_of_each_task_and_says_what_is_missing(played, data_of):
+    out, _ = played
+    envrig.write_report(out, episodes=14)
+    data = data_of(out)
+    assert len({(episode["task"], episode["result"]) for episode in data["episodes"]}) == 4
+    assert "14 of 30 episodes" in data["left_out"][0]
+
+
+def test_the_command_prints_the_path_and_refuses_what_is_no_run(played, tmp_path, capsys):
+    out, _ = played
+    assert main(["report", str(out), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out) == {"report": str(out / "report.html")}
+    assert main(["report", str(out), "--task", "9-z"]) == 2
+    assert "no episode of --task 9-z" in capsys.readouterr().err
+    assert main(["report", str(tmp_path)]) == 2
+    assert "this is no run" in capsys.readouterr().err
+
+
+def test_a_run_in_progress_is_reported_as_far_as_it_has_come(tmp_path, data_of):
+    seen = []
+
+    async def reporting(session):
+        envrig.write_report(tmp_path)
+        seen.append(data_of(tmp_path)["progress"])
+        await careless(session)
+
+    envrig.evaluate(env=Corridor, agent=reporting, task="2-a", rollouts=3, concurrency=1, out=tmp_path)
+    assert seen == [[done, 3, "episodes"] for done in range(3)]
+
+
+def test_errors_are_listed_and_stay_out_of_the_rate(tmp_path, data_of):
+    class Flooded(Corridor):
+        def step(self, action):
+            if self.rooms == 3:
+                raise OSError("the cellar is flooded")
+            return super().step(action)
+
+    envrig.evaluate(env=Flooded, agent="reference", task=["2-a", "3-b"], rollouts=2, out=tmp_path)
+    data = data_of(tmp_path)
+    assert (data["overall"]["rate"], data["overall"]["rollouts"]) == (1, 2)
+    assert [("flooded" in message, times) for message, times in data["cost"]["errors"]] == [(True, 2)]
+
+
+def test_a_report_that_cannot_be_written_costs_no_result(tmp_path):
+    (tmp_path / "report.html").mkdir()
+    assert envrig.evaluate(**CORRIDOR, task="2-a", out=tmp_path).episodes == 1
+
+
+@pytest.mark.parametrize("command", ["rig", "evolve"])
+def test_runs_of_the_first_format_get_a_report(command, tmp_path, data_of):
+    out = Path(shutil.copytree(Path(__file__).parents[1] / "formats/v1" / command, tmp_path / command))
+    envrig.write_report(out)
+    assert data_of(out)["tasks"][0]["after"]["rollouts"] > 0
