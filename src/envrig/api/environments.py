@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from envrig.agents.learner import Learner
 from envrig.api.options import PathArg, Setup, listed
 from envrig.core.envs import Envs
 from envrig.core.errors import InputError
@@ -21,8 +22,8 @@ _ADDRESS = re.compile(r"\w://")
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
-def open_envs(setup: Setup, harnesses: Sequence[Harness] = ()) -> Envs:
-    """The main environment is the first harness's, or else the first one given."""
+def open_envs(setup: Setup, harnesses: Sequence[Harness] = (), *, for_agent: bool = False) -> Envs:
+    """The main environment is the first harness's, or else the first one given. `for_agent`: `setup.agent` plays."""
     sources = [Source.of(target) for target in listed(setup.env)] or [Source.of("house")]
     if len({source.name.lower() for source in sources}) < len(sources):
         raise InputError("Two --env options have the same name, and a harness file could not tell them apart.")
@@ -30,7 +31,20 @@ def open_envs(setup: Setup, harnesses: Sequence[Harness] = ()) -> Envs:
         main = Envs(sources).source(harnesses[0].env)
         sources = [main, *(source for source in sources if source is not main and setup.env)]
     sources = _with_options(sources, setup.options)
+    if for_agent and _only_picks(setup):
+        sources = [replace(s, options={"choices": True, **s.options}) if _is_authored(s) else s for s in sources]
     return Envs(sources, max_steps=setup.max_steps, success_at=setup.success_at, timeout=setup.timeout)
+
+
+def _only_picks(setup: Setup) -> bool:
+    """Whether the agent needs choices. Those of an authored file show much of its solution, so no other gets them."""
+    agent = setup.agent
+    is_learner = agent.partition(":")[0] == "learner" if isinstance(agent, str) else isinstance(agent, Learner)
+    return is_learner or setup.action_format == "choice"
+
+
+def _is_authored(source: Source) -> bool:
+    return source.name == "authored" and not source.is_own
 
 
 def _with_options(sources: list[Source], options: Mapping[str, Any]) -> list[Source]:
@@ -112,11 +126,22 @@ def code_digest(thing: Any) -> str:
 def env_settings(envs: Envs) -> dict[str, Any]:
     """What a run must keep the same about its environments."""
     return {
-        "env": [source.name + (code_digest(source.factory()[0]) if source.is_own else "") for source in envs.sources],
+        "env": [source.name + _edition(source) for source in envs.sources],
         "options": {k: v for source in envs.sources for k, v in portable_options(envs, source).items()},
         "max_steps": envs.max_steps,
         "success_at": envs.success_at,
     }
+
+
+def _edition(source: Source) -> str:
+    """Marks an environment whose code the user may edit between two tries of a run."""
+    if source.is_own:
+        return code_digest(source.factory()[0])
+    if not _is_authored(source):
+        return ""
+    from envrig.duels.pool import digest_of
+
+    return " #" + digest_of(*source.factory()[1])
 
 
 def env_addresses(envs: Envs) -> list[str]:

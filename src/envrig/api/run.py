@@ -127,7 +127,7 @@ class Preparation:
 
 @asynccontextmanager
 async def prepare(setup: Setup, harnesses: Sequence[Harness] = ()) -> AsyncIterator[Preparation]:
-    with open_envs(setup, harnesses) as envs, ExitStack() as stack:
+    with open_envs(setup, harnesses, for_agent=True) as envs, ExitStack() as stack:
         tokens: list[Tokens] = []
         envs.on_tokens = tokens.extend
         cast, shelf = Cast(setup, envs), Shelf(setup)

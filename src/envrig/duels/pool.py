@@ -23,8 +23,6 @@ _MOST_FAULTS = 5
 
 def open_authored(path: str | PathLike[str] = "", hint: bool = False, choices: bool = False) -> Authored:
     """A file, a folder of files, `sound` or `sound/NAME`. One unsound file is an error, and is never left out."""
-    if not path:
-        raise InputError("Write --env authored:PATH, with a file or a folder, or authored:sound for the bundled ones.")
     place, programs, refusals = located(path), [], []
     for name, text in read_sources(place).items():
         try:
@@ -42,6 +40,8 @@ def open_authored(path: str | PathLike[str] = "", hint: bool = False, choices: b
 
 def located(path: str | PathLike[str]) -> Path:
     """The path itself if it exists, or else the bundled file or folder that it names."""
+    if not path:
+        raise InputError("authored: name a file or a folder, as in --env authored:PATH, or the bundled set, `sound`.")
     place = Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     if not os.path.exists(place) and place.parts[:1] == (BUNDLED,):  # noqa: PTH110 (Path.exists may raise)
         if len(place.parts) == 1:
@@ -83,6 +83,11 @@ def read_sources(path: str | PathLike[str]) -> dict[str, str]:
     if len(sources) < len(files):
         raise InputError(f"{path} holds two files whose names differ only in the letter case of .py. Rename one.")
     return sources
+
+
+def digest_of(path: str | PathLike[str] = "") -> str:
+    """Of the files' names and texts, wherever they lie."""
+    return hashlib.blake2b(repr(read_sources(path)).encode(), digest_size=4).hexdigest()
 
 
 def sound_sources() -> dict[str, str]:

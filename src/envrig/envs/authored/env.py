@@ -4,13 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 from envrig.core.env import Env
 from envrig.core.errors import EpisodeError, InputError
 from envrig.core.nouns import Action, Observation, Verdict
 from envrig.envs.authored.faults import ProgramError
-from envrig.envs.authored.menu import menu
+from envrig.envs.authored.menu import Menu
 from envrig.envs.authored.program import SUBMIT, Program
 from envrig.envs.authored.solving import solve
 from envrig.envs.authored.world import Call, Moment, World
@@ -20,11 +21,31 @@ _OPENING = "Reach the goal with the tools, then call submit."
 _TASK = re.compile(r"(?:(.+)/)?([0-9]{1,18})")
 
 
+class _Task:
+    """What every episode of a seed shares."""
+
+    def __init__(self, program: Program, seed: int) -> None:
+        self.program, self.seed = program, seed
+        with World(program, seed) as world:
+            self.start = world.moment()
+
+    @cached_property
+    def reference(self) -> tuple[Call, ...]:
+        with World(self.program, self.seed, self.start) as world:
+            return solve(self.program, world.call).calls
+
+    @cached_property
+    def menu(self) -> Menu:
+        return Menu(self.program, self.reference)
+
+
+_task = lru_cache(maxsize=256)(_Task)
+
+
 @dataclass(frozen=True, slots=True)
 class _Episode:
     program: Program
     seed: int
-    start: Moment
     calls: tuple[Call, ...] = ()
     submitted: bool = False
 
@@ -52,8 +73,7 @@ class Authored(Env):
         self._moment: Moment | None = None
         """The world as it stands, if it has been taken since the last step. At least one of the two is set."""
         self._begun: _Episode | None = None
-        self._solved: dict[tuple[str, int], tuple[Call, ...]] = {}
-        self._declare(next(iter(self._programs.values())))
+        self._end_lease()
 
     def tasks(self, split: str) -> list[str]:
         if split not in SPLITS:
@@ -65,9 +85,11 @@ class Authored(Env):
         program, number = self._found(task)
         self.close()
         self._declare(program)
-        self._world = World(program, number)
-        self._moment = self._world.moment()
-        self._begun = _Episode(program, number, self._moment)
+        self._begun = _Episode(program, number)
+        try:
+            self._moment = _task(program, number).start
+        except ProgramError as error:
+            raise self._hushed("its setup", error) from None
         hint = f"\nHint: {program.hint}" if self._hint and program.hint else ""
         return Observation(_OPENING, self._menu(), goal=program.goal + hint)
 
@@ -105,7 +127,7 @@ class Authored(Env):
                 return [] if episode.submitted else [SUBMIT]
             if episode.submitted:
                 return None
-            planned = [call.action for call in self._reference()]
+            planned = [call.action for call in _task(episode.program, episode.seed).reference]
             if planned[: len(done)] == done and self._wins(rest := planned[len(done) :]):
                 return [*rest, SUBMIT] if len(planned) < episode.program.max_steps else rest
             with World(episode.program, episode.seed, self._taken()) as copy:
@@ -134,6 +156,11 @@ class Authored(Env):
             raise EpisodeError("The environment has no episode in progress: call reset() first.")
         return self._begun
 
+    def _end_lease(self) -> None:
+        """Between episodes `max_steps` is an upper bound, which those who plan a budget of steps rely on."""
+        self.tools = next(iter(self._programs.values())).tools
+        self.max_steps = max(program.max_steps for program in self._programs.values())
+
     def _declare(self, program: Program) -> None:
         self.tools, self.max_steps = program.tools, program.max_steps
 
@@ -147,7 +174,8 @@ class Authored(Env):
 
     def _taken(self) -> Moment:
         if self._moment is None:
-            assert self._world
+            if self._world is None:
+                raise EpisodeError("The episode's setup failed.")
             self._moment = self._world.moment()
         return self._moment
 
@@ -158,15 +186,12 @@ class Authored(Env):
                 copy.call(action)
             return not copy.judge()
 
-    def _reference(self) -> tuple[Call, ...]:
-        episode = self._episode
-        if (key := (episode.program.name, episode.seed)) not in self._solved:
-            with World(episode.program, episode.seed, episode.start) as copy:
-                self._solved[key] = solve(episode.program, copy.call).calls
-        return self._solved[key]
-
     def _menu(self) -> list[Action] | None:
-        return menu(self._episode.program, self._reference(), self._episode.calls) if self._choices else None
+        episode = self._episode
+        try:
+            return _task(episode.program, episode.seed).menu.after(episode.calls) if self._choices else None
+        except ProgramError as error:
+            raise self._hushed("its solution", error) from None
 
     def _hushed(self, part: str, error: ProgramError) -> EpisodeError:
         """Servers and trainers may pass an error on to the agent, so this one quotes neither code nor state."""

@@ -1,6 +1,7 @@
 """One episode of an authored file: its state in the sandbox, and its database."""
 
 import json
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -48,7 +49,7 @@ class World:
         chance: int = 0,
         meter: Callable[[float], None] | None = None,
     ) -> None:
-        """`meter` hears of each run of code with the worker's seconds, and of each query."""
+        """`meter` hears of each run of code and each query, with its CPU seconds."""
         self.program, self.seed, self._chance, self.meter = program, seed, chance, meter
         self._log = moment.log if moment else ()
         self._database: Database | None = None
@@ -127,12 +128,15 @@ class World:
         return self._database
 
     def _sql(self, *given: object) -> object:
-        if self.meter:
-            self.meter(0.0)
-        match given:
-            case (str(query), list() | tuple() | dict() as params):
-                return self._db.query(query, params)
-        raise Refusal("sql() takes a string and a list of parameters")
+        began = time.thread_time()
+        try:
+            match given:
+                case (str(query), list() | tuple() | dict() as params):
+                    return self._db.query(query, params)
+            raise Refusal("sql() takes a string and a list of parameters")
+        finally:
+            if self.meter:
+                self.meter(time.thread_time() - began)
 
     def _run(self, who: str, code: str, **inputs: str) -> object:
         try:
