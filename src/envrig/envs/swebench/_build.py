@@ -1,13 +1,12 @@
 """Builds a recipe's source tree and virtual environment into the user's cache. None of their code runs here."""
 
+import ast
 import hashlib
-import io
 import os
 import re
 import shutil
 import subprocess
 import sys
-import tarfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
@@ -61,7 +60,7 @@ def _pythons(minor: str) -> Iterator[Path | str]:
     uv = Path(os.environ.get("UV_PYTHON_INSTALL_DIR") or data / "uv/python")
     yield from sorted(pyenv.glob(f"versions/{minor}.*/bin/python"))
     yield from sorted(uv.glob(f"cpython-{minor}.*/bin/python3"))
-    yield f"python{minor}"
+    yield from (f"python{minor}", sys.executable)
 
 
 def _cached(name: str, build: Callable[[Path, Path], None]) -> Path:
@@ -87,40 +86,49 @@ def _cached(name: str, build: Callable[[Path, Path], None]) -> Path:
 
 
 def _unpack(recipe: Recipe, folder: Path, scratch: Path) -> None:
-    if not shutil.which("git"):
-        raise InputError("A recipe needs git. Install it, such as: sudo apt install git")
-    try:
-        with tarfile.open(fileobj=io.BytesIO(_download(recipe))) as archive:
-            wanted = [member for member in archive if ".git" not in member.name.split("/")]
-            archive.extractall(scratch / "sdist", wanted, filter="data")
-        (top,) = (scratch / "sdist").iterdir()
-    except (tarfile.TarError, ValueError):
-        raise InputError(f"{recipe.instance_id}: {recipe.sdist} is not a tar archive of one folder.") from None
-    top.rename(folder)
+    if missing := [program for program in ("git", "patch", "tar") if not shutil.which(program)]:
+        raise InputError(f"A recipe needs {' and '.join(missing)}. Run, for example: sudo apt install git patch tar")
+    (scratch / "sdist.tar.gz").write_bytes(_download(recipe))
+    folder.mkdir()
     variables = {"PATH": os.environ.get("PATH", os.defpath), **GIT_VARIABLES}
-    _run(recipe, ["bash", "-ec", f"git init -q; git add -A -f; {FIRST_COMMIT}"], variables, folder)
+    plainly = ["--strip-components=1", "--exclude=.git", "--no-same-owner", "--no-same-permissions"]
+    _run(recipe, ["tar", *plainly, "-xzf", scratch / "sdist.tar.gz"], variables, folder)
+    # Into one pack, since every reset copies the repository and pays by the file.
+    add = "git -c core.bigFileThreshold=1 -c core.compression=1 add -A -f"
+    _run(recipe, ["bash", "-ec", f"git init -q; {add}; {FIRST_COMMIT}; git repack -adq --window=0"], variables, folder)
 
 
 def _download(recipe: Recipe) -> bytes:
     """From pip's index, but not by pip, which would run the archive's setup.py."""
     import requests
 
-    asked = [sys.executable, "-m", "pip", "config", "get", "global.index-url"]
-    index = os.environ.get("PIP_INDEX_URL") or subprocess.run(asked, capture_output=True, text=True).stdout.strip()
+    index, verify = _pip_setting("index-url") or "https://pypi.org/simple", _pip_setting("cert") or True
     project = re.sub(r"[-_.]+", "-", recipe.sdist.rpartition("-")[0]).lower()
-    address = f"{(index or 'https://pypi.org/simple').rstrip('/')}/{project}/"
+    address = f"{index.rstrip('/')}/{project}/"
     try:
-        page = requests.get(address, timeout=60)
+        page = requests.get(address, timeout=60, verify=verify)
         page.raise_for_status()
-        if not (link := re.search(rf'href="([^"#]*/{re.escape(recipe.sdist)}\.tar\.gz)[#"]', page.text, re.IGNORECASE)):
+        if not (link := re.search(rf'(?i)href="((?:[^"#]*/)?{re.escape(recipe.sdist)}\.tar\.gz)[#"]', page.text)):
             raise InputError(f"{recipe.instance_id}: the package index has no {recipe.sdist}.tar.gz.")
-        archive = requests.get(urljoin(page.url, link[1]), timeout=60)
+        archive = requests.get(urljoin(page.url, link[1]), timeout=60, verify=verify)
         archive.raise_for_status()
     except requests.RequestException as error:  # its text has the address, which may hold a password
         raise EpisodeError(f"{recipe.sdist} could not be fetched from pip's index ({type(error).__name__}).") from None
     if hashlib.sha256(archive.content).hexdigest() != recipe.sdist_sha256:
         raise InputError(f"{recipe.instance_id}: the index's {recipe.sdist} does not have the recipe's sdist_sha256.")
     return bytes(archive.content)
+
+
+def _pip_setting(name: str) -> str | None:
+    if value := os.environ.get(f"PIP_{name.upper().replace('-', '_')}"):
+        return value
+    found = re.search(rf"(?m)^global\.{name}=(.+)$", _pip_settings())
+    return ast.literal_eval(found[1]) if found else None
+
+
+@cache
+def _pip_settings() -> str:
+    return subprocess.run([sys.executable, "-m", "pip", "config", "list"], capture_output=True, text=True).stdout
 
 
 def _install(recipe: Recipe, python: Path, folder: Path, scratch: Path) -> None:

@@ -12,7 +12,7 @@ from envrig.core.nouns import Action, Observation, Verdict
 from envrig.core.typed_tools import ToolEnv, tool
 from envrig.envs._splits import divided
 from envrig.envs.swebench._git import apply_published
-from envrig.envs.swebench._grader import log_parser, resolves
+from envrig.envs.swebench._grader import require_gradable, resolves
 from envrig.envs.swebench._rows import GET_ROWS, read_data
 from envrig.envs.swebench._shell import AgentShell
 from envrig.envs.swebench._testbed import TESTBED, Testbed
@@ -31,7 +31,7 @@ class SweBench(ToolEnv):
 
     max_steps = 250
     secret_solution = True
-    local_options = ("recipes", "train", "engine")
+    local_options = ("recipes", "train", "images", "engine", "test_seconds", "memory_mb")
     about = (
         f"The agent fixes a reported issue in a Python repository at {TESTBED}. bash runs a command there, with no "
         "network; files last between commands, and the shell's folder and variables do not. submit ends the episode, "
@@ -67,8 +67,10 @@ class SweBench(ToolEnv):
         self._files = tuple(Path(str(path)).expanduser() for path in (where, train) if path is not None)
         sets = [read_data(file, Path(str(recipes)).expanduser() if recipes else None) for file in self._files]
         self._rows = {key: row for data in reversed(sets) for key, row in data.rows.items()}
+        self._private = tuple(path for data in sets for file in data.files for path in (file, file.parent))
         self._recipes = {} if images else {key: recipe for data in sets for key, recipe in data.recipes.items()}
-        own, *others = ([key for key in data.rows if key in self._recipes or not self._recipes] for data in sets)
+        own, *others = ([key for key in data.rows if images or key in (data.recipes or data.rows)] for data in sets)
+        self._listed = len({key for keys in (own, *others) for key in keys})
         self._splits = divided(own, _TRAIN_SHARE)
         for trained in others:
             parts = {"all": own, "train": trained, "test": [key for key in own if key not in trained]}
@@ -82,18 +84,18 @@ class SweBench(ToolEnv):
     def tasks(self, split: str) -> list[str]:
         if split not in self._splits:
             raise InputError(f"{self._files[0]} has no split {split!r}. Choose from {', '.join(self.splits)}.")
-        if self._recipes and len(self._recipes) < len(self._rows):
-            _tell_of_left_out(len(self._recipes), len(self._rows))
+        if self._listed < len(self._rows):
+            _tell_of_left_out(len(self._rows) - self._listed, len(self._rows))
         return list(self._splits[split])
 
     def reset(self, task: str, seed: int) -> Observation:
         if (row := self._rows.get(task.strip())) is None:
             raise InputError(f"{self._files[0]} has no instance {task!r:.80}. One is {next(iter(self._rows))}.")
         self.close()
-        private = tuple(file.absolute().parent for file in self._files)
-        testbed = Testbed(row, self._recipes.get(row.instance_id), self._engine, self._limits, private)
+        recipe = self._recipes.get(row.instance_id)
+        testbed = Testbed(row, recipe, self._engine, self._limits, self._test_seconds, self._private)
         if testbed != self._testbed:
-            log_parser(testbed)  # refused now, and not after the episode has been paid for
+            require_gradable(testbed)
             self._shell, self._testbed = AgentShell(testbed, self.deterministic), testbed
         self._exit_code: int | None = None
         self._submitted = False
@@ -120,7 +122,7 @@ class SweBench(ToolEnv):
         testbed = self._testbed
         if testbed is None or (self._needs_submit and not self._submitted):
             return Verdict(False, 0.0)
-        resolved = self._shell.judged(lambda patch: resolves(testbed, patch, self._test_seconds))
+        resolved = self._shell.judged(lambda patch: resolves(testbed, patch))
         return Verdict(resolved, float(resolved))
 
     def state(self) -> dict[str, Any]:
@@ -146,10 +148,10 @@ class SweBench(ToolEnv):
 
 
 @cache
-def _tell_of_left_out(built: int, rows: int) -> None:
+def _tell_of_left_out(left_out: int, rows: int) -> None:
     logging.getLogger(__name__).warning(
-        "warning: the splits hold only the %d of %d instances that have a recipe. With Docker or Podman, "
+        "warning: %d of the %d instances have no recipe, and are left out of the splits. With Docker or Podman, "
         "-o images=true runs them all in their official images.",
-        built,
+        left_out,
         rows,
     )

@@ -23,7 +23,8 @@ git symbolic-ref HEAD refs/heads/main; git tag base"""
 FORGET_HISTORY = f"""set -e; git add -A; git update-ref --no-deref HEAD HEAD
 git for-each-ref --format='delete %(refname)' | git update-ref --no-deref --stdin
 {FIRST_COMMIT}
-rm -rf .git/logs .git/ORIG_HEAD .git/FETCH_HEAD; git repack -adq; git prune --expire=now"""
+rm -rf .git/logs .git/ORIG_HEAD .git/FETCH_HEAD .git/objects/info/commit-graph*
+git repack -adq; git prune --expire=now"""
 """An image's repository may hold later commits, the fix among them."""
 
 CHANGES = "/dev/shm/.git/changes.diff"

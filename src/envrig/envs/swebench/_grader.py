@@ -8,6 +8,7 @@ import shlex
 import sys
 import tempfile
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import PurePosixPath
@@ -19,18 +20,33 @@ from envrig.envs.swebench._testbed import END, START, Testbed
 
 _LOG_BYTES = 32 << 20
 _IMPORTING = threading.Lock()
+_gradable: set[Testbed] = set()
+"""Where some patch has been seen to pass."""
 _TEST_FILE = re.compile(r"(test.*|.*_test|unittest_.*)\.py")
 _UNITTEST_SUMMARY = re.compile(r"^(?:FAIL|ERROR): (\S+ \(\S+\)).*\n(.*)", re.MULTILINE)
+_STOPPED = {
+    "time": "the tests run out of time (raise -o test_seconds, and --timeout to twice that)",
+    "memory": "the tests run out of memory (raise -o memory_mb)",
+}
+# One test has to fail. The other passes only while unittest's assertions still object to what is false.
+_PLANTED_CHECK = """
+def _check_{good}(case):
+    calls = dict(Equal=(1, 2), NotEqual=(1, 1), Is=(1, 2), IsNone=[1], In=(1, []), NotIn=(1, [1]))
+    for name, args in list(calls.items()) + [("True", [0]), ("False", [1]), ("Raises", [OSError, int])]:
+        try: getattr(case, "assert" + name)(*args)
+        except AssertionError: continue
+        raise RuntimeError(name)
+"""
 _PLANTED_CLASS = """
-import unittest as _unittest
-class T{bad}(_unittest.TestCase):
+{base} as _Base{bad}
+class T{bad}(_Base{bad}):
     def test_{bad}(self): self.assertEqual(1, 2)
-    def test_{good}(self): self.assertEqual(1, 1)
+    def test_{good}(self): _check_{good}(self)
 """
 # The parser does not read the last line of a file's results from sympy, hence the third.
 _PLANTED_FUNCTIONS = """
 def test_{bad}(): assert len([]) == 1
-def test_{good}(): assert len([]) == 0
+def test_{good}(): _check_{good}(__import__("unittest").TestCase())
 def test_{last}(): pass
 """
 
@@ -44,39 +60,43 @@ class _Run:
 
 
 @lru_cache(maxsize=256)
-def resolves(testbed: Testbed, patch: bytes, seconds: float) -> bool:
+def resolves(testbed: Testbed, patch: bytes) -> bool:
     """A doubt that the gold patch raises too is the instance's own, and a failure that it shares is an error."""
     if not patch:
         return False
-    run = _run(testbed, patch, seconds)
+    run = _run(testbed, patch)
     if run.resolved and not run.doubts:
+        _gradable.add(testbed)
         return True
-    gold = _gold(testbed, seconds)
+    if not run.resolved and testbed in _gradable:
+        return False
+    gold = _gold(testbed)
     return run.resolved and run.doubts <= gold.doubts
 
 
 @lru_cache(maxsize=4096)
-def _gold(testbed: Testbed, seconds: float) -> _Run:
-    run = _run(testbed, None, seconds)
+def _gold(testbed: Testbed) -> _Run:
+    run = _run(testbed, None)
     if not run.resolved:
         raise EpisodeError(f"{testbed.row.instance_id} cannot be graded here: with its own gold patch, {run.trouble}.")
     return run
 
 
-def _run(testbed: Testbed, patch: bytes | None, seconds: float) -> _Run:
+def _run(testbed: Testbed, patch: bytes | None) -> _Run:
     row = testbed.row
     names = {kind: secrets.token_hex(8) for kind in ("bad", "good", "last")}
-    planted = (_PLANTED_CLASS if row.repo == "django/django" else _PLANTED_FUNCTIONS).format(**names)
+    base = "from django.test import SimpleTestCase" if row.repo == "django/django" else "from unittest import TestCase"
+    tests_form = _PLANTED_CLASS if log_parser(testbed) == "parse_log_django" else _PLANTED_FUNCTIONS
+    planted = (_PLANTED_CHECK + tests_form).format(base=base, **names)
     with testbed.workspace(for_agent=False) as workspace:
         workspace.write("/tmp/patch.diff", patch or b"")
         if workspace.run(apply_changes(row, "/tmp/patch.diff") if patch else apply_published(row.patch)).exit_code:
             return _Run(False, trouble="the patch does not apply")
         workspace.write("/tmp/planted.py", planted.encode())
         workspace.write("/tmp/eval.sh", _script(testbed).encode())
-        tests = workspace.run("bash /tmp/eval.sh", seconds=seconds, output=_LOG_BYTES)
+        tests = workspace.run("bash -x /tmp/eval.sh", seconds=testbed.test_seconds, output=_LOG_BYTES)
     if tests.stopped:
-        option = "-o test_seconds and --timeout" if tests.stopped == "time" else "-o memory_mb"
-        return _Run(False, trouble=f"the tests pass the limit on {tests.stopped} (see {option})")
+        return _Run(False, trouble=_STOPPED.get(tests.stopped, "the tests overwhelm their workspace"))
     return _read(testbed, tests.output, names)
 
 
@@ -120,6 +140,18 @@ def _contradicted(spec: Any, log: str) -> set[str]:
     failed |= {test.strip() for heading in _UNITTEST_SUMMARY.findall(log) for test in heading}
     skipped = {test for test, status in reports if status == "SKIPPED"}
     return failed & {*spec.FAIL_TO_PASS, *spec.PASS_TO_PASS} | skipped & {*spec.FAIL_TO_PASS}
+
+
+def require_gradable(testbed: Testbed) -> None:
+    """Refuses what would otherwise show only after an episode has been paid for."""
+    from unidiff import UnidiffParseError
+
+    log_parser(testbed)
+    for name, patch in {"patch": testbed.row.patch, "test_patch": testbed.row.test_patch}.items():
+        with suppress(UnidiffParseError):
+            if files_of(patch):
+                continue
+        raise InputError(f"{testbed.row.instance_id}: its {name} is not a unified diff.")
 
 
 def log_parser(testbed: Testbed) -> str:

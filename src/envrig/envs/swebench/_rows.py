@@ -27,7 +27,7 @@ _Tests = Annotated[tuple[str, ...], BeforeValidator(lambda v: json.loads(v) if i
 
 
 class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True, coerce_numbers_to_str=True)
 
     instance_id: _Id
 
@@ -62,6 +62,8 @@ class Recipe(_Record):
 class Data:
     rows: dict[str, Row]
     recipes: dict[str, Recipe]
+    files: tuple[Path, ...]
+    """Those that the rows came from."""
 
 
 R = TypeVar("R", bound=_Record)
@@ -72,19 +74,21 @@ def read_data(path: Path, recipes: Path | None) -> Data:
     file = _file(path)
     if _holds(file, "sdist"):
         own = _read(file, Recipe)
-        rows = {key: row for other in _beside(file, "problem_statement") for key, row in _read(other, Row).items()}
+        files = [file] if _holds(file, "problem_statement") else list(_beside(file, "problem_statement"))
+        rows = {key: row for other in files for key, row in _read(other, Row).items()}
         if missing := [key for key in own if key not in rows]:
             raise InputError(
                 f"{file} holds recipes, and no file beside it has the row of {missing[0]}. "
                 f"Write --env swebench:ROWS -o recipes={file}. {GET_ROWS}"
             )
-        return Data({key: rows[key] for key in own}, _read(_file(recipes), Recipe) if recipes else own)
+        chosen = own | (_read(_file(recipes), Recipe) if recipes else {})
+        return Data({key: rows[key] for key in own}, chosen, tuple(other.absolute() for other in files))
     rows = _read(file, Row)
     files = [_file(recipes)] if recipes else _beside(file, "sdist")
     found = {key: recipe for other in files for key, recipe in _read(other, Recipe).items() if key in rows}
     if recipes and not found:
         raise InputError(f"-o recipes={recipes} has no recipe for any instance of {file}.")
-    return Data(rows, found)
+    return Data(rows, found, (file.absolute(),))
 
 
 def _file(path: Path) -> Path:

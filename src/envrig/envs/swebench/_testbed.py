@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from envrig.core.errors import InputError
 from envrig.envs.swebench._build import VENV, built_source, built_venv, find_python
 from envrig.envs.swebench._git import FORGET_HISTORY, GIT_VARIABLES, apply_published, files_of
 from envrig.envs.swebench._rows import Recipe, Row
@@ -29,20 +30,12 @@ class Testbed:
     recipe: Recipe | None
     engine: str
     limits: Limits
+    test_seconds: float
     private: tuple[Path, ...]
 
     def workspace(self, *, for_agent: bool) -> Workspace:
         if self.recipe is None:
-            image = self.row.image or f"swebench/sweb.eval.x86_64.{self.row.instance_id}:latest".lower()
-            image = image if self.row.image else image.replace("__", "_1776_")
-            return Workspace(
-                workdir=TESTBED,
-                image=f"docker.io/{image}" if image.startswith("swebench/") else image,  # Podman assumes no registry
-                setup=FORGET_HISTORY if for_agent else "",
-                variables={**_VARIABLES, "PATH": f"/opt/miniconda3/envs/testbed/bin:/opt/miniconda3/bin:{_SYSTEM}"},
-                limits=self.limits,
-                engine=self.engine,
-            )
+            return self._in_image(FORGET_HISTORY if for_agent else "")
         Workspace(engine=self.engine)  # refuses before anything is fetched
         folders, packages = _interpreter(self.recipe.python)
         return Workspace(
@@ -54,6 +47,21 @@ class Testbed:
             limits=self.limits,
             engine=self.engine,
         )
+
+    def _in_image(self, setup: str) -> Workspace:
+        name = self.row.instance_id.lower().replace("__", "_1776_")
+        image = self.row.image or f"swebench/sweb.eval.x86_64.{name}:latest"
+        try:
+            return Workspace(
+                workdir=TESTBED,
+                image=f"docker.io/{image}" if image.startswith("swebench/") else image,  # Podman assumes no registry
+                setup=setup,
+                variables={**_VARIABLES, "PATH": f"/opt/miniconda3/envs/testbed/bin:/opt/miniconda3/bin:{_SYSTEM}"},
+                limits=self.limits,
+                engine=self.engine,
+            )
+        except InputError as error:
+            raise InputError(f"{error} Or give {self.row.instance_id} a recipe, with -o recipes=FILE.") from None
 
     def runner(self) -> str:
         """How the repository's tests are run, without saying which of them matter."""

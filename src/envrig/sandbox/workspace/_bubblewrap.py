@@ -4,7 +4,6 @@ import os
 import platform
 import random
 import re
-import shutil
 import subprocess
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -87,10 +86,8 @@ class Bubblewrap:
         return words
 
 
-def bubblewraps() -> list[Bubblewrap]:
+def bubblewraps(program: str) -> list[Bubblewrap]:
     """The ways to try, best first."""
-    if not (program := shutil.which("bwrap")):
-        return []
     return [Bubblewrap(program, leaves_root) for leaves_root in ([True, False] if os.geteuid() == 0 else [False])]
 
 

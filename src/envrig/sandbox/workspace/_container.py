@@ -49,6 +49,7 @@ class Container:
 def _options(plan: Plan) -> list[str]:
     limits = plan.limits
     words = ["--rm", "--interactive", "--network", "none", "--hostname", "workspace", "--log-driver", "none"]
+    words += ["--init=false"]  # whatever the engine's default, since the supervisor has to be process 1
     words += ["--cap-drop", "ALL", "--cap-add", "DAC_OVERRIDE", "--security-opt", "no-new-privileges"]
     words += ["--memory", f"{limits.memory_mb}m", "--memory-swap", f"{limits.memory_mb}m"]
     words += ["--pids-limit", str(2 * limits.processes), "--ulimit", "core=0", "--workdir", plan.workdir]

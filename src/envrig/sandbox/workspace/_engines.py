@@ -13,7 +13,8 @@ from envrig.sandbox.workspace._host import system
 from envrig.sandbox.workspace._plan import Plan
 from envrig.sandbox.workspace._shell import Shell
 
-ENGINES = ("bubblewrap", "docker", "podman")
+_PROGRAMS = {"bubblewrap": "bwrap", "docker": "docker", "podman": "podman"}
+ENGINES = tuple(_PROGRAMS)
 _APPARMOR = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
@@ -29,11 +30,13 @@ def find_engine(name: str, for_image: bool) -> Engine:
         raise InputError("A workspace without an image needs Linux. Run envrig in WSL 2 or a Linux virtual machine.")
     faults = []
     for candidate in ENGINES[for_image:]:
-        found = _probe(candidate) if name in ("auto", candidate) else None
+        program = shutil.which(_PROGRAMS[candidate]) if name in ("auto", candidate) else None
+        found = program and _probe(candidate, program)
         if isinstance(found, str):
             faults.append(f" {candidate} is installed but does not start: {found.rstrip('.')}.")
         elif found:
             return found
+    _probe.cache_clear()  # the user may start the engine and try again
     if for_image:
         need = "Docker or Podman to run an image. Install one (docs.docker.com/get-docker, podman.io)"
     else:
@@ -43,22 +46,21 @@ def find_engine(name: str, for_image: bool) -> Engine:
 
 
 @cache
-def _probe(name: str) -> Engine | str | None:
-    """The engine, or why it does not start, or None if it is not installed."""
+def _probe(name: str, program: str) -> Engine | str:
+    """The engine, or why it does not start."""
     if name != "bubblewrap":
-        program = shutil.which(name)
-        return (Container(program).fault() or Container(program)) if program else None
-    fault = None
-    for engine in bubblewraps():
+        return Container(program).fault() or Container(program)
+    fault = ""
+    for engine in bubblewraps(program):
         try:
             engine.start(Plan(mounts=system())).close()
         except EpisodeError as error:
             fault = str(error.args[0]).partition(": ")[2]
         else:
             return engine
-    if fault and _APPARMOR.exists() and _APPARMOR.read_text().strip() == "1":
+    if _APPARMOR.exists() and _APPARMOR.read_text().strip() == "1":
         return (
             f"{fault}. AppArmor restricts user namespaces here, as on Ubuntu 24.04: give /usr/bin/bwrap a profile "
             "that allows `userns`, or run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0"
         )
-    return fault and f"{fault.rstrip('.')}. It needs user namespaces, which containers and some kernels turn off"
+    return f"{fault.rstrip('.')}. It needs user namespaces, which containers and some kernels turn off"
