@@ -19,7 +19,8 @@ PYTHON = """\
 ## Python
 
 A keyword argument has its option's name, and `**options` stands for the command's shared options. A function marked
-*async too* has a twin `NAME_async` that runs on your event loop. `envrig.trl` has `Curriculum` and `Rerig`: [TRL](trl.md).
+*async too* has a twin `NAME_async` that runs on your event loop.
+`envrig.trl` has `Curriculum` and `Rerig`: [TRL](trl.md).
 """
 
 

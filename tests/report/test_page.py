@@ -77,7 +77,7 @@ def test_it_answers_four_questions_in_order(rigged, visit):
         "Did it help?",
         "What did it cost?",
     ]
-    assert f"{len(result.harnesses)} of 3 tasks rigged" in page.locator(".answers").inner_text()
+    assert f"{len(result.harnesses)} of 3 rigged" in page.locator(".answers").inner_text()
     for task, row in zip(result.tasks, page.locator("#results tbody tr").all(), strict=True):
         assert task.task in row.inner_text()
         assert row.locator("rect.band").count() == 1

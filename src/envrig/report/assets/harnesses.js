@@ -51,7 +51,7 @@ function whatWasDone(made) {
     [tally("outcome", "unfinished"), "unfinished"],
   ];
   const words = parts.filter(([n]) => n).map(([n, what]) => `${number(n)} ${what}`);
-  return [`${number(tally("outcome", "rigged"))} of ${count(run.tasks.length, "task")} rigged`, words.join(", ")];
+  return [`${number(tally("outcome", "rigged"))} of ${number(run.tasks.length)} rigged`, words.join(", ")];
 }
 
 function harnessCard(harness) {
