@@ -1,4 +1,4 @@
-"""`envrig evolve`: rig, learn, repeat, and compare three arms on held-out tasks."""
+"""`envrig evolve`: rig, learn, repeat, and compare the arms on held-out tasks."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from envrig.agents.learner import Learner
 from envrig.api.blocking import blocking
 from envrig.api.environments import open_envs
 from envrig.api.estimating import Estimate, estimate
+from envrig.api.evolving_generated import add_generated
 from envrig.api.evolving_result import EvolveResult, Finished, figures
 from envrig.api.evolving_settings import Experiment, settle
 from envrig.api.evolving_skills import SKILL_SETTINGS, by_skills, learning_calls
@@ -25,7 +26,7 @@ from envrig.harness.file import save_harness
 from envrig.harness.spec import Harness
 from envrig.learn.experiment import budgets, checkpoints
 from envrig.learn.metered import Metered
-from envrig.learn.study import ARMS, KINDS, Arm, Kind, Method, Study
+from envrig.learn.study import KINDS, Arm, Kind, Method, Study
 from envrig.learn.weights import RATES, Weights
 from envrig.rigger.band import Band
 from envrig.rollout.runner import Runner
@@ -53,6 +54,7 @@ class EvolveOptions(Options, total=False):
     designer: str | None
     max_rollouts: int | None
     check_skills: int | None
+    generated: PathArg | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,15 +74,17 @@ async def evolve_async(*, config: PathArg | None = None, **options: Unpack[Evolv
     async with prepare(setup) as ready:
         train, held_out = divide(ready.envs, setup, experiment)
         _test_resets(Metered(ready.envs, experiment.solutions), train)
+        generated, kept = add_generated(ready.envs, setup, experiment, train, held_out)
         study = Study(
             *(train, held_out, range(setup.seed, setup.seed + experiment.seeds), experiment.steps),
             **experiment.model_dump(include={"checkpoints", "rollouts", "solutions", "rerig"}),
             metric=setup.metric,
             band=band,
             components=[kind for kind in KINDS if kind in experiment.components],
+            generated=generated,
         )
         way = _way(ready, experiment, study)
-        with ready.run("evolve", {**_settings(study), **way.settings}, way.free) as (runner, folder):
+        with ready.run("evolve", {**_settings(study), **way.settings, **kept}, way.free) as (runner, folder):
             return await _conduct(study, way.method(runner), runner, folder, ready.reporter)
 
 
@@ -93,9 +97,11 @@ def estimate_evolve(*, config: PathArg | None = None, **options: Unpack[EvolveOp
     with open_envs(setup) as envs, envs.lease() as lend:
         train, held_out = divide(envs, setup, experiment)
         max_steps = lend(envs.main.name).max_steps
+        add_generated(envs, setup, experiment, train, held_out)
     tasks = [*train, *(bare for split in held_out.values() for bare in split)]
-    examined = (len(tasks) - len(train)) * experiment.rollouts * (1 + 2 * experiment.checkpoints)
-    fewest, most = (examined + 2 * experiment.steps / steps for steps in (max_steps, max(max_steps // 4, 1)))
+    arms = experiment.trained_arms
+    examined = (len(tasks) - len(train)) * experiment.rollouts * (1 + arms * experiment.checkpoints)
+    fewest, most = (examined + arms * experiment.steps / steps for steps in (max_steps, max(max_steps // 4, 1)))
     per_task = experiment.seeds / len(tasks)
     learning = learning_calls(setup, experiment, max_steps)
     return estimate(setup, tasks, (ceil(fewest * per_task), ceil(most * per_task)), learning=learning)
@@ -166,10 +172,10 @@ async def _conduct(
         )
 
     try:
-        with reporter.counting("checkpoints", len(study.seeds) * sum(len(budgets(study, arm)) for arm in ARMS)):
+        with reporter.counting("checkpoints", len(study.seeds) * sum(len(budgets(study, arm)) for arm in study.arms)):
             for seed in study.seeds:
                 one = Finished()
-                for arm in ARMS:
+                for arm in study.arms:
                     await train(arm, seed, one)
                 finished.append(one)
     except RunStopped as stop:

@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from envrig.learn.experiment import Checkpoint
-from envrig.learn.study import ARMS, Arm, Spent, Study
+from envrig.learn.study import Arm, Spent, Study
 from envrig.learn.summary import Difference, Point, Standing, differences, mean_spent, point, standings
 from envrig.rollout.ledger import Spending
 
-_COMPARED: tuple[tuple[Arm, Arm], ...] = (("rigged", "original"), ("rigged", "none"), ("original", "none"))
+_COMPARED: tuple[tuple[Arm, Arm], ...] = (
+    *(("rigged", "original"), ("rigged", "none"), ("original", "none")),
+    *(("rigged", "generated"), ("generated", "original"), ("generated", "none")),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,14 +50,14 @@ class Finished:
 
 def figures(study: Study, seeds: Sequence[Finished]) -> Mapping[str, object]:
     """The fields of a result that follow from its checkpoints."""
-    paths = {arm: list(zip(*(seed.checkpoints[arm] for seed in seeds), strict=True)) for arm in ARMS}
+    paths = {arm: list(zip(*(seed.checkpoints[arm] for seed in seeds), strict=True)) for arm in study.arms}
     last = {arm: path[-1] for arm, path in paths.items()}
     arms = {arm: standings(ends) for arm, ends in last.items()}
     start = point(last["none"])
     return {
         "arms": arms,
-        "differences": {f"{a}-{b}": differences(last[a], last[b]) for a, b in _COMPARED},
-        "curves": {arm: [start, *map(point, paths[arm])] for arm in ARMS if arm != "none"},
+        "differences": {f"{a}-{b}": differences(last[a], last[b]) for a, b in _COMPARED if a in last and b in last},
+        "curves": {arm: [start, *map(point, paths[arm])] for arm in study.arms if arm != "none"},
         "spent": {arm: mean_spent(ends) for arm, ends in last.items()},
         "learned": {arm: [seed.learned[arm] for seed in seeds] for arm in seeds[0].learned},
         "metric": study.metric,

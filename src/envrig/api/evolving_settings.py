@@ -1,6 +1,7 @@
 """The settings of `evolve`, from keyword arguments and from a file."""
 
 from collections.abc import Mapping
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -14,7 +15,7 @@ from envrig.harness.wording import did_you_mean
 from envrig.learn.study import KINDS, Kind
 
 FORMAT = 1
-_TEXT_KEYS = {"env", "split", "task", "held_out", "agent"}
+_TEXT_KEYS = {"env", "split", "task", "held_out", "agent", "generated"}
 
 
 def _lower(value: object) -> object:
@@ -25,6 +26,10 @@ def _number(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("it should be a number")
     return value
+
+
+def _path(value: object) -> object:
+    return fspath(value) if isinstance(value, PathLike) else value
 
 
 T = TypeVar("T")
@@ -55,6 +60,11 @@ class Experiment(BaseModel):
     designer: str | None = None
     max_rollouts: Count | None = None
     check_skills: Count | None = None
+    generated: Annotated[str, BeforeValidator(_path), Field(min_length=1)] | None = None
+
+    @property
+    def trained_arms(self) -> int:
+        return 3 if self.generated else 2
 
 
 class _File(Experiment):

@@ -33,7 +33,8 @@ def by_skills(
     named = designer_for(ready.setup, experiment.designer)
     designer = None if named == "search" else ready.cast.model(named)
     rollouts, pairs = experiment.max_rollouts or MAX_ROLLOUTS, experiment.check_skills or 0
-    if study.steps < (least := (1 + (1 + MOST_SKILLS) * pairs) * most_steps(study.train[0], ready.envs)):
+    longest = max(most_steps(bare, ready.envs) for bare in (study.train[0], *study.generated[:1]))
+    if study.steps < (least := (1 + (1 + MOST_SKILLS) * pairs) * longest):
         raise InputError(f"--steps {study.steps} may not cover the episodes for one task. Give at least {least}.")
     if seen := ready.shelf.sources_among(bare.task for tasks in study.held_out.values() for bare in tasks):
         raise InputError(f"--skills came in part from held-out tasks, such as {seen[0]!r}. Start from other skills.")
@@ -57,9 +58,10 @@ def learning_calls(setup: Setup, experiment: Experiment, max_steps: int) -> list
     if is_free(setup.agent):
         return []
     episodes = experiment.seeds * experiment.steps / max_steps
-    fewest = ceil(episodes / ROLLOUTS + episodes / (experiment.max_rollouts or MAX_ROLLOUTS))
+    arms = experiment.trained_arms
+    fewest = ceil((arms - 1) * episodes / ROLLOUTS + episodes / (experiment.max_rollouts or MAX_ROLLOUTS))
     visits = ceil(4 * episodes / ROLLOUTS)
-    calls = [("inducer", _inducer(setup, experiment), (fewest, max(2 * visits, fewest)))]
+    calls = [("inducer", _inducer(setup, experiment), (fewest, max(arms * visits, fewest)))]
     designer = designer_for(setup, experiment.designer)
     return calls + [("designer", designer, (0, visits * ROUNDS))] * (designer != "search")
 

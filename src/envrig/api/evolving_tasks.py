@@ -24,7 +24,9 @@ def divide(envs: Envs, setup: Setup, experiment: Experiment) -> tuple[list[Harne
         splits, declared = list(env.splits), env.held_out
         if splits == list(Env.splits) and declared is None and not experiment.held_out:
             splits += _undeclared(env)
-    if declared is None:
+    if {"all", "train"} <= set(splits):  # `all` holds the held-out tasks too, as may the splits that filter it
+        default, reserved = ["train"], [split for split in splits if split in (declared or ["test"])]
+    elif declared is None:
         default, reserved = splits[:1], splits if chosen else splits[1:]
     else:
         default, reserved = [split for split in splits if split not in declared], list(declared)

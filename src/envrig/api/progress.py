@@ -49,7 +49,8 @@ class Reporter:
 
     @contextmanager
     def counting(self, what: str, total: int) -> Iterator[None]:
-        self._bar.update(self._job, description=what, total=total)
+        self._done = 0
+        self._bar.update(self._job, description=what, total=total, completed=0)
         self._bar.start()
         try:
             yield
@@ -73,12 +74,16 @@ class Reporter:
 
     def advance(self) -> None:
         self._done += 1
+        self._draw()
 
     def on_episode(self, episode: Episode | Ending) -> None:
         self._episodes += 1
         self._errors += episode.error is not None
         for warning in episode.warnings:
             self.warn(warning)
+        self._draw()
+
+    def _draw(self) -> None:
         if (now := time.monotonic()) - self._drawn < (_REDRAW_SECONDS if self._live else _LOG_SECONDS):
             return
         self._drawn = now

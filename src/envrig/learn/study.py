@@ -1,7 +1,7 @@
 """What an experiment is about, and the protocol behind which an arm learns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Protocol, TypeAlias
 
@@ -9,7 +9,7 @@ from envrig.core.episode import Episode
 from envrig.harness.spec import Harness
 from envrig.rigger.band import Band
 
-Arm: TypeAlias = Literal["none", "original", "rigged"]
+Arm: TypeAlias = Literal["none", "original", "rigged", "generated"]
 Kind: TypeAlias = Literal["stage", "contract", "chain"]
 ARMS: tuple[Arm, ...] = ("none", "original", "rigged")
 KINDS: tuple[Kind, ...] = ("stage", "contract", "chain")
@@ -33,6 +33,16 @@ class Study:
     components: Sequence[Kind] = KINDS
     rerig: bool = True
     """Whether a task's harness follows the agent, or stays as it was first settled."""
+    generated: Sequence[Harness] = ()
+    """Tasks of authored environments. With any, a fourth arm trains on them as `original` does on `train`."""
+
+    @property
+    def arms(self) -> tuple[Arm, ...]:
+        return (*ARMS, "generated") if self.generated else ARMS
+
+    def of(self, arm: Arm) -> "Study":
+        """The study with that arm's training tasks."""
+        return replace(self, train=self.generated) if arm == "generated" else self
 
     def value(self, episode: Episode) -> float:
         """What is rewarded, and what the band is about: 1 or 0 for success, or the score."""

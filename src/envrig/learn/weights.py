@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envrig.agents.learner import Learner
-from envrig.core.env import Wrapper
+from envrig.core.env import Env, Wrapper
 from envrig.core.episode import Episode, Stop
 from envrig.core.errors import InputError, RunStopped
-from envrig.core.nouns import Verdict
+from envrig.core.nouns import Observation, Verdict
 from envrig.core.rates import seed_of
 from envrig.core.session import play_episode
 from envrig.core.threads import call_aside
@@ -43,7 +43,7 @@ class Weights:
 class Trainee:
     def __init__(self, method: Weights, arm: Arm, seed: int) -> None:
         self._method, self._arm, self._seed = method, arm, seed
-        study, runner = method.study, method.runner
+        study, runner = method.study.of(arm), method.runner
         kept = runner.store.note("trainee", f"{arm}/{seed}") or {}
         self._learner = Learner(kept.get("weights", method.start._policy.weights))
         state = kept.get("curriculum")
@@ -86,18 +86,30 @@ class Trainee:
         cut_short = not left and group[-1].stop is Stop.MAX_STEPS
         lessons = await call_aside(inline, curriculum.record, harness, group, cut_short)
         rewarded = [replace(episode, verdict=Verdict(episode.won, study.value(episode))) for episode in lessons]
-        self._learner.update([rewarded], self._method.rates[self._arm])
+        self._learner.update([rewarded], self._method.rates["original" if self._arm == "generated" else self._arm])
         return group
 
     async def _episode(self, harness: Harness, seed: int, most_steps: int | None = None) -> Episode:
         with ExitStack() as stack:
             env = stack.enter_context(build(harness, stack.enter_context(self._method.runner.envs.lease()), seed))
             if most_steps is not None and most_steps < env.max_steps:
-                env = Wrapper(env)
-                env.max_steps = most_steps
+                env = _Capped(env, most_steps)
             episode = await play_episode(env, harness.task, harness.seed, self._learner, seed)
         self._method.runner.on_episode(episode)
         return episode
+
+
+class _Capped(Wrapper):
+    """Ends at the run's budget. A task may turn out to have a smaller one of its own."""
+
+    def __init__(self, env: Env, steps: int) -> None:
+        super().__init__(env)
+        self.max_steps = steps
+
+    def reset(self, task: str, seed: int) -> Observation:
+        opening = super().reset(task, seed)
+        self.max_steps = min(self.max_steps, self._env.max_steps)
+        return opening
 
 
 def _no_way_on(last: Episode) -> Exception:

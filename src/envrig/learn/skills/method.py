@@ -73,14 +73,14 @@ class _Progress(BaseModel):
 
 
 class Reader:
-    """One seed of one arm. The arms differ in `_visit` alone."""
+    """One seed of one arm. The arms differ in `_visit` and in their tasks alone."""
 
     def __init__(self, method: Skills, arm: Arm, seed: int) -> None:
         self._method, self._arm, self._seed = method, arm, seed
         kept = method.runner.store.note("reader", f"{arm}/{seed}")
         self._progress = _Progress.model_validate(kept or {"skills": method.start})
         self._bank = Bank(self._progress.skills, method.embedder)
-        self._order = sorted(method.study.train, key=lambda bare: seed_of(seed, bare.task))
+        self._order = sorted(method.study.of(arm).train, key=lambda bare: seed_of(seed, bare.task))
 
     async def learn(self, steps: int) -> Spent:
         method, progress, envs = self._method, self._progress, self._method.runner.envs

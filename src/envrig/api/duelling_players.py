@@ -1,0 +1,87 @@
+"""Who and what enters a tournament."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from envrig.api.cast import Cast, names_model
+from envrig.api.options import PathArg
+from envrig.api.run import Preparation
+from envrig.core.errors import InputError
+from envrig.core.session import Agent
+from envrig.duels.author import audited
+from envrig.duels.pool import read_sources
+from envrig.duels.record import POOL, Entry, Record
+from envrig.models.chat import Model
+from envrig.rollout.runner import Player
+from envrig.rollout.store import differences
+
+
+@dataclass(frozen=True, slots=True)
+class Players:
+    solvers: list[Player]
+    writers: list[tuple[Model, Model]]
+    """Each author as it writes, with --author-option, and as it judges."""
+    settings: dict[str, Any]
+    """How the models are called."""
+    writing: Cast
+
+    async def aclose(self) -> None:
+        await self.writing.close()
+
+
+def cast_players(
+    ready: Preparation, models: Sequence[str | Agent], others: Sequence[str | Agent], author_options: Mapping[str, Any]
+) -> Players:
+    if not models and not others:
+        raise InputError("A tournament needs players. Give --model NAME for each, such as --model openai/gpt-4o-mini.")
+    solvers: dict[str, Player] = {}
+    for agent in dict.fromkeys([*models, *others]):
+        if isinstance(agent, str) and agent.partition(":")[0] == "learner":
+            raise InputError("The learner picks among choices, and a tournament's environments list none.")
+        player = replace(ready.cast.player(agent, "model" if agent in models else "solver"), role="solver")
+        if player.name in solvers or player.name == POOL:
+            raise InputError(f"Two players have the name {player.name}, and a run keeps no addresses. Rename one.")
+        solvers[player.name] = player
+    writing = Cast(replace(ready.setup, model_options={**ready.setup.model_options, **author_options}), ready.envs)
+    specs = dict.fromkeys(str(agent) for agent in models if names_model(agent))
+    writers = [(writing.model(spec), ready.cast.model(spec)) for spec in specs]
+    settings = ready.cast.settings()
+    if writers:
+        settings["author_options"] = writing.settings()["model_options"]
+    return Players(list(solvers.values()), writers, settings, writing)
+
+
+def enter_players(record: Record, players: Players, authoring: bool, pool: bool) -> None:
+    """Models that enter later must be called as the earlier ones were."""
+    earlier = record.store.note("run", "models") or {} if record.store.notes("spending") else {}
+    if changes := differences({**players.settings, **earlier}, {**earlier, **players.settings}):
+        raise InputError(
+            "This tournament's models were called with other settings:\n  "
+            + "\n  ".join(changes)
+            + "\nRepeat those, or choose another --out."
+        )
+    record.store.put_note("run", "models", {**earlier, **players.settings})
+    record.enter("solvers", [solver.name for solver in players.solvers])
+    record.enter("authors", [writer.name for writer, _ in players.writers if authoring] + [POOL] * pool)
+
+
+def read_pool(paths: Sequence[PathArg]) -> dict[str, str]:
+    """The text of each file, by its name."""
+    pool: dict[str, str] = {}
+    for path in paths:
+        for name, source in read_sources(str(path).removeprefix("authored:")).items():
+            if pool.setdefault(name, source) != source:
+                raise InputError(f"--pool {path}: another file of the pool is also called {name}. Rename one.")
+    return pool
+
+
+async def enter_pool(record: Record, pool: Mapping[str, str]) -> None:
+    known = {name: entry for name in pool if (entry := record.entry(POOL, name))}
+    if edited := [name for name, entry in known.items() if entry.standing.source != pool[name]]:
+        raise InputError(
+            f"--pool: {edited[0]} has changed since it entered this tournament. Give the new version another name, or "
+            "choose another --out."
+        )
+    for name in [name for name in pool if name not in known]:
+        record.put_entry(Entry(POOL, name, (await audited(pool[name], name),)))

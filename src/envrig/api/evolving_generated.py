@@ -1,0 +1,45 @@
+"""`evolve --generated`: the tasks of the arm that trains on authored environments."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from envrig.api.cast import is_free
+from envrig.api.environments import bare_tasks, env_settings
+from envrig.api.evolving_settings import Experiment
+from envrig.api.options import Setup
+from envrig.core.envs import Envs
+from envrig.core.errors import InputError
+from envrig.core.lookup import Source
+from envrig.harness.spec import Harness
+
+_NAME = "generated"
+
+
+def add_generated(
+    envs: Envs, setup: Setup, experiment: Experiment, train: Sequence[Harness], held_out: Mapping[str, object]
+) -> tuple[list[Harness], dict[str, Any]]:
+    """Make the files one of `envs`. Returns as many tasks as `train` has, and what a resumed run must keep the same."""
+    if experiment.generated is None:
+        return [], {}
+    from envrig.duels.pool import open_authored, read_sources
+
+    path = experiment.generated.removeprefix("authored:")
+    files = read_sources(path)
+    if envs.main.name == "authored" and not envs.main.is_own and "train" in held_out:
+        examined = read_sources(str(envs.main.target).partition(":")[2])
+        if both := [name for name, text in files.items() if text in examined.values()]:
+            raise InputError(f"--generated {path}: the train seeds of {both[0]} are held out. Hold out another split.")
+    if any(source.name.lower() == _NAME for source in envs.sources):
+        raise InputError(f"--generated: an --env has the name {_NAME}, which this arm needs. Rename it.")
+    # Taken first, because the files stand in the settings by their text, and not by the code that opens them.
+    kept = {**env_settings(envs), _NAME: [f"{name} #{_digest(text)}" for name, text in files.items()]}
+    choices = is_free(setup.agent) or setup.action_format == "choice"
+    envs.sources.append(source := Source(_NAME, partial(open_authored, path, choices=choices)))
+    return bare_tasks(envs, source, replace(setup, split="train", task=(), limit=max(len(train), len(files)))), kept
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=4).hexdigest()

@@ -1,0 +1,97 @@
+"""A model as author: it writes an environment, repairs it, revises it once, and judges episodes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from envrig.core.episode import Episode
+from envrig.core.errors import EpisodeError
+from envrig.core.threads import call_aside
+from envrig.duels import prompting
+from envrig.duels.audit import Finding, audit_source
+from envrig.duels.prompting import Brief
+from envrig.duels.record import Draft, Entry, Play, Remark
+from envrig.duels.replies import file_in, judgement_in
+from envrig.duels.tally import Tally
+from envrig.models.chat import ContextFull, Model
+from envrig.rollout.recorded_model import RecordedModel
+from envrig.rollout.runner import Runner
+
+_COPIED = 0.9
+"""The share of a file's lines that may stand in the prompt's example."""
+_VERDICT = {
+    "type": "object",
+    "properties": {"success": {"type": "boolean"}},
+    "required": ["success"],
+    "additionalProperties": False,
+}
+_NO_CODE = Remark("invalid", "The reply holds no file. Write it in one ```python block.")
+_CUT_OFF = Remark("invalid", "The reply was cut off before its code block ended. Write a shorter file.")
+_COPY = Remark("copied", "The file repeats the example. Write an environment of your own, on the topic.")
+_NO_ROOM = Remark("invalid", "The request for a countermove does not fit the author's context.")
+
+
+class Author:
+    """Keeps nothing between calls, so a resumed run asks the same questions and pays for none again."""
+
+    def __init__(self, writer: Model, judge: Model, runner: Runner) -> None:
+        self.name = writer.name
+        self._writer = RecordedModel(writer, runner, "author", variant=self.name)
+        self._judge = RecordedModel(judge, runner, "judge", variant=self.name)
+
+    async def write(self, brief: Brief, rounds: int) -> Entry:
+        """A first try and up to `rounds` repairs. An outage raises EpisodeError, and counts against nobody."""
+        try:
+            drafts = [await self._draft(brief, prompting.first_try(brief))]
+        except ContextFull:
+            raise EpisodeError(f"The brief does not fit the context of {self.name}. Give it a larger one.") from None
+        while not drafts[-1].ok and len(drafts) <= rounds:
+            try:
+                drafts.append(await self._draft(brief, prompting.repair(brief, drafts[-1], len(drafts))))
+            except ContextFull:
+                break
+        return Entry(self.name, brief.name, tuple(drafts))
+
+    async def counter(self, brief: Brief, draft: Draft, tally: Tally, shown: Sequence[tuple[Play, Episode]]) -> Draft:
+        for traces in (shown, shown[:1]):
+            try:
+                return await self._draft(brief, prompting.countermove(brief, draft, tally, traces))
+            except ContextFull:
+                continue
+        return Draft("", (_NO_ROOM,))
+
+    async def judge(self, draft: Draft, episode: Episode) -> Literal["won", "lost", "unreadable"]:
+        for source in (draft.source, ""):
+            try:
+                return judgement_in(await self._judge.ask(prompting.judgement(source, episode), _VERDICT))
+            except ContextFull:
+                continue
+        return "unreadable"
+
+    async def _draft(self, brief: Brief, messages: prompting.Messages) -> Draft:
+        source, cut_off = file_in(await self._writer.ask(messages))
+        if not source.strip():
+            return Draft("", (_NO_CODE,))
+        draft = await audited(source, brief.name)
+        faults = [_CUT_OFF] * (cut_off and not draft.ok) + [_COPY] * _copies(source, brief.example)
+        if brief.kind_binds and draft.kind not in (None, brief.kind):
+            faults.append(
+                Remark("invalid", f'KIND is "{draft.kind}". Write an environment of the kind "{brief.kind}".')
+            )
+        return replace(draft, faults=(*faults, *draft.faults))
+
+
+async def audited(source: str, name: str) -> Draft:
+    audit = await call_aside(False, audit_source, source, name)
+    about = (audit.program.kind, audit.program.goal, audit.program.hint) if audit.program else (None, None, None)
+    return Draft(source, tuple(map(_remark, audit.faults)), tuple(map(_remark, audit.warnings)), *about)
+
+
+def _remark(finding: Finding) -> Remark:
+    replay = tuple((str(call.action), call.text) for call in finding.replay)
+    return Remark(finding.kind, finding.message, finding.seed, replay)
+
+
+def _copies(source: str, example: str) -> bool:
+    ours, theirs = ({line.strip() for line in text.splitlines()} - {""} for text in (source, example))
+    return len(ours & theirs) >= _COPIED * max(len(ours), len(theirs))

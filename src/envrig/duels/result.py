@@ -1,0 +1,168 @@
+"""A tournament's result. It follows from the run's store alone, so a run that is under way has one too."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from envrig.duels.ratings import Played, Ratings, rate
+from envrig.duels.record import FORMAT, POOL, Draft, Entry, Play, Record
+from envrig.duels.tally import Judging, Tally, judging, tally
+from envrig.rollout.ledger import Ledger, Spending
+from envrig.rollout.store import Store
+
+_MESSAGES = 10
+_UNLINKED = (
+    "Without self-play, no chain of shared environments connects all the players, so some ratings cannot be compared. "
+    "Add a third player or a --pool."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Cell(Tally):
+    """One solver on all of one author's valid environments, each in the version that stands."""
+
+    author: str
+    solver: str
+    self_play: bool
+
+
+@dataclass(frozen=True, slots=True)
+class EnvironmentResult:
+    """`rivals` sums up the other solvers on the version that stands, and is None for an invalid environment."""
+
+    id: str
+    author: str
+    name: str
+    valid: bool
+    drafts: tuple[Draft, ...]
+    """The first try and its repairs."""
+    countermove: Draft | None
+    countermove_outcome: Literal["accepted", "refused", "unchanged"] | None
+    rivals: Tally | None
+    before_countermove: Tally | None
+    solvers: dict[str, Tally]
+
+    @property
+    def standing(self) -> Draft:
+        return self.countermove if self.countermove and self.countermove_outcome == "accepted" else self.drafts[-1]
+
+
+@dataclass(frozen=True, slots=True)
+class AuthorResult:
+    """Faults are counted by kind, once for each environment that has one."""
+
+    name: str
+    environments: int
+    valid_first_try: int
+    valid_after_repair: int
+    first_try_faults: dict[str, int]
+    faults_after_repair: dict[str, int]
+    countermoves: dict[str, int]
+    earned_difficulty: float | None
+    """The mean difficulty for rivals over all its environments, where an invalid one earns 0."""
+    rivals: Tally
+    judging: Judging
+
+
+@dataclass(frozen=True, slots=True)
+class DuelResult:
+    """Episodes that ended in `errors`, or in `crashes` of an authored environment, are in no rate."""
+
+    matrix: tuple[Cell, ...]
+    authors: tuple[AuthorResult, ...]
+    solvers: dict[str, Tally]
+    """Each on the environments of others."""
+    ratings: Ratings
+    environments: tuple[EnvironmentResult, ...]
+    plays: tuple[Play, ...]
+    seeds: int
+    episodes: int
+    errors: int
+    crashes: int
+    missing: int
+    """Episodes of the valid environments so far that are still to be played, the `errors` among them."""
+    unwritten: int
+    """Environments that their authors have yet to write or repair."""
+    error_messages: tuple[str, ...]
+    warnings: tuple[str, ...]
+    spending: tuple[Spending, ...]
+    run: str | None = None
+    format: int = FORMAT
+
+
+def duel_result(store: Store) -> DuelResult:
+    """Reads the store, and changes nothing."""
+    record = Record(store)
+    # Plays come first: a run that is under way may add an entry and its plays between the two reads.
+    plays, entries = record.plays(), record.entries()
+    authors, solvers, seeds = record.names("authors"), record.names("solvers"), record.settings.get("seeds", 0)
+    entries.sort(key=lambda entry: (authors.index(entry.author), len(entry.name) * (entry.author != POOL), entry.name))
+    plays = [play for play in plays if play.solver in solvers]
+    versions: defaultdict[tuple[str, bool], list[Play]] = defaultdict(list)
+    for play in plays:
+        versions[play.environment, play.revised].append(play)
+    standing = {entry.id: versions[entry.id, entry.revision is not None] for entry in entries if entry.valid}
+    by_author = {a: [p for e in entries if e.author == a for p in standing.get(e.id, ())] for a in authors}
+    environments = [_environment(entry, standing.get(entry.id), versions[entry.id, False]) for entry in entries]
+    ratings = rate([Played(e.author, {s: (t.wins, t.episodes) for s, t in e.solvers.items()}) for e in environments])
+    standings = tuple(_author(author, environments, by_author[author], plays) for author in authors)
+    made = [play for own in standing.values() for play in own]
+    return DuelResult(
+        matrix=tuple(_cell(author, solver, by_author[author]) for author in authors for solver in solvers),
+        authors=standings,
+        solvers={s: tally(p for a in authors if a != s for p in by_author[a] if p.solver == s) for s in solvers},
+        ratings=ratings,
+        environments=tuple(environments),
+        plays=tuple(plays),
+        seeds=seeds,
+        episodes=sum(play.error is None for play in plays),
+        errors=sum(not play.settled for play in made),
+        crashes=sum(play.crashed for play in plays),
+        missing=2 * seeds * len(standing) * len(solvers) - sum(play.settled for play in made),
+        unwritten=sum(max(record.settings.get("count", 0) - a.environments, 0) for a in standings if a.name != POOL),
+        error_messages=tuple(sorted({play.error for play in made if play.error and not play.crashed}))[:_MESSAGES],
+        warnings=() if ratings.linked else (_UNLINKED,),
+        spending=Ledger(store).rows,
+    )
+
+
+def fault_kinds(drafts: Iterable[Draft]) -> dict[str, int]:
+    """How many of the drafts have each kind of fault."""
+    return dict(sorted(Counter(kind for draft in drafts for kind in {fault.kind for fault in draft.faults}).items()))
+
+
+def _cell(author: str, solver: str, plays: Sequence[Play]) -> Cell:
+    counted = tally(play for play in plays if play.solver == solver)
+    return Cell(*(getattr(counted, name) for name in Tally.__match_args__), author, solver, author == solver)
+
+
+def _environment(entry: Entry, plays: Sequence[Play] | None, earlier: Sequence[Play]) -> EnvironmentResult:
+    def rivals(among: Sequence[Play]) -> Tally:
+        return tally(play for play in among if play.solver != entry.author)
+
+    moved = entry.countermove
+    return EnvironmentResult(
+        *(entry.id, entry.author, entry.name, entry.valid, entry.drafts, moved),
+        countermove_outcome=moved and ("accepted" if entry.revision else "unchanged" if moved.ok else "refused"),
+        rivals=None if plays is None else rivals(plays),
+        before_countermove=rivals(earlier) if entry.revision else None,
+        solvers={s: tally(p for p in plays or () if p.solver == s) for s in sorted({p.solver for p in plays or ()})},
+    )
+
+
+def _author(
+    name: str, environments: Sequence[EnvironmentResult], standing: Sequence[Play], plays: Sequence[Play]
+) -> AuthorResult:
+    own = {environment.id: environment for environment in environments if environment.author == name}
+    first, last = ([environment.drafts[place] for environment in own.values()] for place in (0, -1))
+    earned = [e.rivals.difficulty if e.rivals else 0.0 for e in own.values()]
+    known = [difficulty for difficulty in earned if difficulty is not None]
+    return AuthorResult(
+        *(name, len(own), sum(draft.ok for draft in first), sum(draft.ok for draft in last)),
+        *(fault_kinds(first), fault_kinds(last)),
+        countermoves=dict(Counter(e.countermove_outcome for e in own.values() if e.countermove_outcome)),
+        earned_difficulty=sum(known) / len(known) if known else None,
+        rivals=tally(play for play in standing if play.solver != name),
+        judging=judging(play for play in plays if play.environment in own),
+    )

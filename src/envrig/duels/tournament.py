@@ -1,0 +1,160 @@
+"""The round robin. Each phase does what the record lacks, so resuming and adding a player are the same thing."""
+
+import hashlib
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Protocol
+
+from envrig.core.episode import Episode
+from envrig.core.errors import EpisodeError
+from envrig.core.rates import seed_of
+from envrig.duels.author import Author
+from envrig.duels.contest import Paired, contest
+from envrig.duels.prompting import Brief
+from envrig.duels.record import Entry, Play, Record, play_key
+from envrig.duels.tally import tally
+from envrig.rollout.runner import Player, Runner, all_of
+
+_TRACES = 4
+
+
+class Phase(Protocol):
+    """Runs the jobs of one phase side by side, and shows how far they are."""
+
+    async def __call__(self, what: str, jobs: Sequence[Awaitable[None]]) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    briefs: Sequence[Brief]
+    rounds: int
+    seeds: int = 0
+    countermoves: int = 0
+    judgements: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Tournament:
+    """`authors` and `solvers` are those present in this try. The record may know more."""
+
+    rules: Rules
+    authors: Sequence[Author]
+    solvers: Sequence[Player]
+    runner: Runner
+    record: Record
+    phase: Phase
+    outages: list[str] = field(default_factory=list)
+    """An author's calls that failed, and that another try will repeat."""
+
+    async def run(self) -> None:
+        await self.write()
+        await self._play(before := self._valid())
+        await self.phase("countermoves", [self._spared(self._counter, author) for author in self.authors])
+        await self._play([entry for entry in self._valid() if entry.revision and entry not in before])
+        await self.phase("judgements", list(self._judgements()))
+
+    async def write(self) -> None:
+        async def write(author: Author, brief: Brief) -> None:
+            if not self.record.entry(author.name, brief.name):
+                self.record.put_entry(await author.write(brief, self.rules.rounds))
+
+        jobs = product(self.authors, self.rules.briefs)
+        await self.phase("environments written", [self._spared(write, author, brief) for author, brief in jobs])
+
+    async def _play(self, entries: Sequence[Entry]) -> None:
+        async def play(entry: Entry) -> None:
+            await all_of(self._episode(entry, solver, *turn) for solver in self.solvers for turn in self._turns())
+            self.runner.envs.close()  # each idle instance holds a sandbox, for a file that is through
+
+        await self.phase("environments played", [play(entry) for entry in entries])
+
+    async def _episode(self, entry: Entry, solver: Player, seed: int, hinted: bool) -> None:
+        if (known := self._known(entry, solver.name, seed, hinted)) and known.settled:
+            return
+        agent = Paired(solver.agent, seed_of(self.runner.seed, entry.id, seed))
+        variant = hashlib.blake2b(solver.name.encode(), digest_size=8).hexdigest()
+        harness = contest(entry.stem, entry.standing.source, seed, hinted)
+        played = await self.runner.play(harness, replace(solver, agent=agent, variant=variant), "duel", [0])
+        ((episode_id, episode),) = played.items()
+        place = (entry.id, entry.revision is not None, solver.name, seed, hinted)
+        won = episode.verdict and episode.verdict.success
+        self.record.put_play(Play(*place, episode_id, won, len(episode.steps), episode.error, episode.harness_broke))
+
+    async def _counter(self, author: Author) -> None:
+        """Revise the environments that serve the author worst. It waits until rivals have played them all."""
+        own = self._valid(author)
+        written = all(self.record.entry(author.name, brief.name) for brief in self.rules.briefs)
+        if not written or not self._owes_countermove(own):
+            return
+        rivals = sorted(name for name in self.record.names("solvers") if name != author.name) or [author.name]
+        plays = {entry.name: self._plays(entry, rivals) for entry in own}
+        present = {solver.name for solver in self.solvers}
+        if not all(seen and all(p.settled or p.solver not in present for p in seen) for seen in plays.values()):
+            return
+
+        def worth(entry: Entry) -> float:
+            counted = tally(plays[entry.name])
+            return (counted.difficulty or 0) + (counted.hint_lift or 0)
+
+        async def revised(entry: Entry) -> Entry:
+            brief, seen = next(b for b in self.rules.briefs if b.name == entry.name), plays[entry.name]
+            shown = [(play, self._stored(play)) for play in _varied(seen)]
+            return replace(entry, countermove=await author.counter(brief, entry.standing, tally(seen), shown))
+
+        moved = await all_of(map(revised, sorted(own, key=worth)[: self.rules.countermoves]))
+        with self.record.store.together():
+            for entry in moved:
+                self.record.put_entry(entry)
+
+    def _judgements(self) -> Iterator[Awaitable[None]]:
+        """The first episodes of each solver on each version that stands for good, whatever their outcome."""
+
+        async def judge(author: Author, entry: Entry, play: Play) -> None:
+            self.record.put_play(replace(play, judgement=await author.judge(entry.standing, self._stored(play))))
+
+        for author in self.authors:
+            if self._owes_countermove(own := self._valid(author)):
+                continue
+            for entry, solver in product(own, self.record.names("solvers")):
+                for seed, hinted in self._turns()[: self.rules.judgements]:
+                    play = self._known(entry, solver, seed, hinted)
+                    if play and play.won is not None and not play.judgement:
+                        yield self._spared(judge, author, entry, play)
+
+    async def _spared(self, job: Callable[..., Awaitable[None]], author: Author, *more: object) -> None:
+        """One author's outage leaves the others' work alone."""
+        try:
+            await job(author, *more)
+        except EpisodeError as error:
+            self.outages.append(str(error))
+
+    def _valid(self, author: Author | None = None) -> list[Entry]:
+        return [e for e in self.record.entries() if e.valid and (author is None or e.author == author.name)]
+
+    def _owes_countermove(self, own: Sequence[Entry]) -> bool:
+        return bool(self.rules.countermoves and own) and not any(entry.countermove for entry in own)
+
+    def _turns(self) -> list[tuple[int, bool]]:
+        return list(product(range(self.rules.seeds), (False, True)))
+
+    def _known(self, entry: Entry, solver: str, seed: int, hinted: bool) -> Play | None:
+        return self.record.play(play_key(entry.id, entry.revision is not None, solver, seed, hinted))
+
+    def _plays(self, entry: Entry, solvers: Sequence[str]) -> list[Play]:
+        return [play for turn in self._turns() for solver in solvers if (play := self._known(entry, solver, *turn))]
+
+    def _stored(self, play: Play) -> Episode:
+        episode = self.record.store.episode(play.episode)
+        assert episode
+        return episode
+
+
+def _varied(plays: Iterable[Play]) -> list[Play]:
+    """A few episodes, with one of each outcome without and with the hint before a second of any."""
+    alike: dict[tuple[bool, bool], list[Play]] = {}
+    for play in plays:
+        if play.won is not None:
+            alike.setdefault((play.hinted, not play.won), []).append(play)
+    ranked = [(rank, kind, play) for kind, group in alike.items() for rank, play in enumerate(group)]
+    return [play for *_, play in sorted(ranked, key=lambda row: row[:2])[:_TRACES]]
