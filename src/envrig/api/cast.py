@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from envrig.agents import simple
 from envrig.agents.learner import Learner, practised
@@ -18,6 +18,7 @@ from envrig.models.lookup import is_model, model_name, open_model
 from envrig.models.prices import has_price
 from envrig.rollout.runner import Player
 
+T = TypeVar("T")
 _SIMPLE: dict[str, Agent] = {"reference": simple.reference, "random": simple.random_agent, "idle": simple.idle}
 
 
@@ -52,15 +53,14 @@ class Cast:
         self._setup = setup
         self._envs = envs
         self._models: dict[str, Model] = {}
-        self.remakes: dict[int, Callable[[], object]] = {}
+        self.remakes: dict[int, tuple[object, Callable[[], object]]] = {}
         """A worker opens each model for itself, with the key that it finds in its own environment."""
 
     def model(self, spec: str) -> Model:
         require_price(self._setup, spec)
         if spec not in self._models:
             make = partial(open_model, spec, timeout=self._setup.timeout, options=self._setup.model_options)
-            self._models[spec] = make()
-            self.remakes[id(self._models[spec])] = make
+            self._models[spec] = self._made(make)
         return self._models[spec]
 
     def player(self, agent: str | Agent, role: str = "agent") -> Player:
@@ -71,20 +71,24 @@ class Cast:
         elif isinstance(agent, str) and agent.startswith("learner:"):
             agent = Learner.load(agent.removeprefix("learner:"))
         elif isinstance(agent, str) and agent.startswith("py:"):
-            name, load = agent.rpartition(":")[2], partial(load_object, agent.removeprefix("py:"))
-            agent = load()
-            self.remakes[id(agent)] = load
+            name, agent = agent.rpartition(":")[2], self._made(partial(load_object, agent.removeprefix("py:")))
         if isinstance(agent, Learner):
             return Player(f"learner #{agent.fingerprint()}", agent, role)
         if not isinstance(agent, str):
             name = name or name_of(agent)
-            return Player(name + code_digest(agent), watched(agent, name, self._setup.timeout), role)
+            watch = partial(watched, agent, name, self._setup.timeout)
+            return Player(name + code_digest(agent), self._made(watch), role)
         if agent in _SIMPLE:
             return Player(agent, _SIMPLE[agent], role)
         from envrig.agents.llm import LlmAgent
 
         model = self.model(agent)
         return Player(model.name, LlmAgent(model, self._setup.action_format), role)
+
+    def _made(self, make: Callable[[], T]) -> T:
+        made = make()
+        self.remakes[id(made)] = made, make
+        return made
 
     def addresses(self) -> list[str]:
         return [spec for spec in self._models if "://" in spec]

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from importlib.metadata import version
 
-from envrig.api.cast import Cast, is_free
+from envrig.api.cast import Cast
 from envrig.api.environments import code_digest
 from envrig.api.options import Setup, listed
 from envrig.core.errors import InputError
@@ -27,7 +27,7 @@ def open_workers(setup: Setup, cast: Cast) -> Iterator[Workers | None]:
             cluster = stack.enter_context(closing(Cluster(setup.ray.strip())))
             yield Workers(cluster.hire, setup.workers or cluster.cpus, True, cast.remakes, check)
             return
-        count = setup.workers or (cores() if is_free(setup.agent) else 1)
+        count = setup.workers or cores()
         yield Workers(Process, count, bool(setup.workers), cast.remakes, tuple) if count > 1 else None
 
 

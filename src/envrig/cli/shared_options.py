@@ -32,7 +32,7 @@ def add_run_options(parser: ArgumentParser) -> None:
     add("--out", metavar="RUN", help="the run's folder (default: under runs/, named for the settings)")
     add("--seed", type=int, metavar="N", help="the agent's and the contracts' seed (default 0)")
     add("--concurrency", type=int, metavar="N", help="episodes at once (default 16 with a model)")
-    add("--workers", type=int, metavar="N", help="processes that play (default: the cores, for big jobs of learner)")
+    add("--workers", type=int, metavar="N", help="processes that play (default: the cores, once a job repays them)")
     add("--ray", metavar="ADDRESS", help="play on the Ray cluster at HOST:PORT, or auto")
     add("--max-tokens", type=int, metavar="N", help="stop, resumably, after so many tokens")
     add("--max-cost", type=float, metavar="USD", help="stop, resumably, after so much money")

@@ -75,6 +75,9 @@ class Env(ABC):
     def _end_lease(self) -> None:  # noqa: B027 (optional)
         """The instance goes back to the pool, however its episode ended. This must not raise."""
 
+    def _vet(self, tasks: Sequence[str]) -> None:  # noqa: B027 (optional)
+        """Raise at once the InputError that a reset of one of these tasks is sure to raise."""
+
     def _legs_left(self) -> int:
         """How many legs of a Chain follow the current one."""
         return 0
@@ -142,6 +145,9 @@ class Wrapper(Env):
 
     def _end_lease(self) -> None:
         self._env._end_lease()
+
+    def _vet(self, tasks: Sequence[str]) -> None:
+        self._env._vet(tasks)
 
     def _legs_left(self) -> int:
         return self._env._legs_left()

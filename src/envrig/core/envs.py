@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, Protocol, Self
 
@@ -20,6 +20,8 @@ from envrig.core.nouns import Action, Observation, Tokens, Verdict
 from envrig.core.playthrough import describe
 
 DEFAULT_TIMEOUT = 600.0
+_KINDS_KEPT = 64
+"""Sets of options whose instances stay in the pool. In a tournament every environment has its own."""
 _NEED_NO_PLACE = ("house", "toy24")
 
 
@@ -121,9 +123,13 @@ class Envs:
             self.on_tokens(tokens)
         if env.lost:
             env.close()
-        else:
-            with self._lock:
-                self._idle[key].append(env)
+            return
+        with self._lock:
+            self._idle[key] = [*self._idle.pop(key, ()), env]
+            unused = self._idle.pop(next(iter(self._idle))) if len(self._idle) > _KINDS_KEPT else []
+        for stale in unused:
+            with suppress(Exception):  # the episode that is ending had nothing to do with it
+                stale.close()
 
     def _host(self, key: str, source: Source) -> Env:
         if key not in self._runs_in:

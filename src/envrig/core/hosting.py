@@ -84,6 +84,9 @@ class Hosted(Env):
         with suppress(EpisodeError):
             self._call("_end_lease")
 
+    def _vet(self, tasks: Sequence[str]) -> None:
+        self._call("_vet", tasks)
+
     def _take_tokens(self) -> list[Tokens]:
         try:
             return list(self._call("_take_tokens"))

@@ -23,7 +23,7 @@ class Cluster:
     def __init__(self, address: str) -> None:
         if find_spec("ray") is None:
             raise InputError("--ray needs Ray. Run: pip install 'envrig[ray]'")
-        if address not in ("auto", "local"):
+        if address != "auto":
             _reach(address)
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         import ray

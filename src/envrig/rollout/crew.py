@@ -20,7 +20,8 @@ from envrig.rollout.station import Report
 _LOOK_SECONDS = 0.05
 _GATHER_SECONDS = 15.0
 """For so long, a worker that is still starting is kept its share of the episodes."""
-_NOBODY_SECONDS = 120.0
+_PATIENT_SECONDS, _NOBODY_SECONDS = 60.0, 600.0
+_NOBODY = "No worker has started in {:g} s. On Ray, `ray status` shows whether a CPU is free."
 _CLOSE_SECONDS = 10.0
 _FAILED_STARTS = 3
 
@@ -124,7 +125,7 @@ class Crew:
         return _told(seat, answer)
 
     async def _seat(self, concurrency: int) -> _Seat:
-        deadline = time.monotonic() + _NOBODY_SECONDS
+        since = time.monotonic()
         while True:
             anybody, now = self.ready(), time.monotonic()
             gathering = any(not seat.ready and now - seat.hired < _GATHER_SECONDS for seat in self._seats)
@@ -132,11 +133,11 @@ class Crew:
             if free := [seat for seat in self._seats if seat.ready and not seat.reserved and seat.load < most]:
                 return min(free, key=lambda seat: seat.load)
             if anybody:
-                deadline = now + _NOBODY_SECONDS
-            elif now > deadline:
-                raise RunStopped(
-                    f"No worker has started in {_NOBODY_SECONDS:g} s. On Ray, `ray status` shows whether a CPU is free."
-                )
+                since = now
+            elif now - since > _NOBODY_SECONDS:
+                raise RunStopped(_NOBODY.format(_NOBODY_SECONDS))
+            elif now - since > _PATIENT_SECONDS:
+                self._say(_NOBODY.format(_PATIENT_SECONDS))
             await asyncio.sleep(_LOOK_SECONDS)
 
     def _replace(self, seat: _Seat) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 
 from envrig.agents import simple
 from envrig.agents.learner import Learner
+from envrig.agents.llm import LlmAgent
 from envrig.core.envs import Envs
 from envrig.core.errors import EpisodeError, InputError, RunStopped
 from envrig.core.nouns import Tokens
@@ -19,6 +20,8 @@ from envrig.rollout.station import Report
 
 _WORK_FOR_A_WORKER = 1.5
 """Seconds of play that repay the start of one more process."""
+_WAITING_FOR_A_WORKER = 128
+"""Episodes at once, whose calls to a model keep a process about half busy."""
 _BATCH_SECONDS = 0.25
 _LARGEST_BATCH = 256
 _TRIES_AMONG_OTHERS = 2
@@ -42,6 +45,11 @@ def calls_no_model(agent: Agent) -> bool:
     return type(agent) is Learner or agent in (simple.reference, simple.random_agent, simple.idle)
 
 
+def is_ours(agent: Agent) -> bool:
+    """A user's agent may keep state between episodes, so it goes to a worker only if they ask."""
+    return calls_no_model(agent) or type(agent) is LlmAgent
+
+
 class Dispatch:
     def __init__(self, workers: Workers, envs: Envs, say: Callable[[str], None]) -> None:
         self.workers = workers
@@ -54,10 +62,11 @@ class Dispatch:
         self._parcels: dict[int, tuple[object, Parcel | None]] = {}
         self._batch = 1
 
-    def expect(self, seconds: float) -> None:
-        """Start as many workers as so much play calls for."""
+    def expect(self, seconds: float = 0, at_once: int = 0) -> None:
+        """Start as many workers as so much play calls for, or so many episodes that wait for a model."""
         workers, envs = self.workers, self._envs
-        count = workers.count if workers.asked_for else min(workers.count, int(seconds / _WORK_FOR_A_WORKER))
+        wanted = max(int(seconds / _WORK_FOR_A_WORKER), at_once // _WAITING_FOR_A_WORKER)
+        count = workers.count if workers.asked_for else min(workers.count, wanted)
         # An environment that waits may hold a port, a file or a browser, and nobody has asked for more of those.
         if self._given_up or not (workers.asked_for or (count > 1 and envs.inline)):
             return
@@ -70,8 +79,8 @@ class Dispatch:
     def takes(self, player: object, agent: Agent) -> bool:
         """Whether the player's next episodes go to a worker."""
         if self.workers.asked_for:
-            self.expect(0)
-        elif self._given_up or not (self._crew and calls_no_model(agent) and self._envs.inline and self._ready()):
+            self.expect()
+        elif self._given_up or not (self._crew and is_ours(agent) and self._envs.inline and self._ready()):
             return False
         return self._parcel(player, agent) is not None
 

@@ -6,8 +6,8 @@ import pickle
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-Remakes: TypeAlias = Mapping[int, Callable[[], object]]
-"""By an object's `id`: what makes its like in another process, where the object itself cannot or must not go."""
+Remakes: TypeAlias = Mapping[int, tuple[object, Callable[[], object]]]
+"""By `id`: an object that cannot or must not go to another process, and what makes its like there."""
 
 
 class Parcel(NamedTuple):
@@ -25,7 +25,7 @@ def pack(value: object, remakes: Remakes) -> Parcel:
     def instead(part: object) -> object:
         if isinstance(part, Endpoint):
             raise pickle.PicklingError("it holds a model's key")
-        return (id(part), remakes[id(part)]) if id(part) in remakes else None
+        return (id(part), remakes[id(part)][1]) if id(part) in remakes else None
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         persistent_id = staticmethod(instead)

@@ -18,7 +18,7 @@ from envrig.core.rates import seed_of
 from envrig.core.session import Agent
 from envrig.harness.spec import Harness
 from envrig.rollout.codec import Ending, decode
-from envrig.rollout.dispatch import Dispatch, calls_no_model
+from envrig.rollout.dispatch import Dispatch, calls_no_model, is_ours
 from envrig.rollout.jobs import Job, Played, play_job
 from envrig.rollout.ledger import Ledger
 from envrig.rollout.station import Report
@@ -166,6 +166,8 @@ class Runner:
         return min(self._dispatch.batch(player, player.agent), -(-most // self._dispatch.workers.count))
 
     async def _play(self, jobs: Sequence[Job], player: Player, on_played: Callable[[Job, Played], None]) -> None:
+        if self._dispatch and is_ours(player.agent) and not calls_no_model(player.agent):
+            self._dispatch.expect(at_once=self._playing)
         if self._dispatch and self._dispatch.takes(player, player.agent):
             report = await self._dispatch.play(player, player.agent, player.role, jobs)
             self._record(jobs, report, player, on_played)

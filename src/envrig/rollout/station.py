@@ -59,6 +59,9 @@ class Station:
         check()
         self._envs = self._stack.enter_context(make())
         self._envs.on_tokens = partial(self._spend, "environment")
+        with self._envs.lease() as lend:  # or the first episodes would import and make them on several threads
+            for source in self._envs.sources:
+                lend(source.name)
 
     async def play(self, agent: Parcel, role: str, jobs: Sequence[Job]) -> Report:
         if (player := self._agents.pop(agent.key, None)) is None:

@@ -4,9 +4,10 @@ import json
 import platform
 import sqlite3
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -53,8 +54,11 @@ class Store:
         self._lock = threading.RLock()
         self._release: Any = None
         try:
-            address = f"{Path(path).resolve().as_uri()}?mode=ro" if read_only else path
+            # The last connection removes SQLite's two side files, unless it is read-only.
+            mode = "ro" if Path(f"{path}-wal").exists() else "rw"
+            address = f"{Path(path).resolve().as_uri()}?mode={mode}" if read_only else path
             self._db = sqlite3.connect(address, uri=read_only, check_same_thread=False, isolation_level=None)
+            self._db.execute(f"PRAGMA query_only = {read_only}")
             found = self._db.execute("PRAGMA user_version").fetchone()[0]
             empty = not self._db.execute("SELECT 1 FROM sqlite_master").fetchone()
             if empty and not read_only:
@@ -132,17 +136,17 @@ class Store:
     def entries(self) -> list[Entry]:
         """Every episode by id, with those that ended in an error."""
         columns = "id, harness, purpose, task, success, score, steps, error, length(record)"
-        return sorted(map(Entry._make, self._run(f"SELECT {columns} FROM episodes")))
+        query = f"SELECT {columns} FROM episodes WHERE id > ? ORDER BY id LIMIT 1000"
+        same: Callable[[Any], Any] = lru_cache(1024, typed=True)(lambda value: value)  # one object for equal values
+        return [Entry._make((row[0], *map(same, row[1:]))) for row in self._by_id(query)]
 
     def record(self, entry: Entry) -> Episode:
         return decode(self._run("SELECT record FROM episodes WHERE id = ?", entry.id)[0][0])
 
     def index(self) -> Iterator[tuple[str, str, str, str, bool | None]]:
         """(id, harness, purpose, task, success) of every episode by id, in little memory. An error has no success."""
-        query, last = "SELECT id, harness, purpose, task, success FROM episodes WHERE id > ? ORDER BY id LIMIT 1000", ""
-        while rows := self._run(query, last):
-            yield from ((*row[:4], None if row[4] is None else bool(row[4])) for row in rows)
-            last = rows[-1][0]
+        query = "SELECT id, harness, purpose, task, success FROM episodes WHERE id > ? ORDER BY id LIMIT 1000"
+        return ((*row[:4], None if row[4] is None else bool(row[4])) for row in self._by_id(query))
 
     def endings(self, episode_ids: Sequence[str]) -> dict[str, Ending]:
         """How those of some hundred episodes ended that are finished."""
@@ -181,6 +185,13 @@ class Store:
             self._db.close()
         if self._release:
             self._release()
+
+    def _by_id(self, query: str) -> Iterator[Any]:
+        """The rows of a query that gives some of those after an id."""
+        last = ""
+        while rows := self._run(query, last):
+            yield from rows
+            last = rows[-1][0]
 
     def _holds_nothing(self) -> bool:
         return not self.count() and not self._run("SELECT 1 FROM notes WHERE kind NOT IN ('run', 'try', 'harness')")
