@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib.util import find_spec
@@ -96,7 +97,12 @@ class Chromium:
             rules = [f"MAP {origin} {origin}" for origin in sorted(reach)]
             flags += ["--no-proxy-server", f"--host-resolver-rules={', '.join([*rules, 'MAP * ~NOTFOUND'])}"]
         try:
-            return playwright.chromium.launch(executable_path=program, args=flags, handle_sigint=False)
+            # Or it would leave a cache in the user's home, and the folder for crash reports that it needs to start.
+            with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+                variables = {**os.environ, "XDG_CONFIG_HOME": folder, "XDG_CACHE_HOME": os.devnull}
+                return playwright.chromium.launch(
+                    executable_path=program, args=flags, env=variables, handle_sigint=False
+                )
         except Error as error:
             raise InputError(f"{program} did not start ({error.message.splitlines()[0]}). {_GET}") from None
 

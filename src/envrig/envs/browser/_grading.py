@@ -12,6 +12,12 @@ from envrig.envs.browser._sites import SITES
 _TRAIN = 80
 
 
+def changes_state(task: Any) -> bool:
+    """A change that the site will refuse counts too, since the agent tries it: the goods stay in the basket."""
+    refused = task.expected_agent_response.status in ("ACTION_NOT_ALLOWED_ERROR", "PERMISSION_DENIED_ERROR")
+    return bool(task.is_mutate_task or refused)
+
+
 class Grader:
     def __init__(self, config: Any) -> None:
         from webarena_verified import WebArenaVerified
@@ -34,7 +40,7 @@ class Grader:
         return [
             name
             for name in (train if side == "train" else [name for name in self.tasks if name not in train])
-            if set(self.tasks[name].sites) <= sites and not ("read_only" in filters and self.tasks[name].is_mutate_task)
+            if set(self.tasks[name].sites) <= sites and not ("read_only" in filters and changes_state(self.tasks[name]))
         ]
 
     def passes(self, task: Any, response: Mapping[str, Any], trace: Path | Sequence[Mapping[str, Any]]) -> bool:
@@ -66,7 +72,4 @@ class Grader:
         for template in sorted(templates, key=seed_of):
             if len(train) + len(templates[template]) <= _TRAIN:
                 train += templates[template]
-        train.sort(key=seed_of)
-        # `rig` tries the first task before it pays for anything, and so finds out at once if a reset is missing.
-        first = [name for name in train if self.tasks[name].is_mutate_task][:1]
-        return list(dict.fromkeys([*first, *train]))
+        return sorted(train, key=seed_of)

@@ -25,6 +25,7 @@ class Tabs:
         self._requests: set[Any] = set()
         self._outage: str | None = None
         self._strayed = False
+        self._tab_is_coming = False
         context.set_default_timeout(ACTION_MS)
         context.set_default_navigation_timeout(LOAD_MS)
         context.add_init_script(files(__package__).joinpath("settle.js").read_text(encoding="utf-8"))
@@ -80,7 +81,7 @@ class Tabs:
             try:
                 page.wait_for_load_state("domcontentloaded")
                 page.evaluate("window.envrigSettled?.()")
-                if not self._requests and page is self.page:
+                if not self._requests and not self._tab_is_coming and page is self.page:
                     return
                 page.wait_for_timeout(50)
             except TimeoutError:
@@ -94,6 +95,7 @@ class Tabs:
                     self._outage = f"{origin_of(slow[0].url)} did not answer in {LOAD_MS // 1000} s"
                     break
                 self._requests.clear()  # a long poll
+                self._tab_is_coming = False  # a download
                 return
         raise EpisodeError(f"The browser could not go on: {self._outage}.")
 
@@ -102,12 +104,19 @@ class Tabs:
 
     def _opened(self, page: Any) -> None:
         self._order.append(page)
+        self._tab_is_coming = False
         page.on("crash", lambda _: setattr(self, "_outage", "a tab crashed"))
 
     def _asked(self, request: Any) -> None:
+        from playwright.sync_api import Error
+
         if request.resource_type in ("document", "xhr", "fetch", "script"):
             self._requests.add(request)
-        if _opens_a_page(request) and not self.admits(request.url):
+        try:
+            opens_a_page = request.is_navigation_request() and request.frame.parent_frame is None
+        except Error:  # a new tab has no frame, and is not announced, until this request is answered
+            opens_a_page = self._tab_is_coming = True
+        if opens_a_page and not self.admits(request.url):
             self._strayed = True
 
     def _answered(self, response: Any) -> None:
@@ -121,12 +130,3 @@ class Tabs:
 
     def _is_own_page(self, request: Any) -> bool:
         return request.is_navigation_request() and origin_of(request.url) in (self.sites or ())
-
-
-def _opens_a_page(request: Any) -> bool:
-    from playwright.sync_api import Error
-
-    try:
-        return bool(request.is_navigation_request() and request.frame.parent_frame is None)
-    except Error:  # a new tab has no frame yet
-        return True

@@ -15,7 +15,7 @@ from envrig.core.nouns import Action, Observation, Verdict
 from envrig.core.typed_tools import tool
 from envrig.envs.browser._browsing import ABOUT_PAGES, Browsing
 from envrig.envs.browser._chromium import Origin, origin_of, origins_in, require
-from envrig.envs.browser._grading import Grader
+from envrig.envs.browser._grading import Grader, changes_state
 from envrig.envs.browser._sites import SITES, log_in_by_form, log_in_by_header, read_config
 from envrig.envs.browser._tabs import Tabs
 from envrig.envs.browser._turns import Turns
@@ -78,7 +78,7 @@ class WebArena(Browsing):
         self._end()
         self._task, self._won = self._playable(task), False
         sites = {str(name): self._config.environments[name] for name in self._task.sites}
-        self._turns.take({name: self._origins[name] for name in sites}, alone=self._task.is_mutate_task)
+        self._turns.take({name: self._origins[name] for name in sites}, alone=changes_state(self._task))
         self._open = tabs = self._logged_in(sites)
         for url in self._config.render_url(list(self._task.start_urls), self._task.sites, strict=False):
             if problem := tabs.act(partial(tabs.context.new_page().goto, url)):
@@ -89,7 +89,7 @@ class WebArena(Browsing):
     def step(self, action: Action) -> Observation:
         if self._open is None:
             return Observation("The answer was given.", refused=True, done=True)
-        if self._task.is_mutate_task:
+        if changes_state(self._task):
             self._turns.mark_changed(self._origins[name] for name in self._task.sites)
         return super().step(action)
 
@@ -129,7 +129,11 @@ class WebArena(Browsing):
         with closing(self._turns):
             super().close()
 
-    def _release(self) -> None:
+    def _vet(self, tasks: Sequence[str]) -> None:
+        for task in tasks:
+            self._playable(task)
+
+    def _end_lease(self) -> None:
         self._end()
 
     def _end(self) -> None:
@@ -145,7 +149,7 @@ class WebArena(Browsing):
     def _playable(self, name: str) -> Any:
         if (task := self._grader.tasks.get(name)) is None:
             raise InputError(f"webarena has no task {name!r:.80}. A task is a number from 0 to 811.")
-        if task.is_mutate_task and not self._resets:
+        if changes_state(task) and not self._resets:
             raise InputError(
                 f"webarena task {name} changes its site, so each episode would start from what the last one left. "
                 "Give a command that restores the sites with -o reset=COMMAND, or use --split train/read_only."
@@ -153,7 +157,8 @@ class WebArena(Browsing):
         if missing := [site for site in task.sites if site not in self._origins]:
             raise InputError(
                 f"webarena task {name} needs the site {missing[0]}. Start it (webarena-verified env start --site "
-                f"{missing[0]}) and give -o {missing[0]}=URL, or --env webarena:CONFIG.json with logins."
+                f"{missing[0]}) and give -o {missing[0]}=URL, or --env webarena:CONFIG.json with logins. "
+                "--split train/SITE keeps to the tasks of one site."
             )
         return task
 

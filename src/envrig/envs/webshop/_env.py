@@ -20,6 +20,8 @@ from envrig.envs.webshop._search import Index
 _SPLITS = {"train": slice(1500, None), "eval": slice(500, 1500), "test": slice(500)}
 _COMMAND = re.compile(r"(search|click)\s*\[(.*)\]", re.DOTALL)
 _LONGEST_QUERY = 1000
+# A contract may quote the commands that this shows, though they are part of the secret solution.
+_DO = f"Carry out one command: search[WORDS], or click[BUTTON] as in click[{NEXT}] and click[{BUY}]."
 
 
 @lru_cache(maxsize=2)
@@ -34,7 +36,7 @@ def _load(files: Files, human: bool) -> tuple[list[Goal], Index]:
 class WebShop(Env):
     """The shop in the folder `where`. `goals` is "synthetic" or "human"; `match` is "values" or "pairs"."""
 
-    tools = (Tool("do", "Carry out one command: search[WORDS] or click[BUTTON].", DO.parameters),)
+    tools = (Tool("do", _DO, DO.parameters),)
     max_steps = 15
     splits = tuple(_SPLITS)
     runs_in = "inline"
