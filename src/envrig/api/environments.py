@@ -88,9 +88,11 @@ def bare_tasks(envs: Envs, source: Source, setup: Setup) -> list[Harness]:
             if not found or not all(isinstance(task, str) for task in found):
                 raise InputError(f"{source.name}.tasks({split!r}) gave {found!r:.80}, not a list of task ids as text.")
             tasks += found
+        tasks = list(dict.fromkeys(tasks))[: setup.limit]
+        env._vet(tasks)
     common = {"env": source.name, "seed": setup.task_seed, "success_at": setup.success_at}
     common["options"] = portable_options(envs, source)
-    return [Harness.model_validate({"task": task, **common}) for task in list(dict.fromkeys(tasks))[: setup.limit]]
+    return [Harness.model_validate({"task": task, **common}) for task in tasks]
 
 
 def read_harnesses(given: Sequence[Harness | PathArg]) -> list[tuple[str | None, Harness]]:
