@@ -1,5 +1,6 @@
 """Files as each released format wrote them. They are never written again: every later release must open them."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -44,3 +45,30 @@ def test_a_bank_of_skills_reaches_the_agent(v1):
 
     envrig.evaluate(agent=agent, task="move-jar-table-medium", skills=v1 / "skills")
     assert "Open each closed container in turn." in given[0]
+
+
+@pytest.mark.parametrize("name", ["chat.jsonl", "atif.jsonl"])
+def test_an_export_is_diagnosed(v1, name):
+    result = envrig.diagnose(v1 / "exports" / name)
+    assert (result.episodes, result.won) == (1, 1)
+
+
+def test_a_rig_run_is_exported_and_reading_it_leaves_its_folder_as_it_was(v1):
+    def files():
+        return {path: path.read_bytes() for path in (v1 / "rig").rglob("*") if path.is_file()}
+
+    before = files()
+    result = envrig.export_episodes(v1 / "rig", out=v1 / "chat.jsonl")
+    envrig.diagnose(v1 / "rig")
+    assert (result.episodes, result.without_tools, files()) == (29, 0, before)
+
+
+@pytest.mark.slow
+def test_a_tournament_is_exported_with_its_solvers_and_each_environments_tools(v1):
+    result = envrig.export_episodes(v1 / "duel")
+    solvers = {json.loads(file.read_bytes())["agent"]["name"] for file in (v1 / "duel/atif").iterdir()}
+    assert (solvers, result.without_tools) == ({"able@server", "needy@server"}, 0)
+
+
+def test_no_stored_run_has_been_opened_in_place():
+    assert not [path for path in Path(__file__).parent.rglob("*") if path.name.endswith(("-wal", "-shm", ".lock"))]

@@ -8,7 +8,7 @@ from corridor import Corridor
 from scripted import Scripted, call
 
 import envrig
-from envrig.api.exporting import export_episodes
+from envrig import export_episodes
 from envrig.rigger.diagnosis import read_logs
 
 pytest.importorskip("harbor")

@@ -55,3 +55,8 @@ def test_a_stage_that_runs_into_the_next_leg_shows_that_legs_goal(first_leg):
     episode = play(Stage(Chain(Vault(), [(Vault(), "opal", 4)]), [*first_leg, "open"]))
     assert episode.goal == "Get the opal."
     assert episode.first.text.endswith("A vault, seed 4.\n\nYou open.")
+
+
+def test_an_action_that_only_looks_like_a_choice_is_shown_beside_it():
+    with pytest.raises(StageError, match=r"written 'Open\\xa0', and the choice is 'open'"):
+        play(Stage(Vault(), ["Open\xa0"]))

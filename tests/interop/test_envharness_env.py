@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 import envrig
-from envrig import Action, InputError
-from envrig.api.importing import import_envharness
+from envrig import Action, InputError, import_envharness
 from envrig.core.lookup import Source
 
 FILE = Path(__file__).with_name("safe_env.py")
@@ -49,7 +48,8 @@ def test_saved_state_is_a_snapshot_only_if_it_holds_everything(address, trusted)
     env = Source.of(address).make()
     env.reset("1", 0)
     env.step(turn(1))
-    assert ((snapshot := env.snapshot()) is not None) == trusted
+    snapshot = env.snapshot()
+    assert (snapshot is not None) == trusted
     if trusted:
         env.step(turn(1))
         env.restore(snapshot)

@@ -8,8 +8,7 @@ from docs_examples import commands
 from scripted import Scripted, call
 
 import envrig
-from envrig import Action, Harness, InputError, Tool
-from envrig.api.exporting import export_episodes
+from envrig import Action, Harness, InputError, Tool, export_episodes
 from envrig.cli import main
 
 HIDING = Harness(

@@ -6,8 +6,7 @@ import pytest
 from docs_examples import blocks, commands
 
 import envrig
-from envrig import Action, InputError
-from envrig.api.importing import import_envharness
+from envrig import Action, InputError, import_envharness
 from envrig.cli import main
 
 MUG = "valid_unseen/pick_clean_then_place_in_recep-Mug-None-CoffeeMachine-10/trial_T20190907_221208_560499"
@@ -129,7 +128,8 @@ def test_a_file_as_people_save_it_gives_the_same_harness(row, saved):
 
 
 def test_importing_again_changes_nothing_and_spares_an_edited_file():
-    assert (first := imported(checkpoint())) == imported(checkpoint())
+    first = imported(checkpoint())
+    assert first == imported(checkpoint())
     file = Path(first.harnesses[0].file)
     file.write_text(edited := file.read_text().replace("3-3-7-7", "1-2-3-4"))
     assert [fault.kind for fault in imported(checkpoint()).faults] == ["exists"]

@@ -119,7 +119,9 @@ def _refusal(document: Document, error: ValidationError) -> InputError:
             continue
         key = (*place, fault["loc"][-1]) if fault["type"] == "missing" else place
         faults.setdefault(key, str(document.fault(document.lines[place], _cause(fault, place))))
-    return InputError("\n".join(list(faults.values())[:_FAULTS_SHOWN]))
+        if len(faults) == _FAULTS_SHOWN:
+            break
+    return InputError("\n".join(faults.values()))
 
 
 def _is_wrong_member(fault: ErrorDetails) -> bool:

@@ -29,6 +29,7 @@ _TASKS = ("task", "task_id", "instance_id")
 _FACTS = (*SUCCESS_KEYS, *SCORE_KEYS, *_TASKS, "stop")
 _DEEPEST = 4
 _BETWEEN = re.compile(r"[\s\ufeff]*")
+_TOO_DEEP = "what starts here is nested past the limit of Python's recursion. Mend or remove it."
 _EXPECTED = 'Give one conversation a line, as {"messages": [{"role": ..., "content": ...}, ...], "success": true}.'
 
 
@@ -68,8 +69,10 @@ def read_logs(path: str | PathLike[str]) -> dict[str, Episode]:
             place = record.place if seen[record.place] == 1 else f"{record.place}#{seen[record.place]}"
             try:
                 logs[f"{name}:{place}"] = _log(record, file)
-            except (ValueError, RecursionError) as error:
+            except ValueError as error:
                 raise InputError(f"{file}:{record.place}: {error}.") from None
+            except RecursionError:
+                raise InputError(f"{file}:{record.place}: {_TOO_DEEP}") from None
     if not logs:
         raise InputError(f"{root} holds no conversation or transcript. {_EXPECTED}")
     mark_refusals(turn for log in logs.values() for turn in log.turns)
@@ -96,7 +99,9 @@ def values_in(file: Path) -> Iterator[tuple[int, object]]:
         line, counted = line + text.count("\n", counted, start), start
         try:
             value, end = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            raise InputError(f"{file}:{line}: {_TOO_DEEP}") from None
+        except ValueError as error:
             raise InputError(f"{file}:{line}: what starts here is not JSON ({error}). Mend or remove it.") from None
         yield line, value
 
