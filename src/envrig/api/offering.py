@@ -1,0 +1,68 @@
+"""From options to what a server, or a Gymnasium environment, offers."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+from envrig.api.environments import bare_tasks, open_envs
+from envrig.api.evaluating import chosen_harnesses
+from envrig.api.options import EnvOptions, PathArg, Setup
+from envrig.core.errors import InputError
+from envrig.harness.spec import Component, Harness
+from envrig.interop.serving.live import Live
+from envrig.interop.serving.menu import Menu
+
+Harnesses: TypeAlias = Harness | PathArg | Sequence[Harness | PathArg] | None
+
+
+class OfferOptions(EnvOptions, total=False):
+    """Which tasks are offered. Each key is the command line option of the same name."""
+
+    split: str | Sequence[str]
+    task: str | Sequence[str]
+    task_seed: int
+    limit: int | None
+
+
+def open_menu(harness: Harnesses, setup: Setup) -> Menu:
+    """The caller closes the menu's `envs`."""
+    chosen = chosen_harnesses(harness, setup)
+    envs = open_envs(setup, [one for _, one in chosen])
+    try:
+        entries: dict[str, Harness] = {}
+        for file, one in chosen or [(None, bare) for bare in bare_tasks(envs, envs.main, setup)]:
+            name = one.task if file is None else Path(file).stem
+            entries[f"{name}-{len(entries)}" if name in entries else name] = one
+            for needed in _env_names(one):
+                envs.source(needed)
+    except BaseException:
+        envs.close()
+        raise
+    return Menu(envs, entries, any_task=not (chosen or setup.task or setup.split or setup.limit))
+
+
+def survey(menu: Menu) -> tuple[Live, bool]:
+    """An episode that was started and put away, and whether `do(text)` is the only tool of every environment."""
+    for name, harness in menu.entries.items():
+        sample = Live(menu.envs, harness, 0)
+        sample.close()
+        if not sample.episode or not sample.episode.error:
+            break
+        # One harness that is broken, like any that is not tried here, fails only its own episodes.
+        if not sample.episode.harness_broke or name == next(reversed(menu.entries)):
+            raise InputError(f"{name} cannot be started: {sample.episode.error}")
+    tools = list(sample.tools)
+    with menu.envs.lease() as lend:
+        for name in {name for harness in menu.entries.values() for name in _env_names(harness)} - {harness.env}:
+            tools += lend(name).tools
+    return sample, all(tool.name == "do" and list(tool.parameters.get("properties", ())) == ["text"] for tool in tools)
+
+
+def _env_names(harness: Harness) -> Iterator[str]:
+    def of_legs(components: Sequence[Component]) -> Iterator[str]:
+        for leg in (leg for component in components if component.chain for leg in component.chain.then):
+            yield leg.env or harness.env
+            yield from of_legs(leg.components)
+
+    yield harness.env
+    yield from of_legs(harness.components)

@@ -1,0 +1,56 @@
+"""`envrig serve`."""
+
+import asyncio
+import json
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from envrig.api.serving import serve_async, serve_mcp_async, until_signalled
+from envrig.cli.output import Output
+from envrig.core.errors import InputError
+
+_OPENENV_ONLY = ("host", "port", "token_file", "max_sessions", "max_message", "idle_timeout", "metric")
+
+
+def run(given: dict[str, Any], output: Output) -> int:
+    if given.pop("mcp", False):
+        return _mcp(given, output)
+    if "token_file" in given:
+        given["token"] = _token(Path(given.pop("token_file")))
+
+    def announce(url: str) -> None:
+        # On one line also as JSON, since whoever started the server reads it while the stream stays open.
+        output.line(json.dumps({"url": url}) if output.as_json else f"Serving OpenEnv at {url}")
+
+    asyncio.run(until_signalled(serve_async(**given, on_ready=announce)))
+    return 0
+
+
+def _mcp(given: dict[str, Any], output: Output) -> int:
+    if wrong := [name for name in _OPENENV_ONLY if name in given]:
+        raise InputError(f"--{wrong[0].replace('_', '-')} is for the OpenEnv server; --mcp speaks on stdin and stdout.")
+    # Closing writes out what is left, which fails if the client has gone.
+    with suppress(BrokenPipeError), open(output._stream.fileno(), "w", encoding="utf-8", closefd=False) as outgoing:
+        served = asyncio.run(serve_mcp_async(**given, outgoing=outgoing))
+    log, episode = Output(sys.stderr, as_json=False), served.episode
+    if episode is None:
+        log.line("The client called no tool, so nothing was recorded.")
+    elif episode.verdict is None:
+        log.line(f"{episode.task} broke, and is recorded as an error in {served.run}: {episode.error}")
+        return 1
+    else:
+        outcome = f"{'won' if episode.won else 'lost'} with score {episode.verdict.score:g}"
+        log.line(f"{episode.task}: {outcome} after {len(episode.steps)} steps. Recorded in {served.run}.")
+    return 0
+
+
+def _token(path: Path) -> str:
+    try:
+        token = path.read_text(encoding="utf-8-sig").strip()
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"--token-file {path}: {getattr(error, 'strerror', 'it is not UTF-8 text')}.") from None
+    if not token:
+        raise InputError(f"--token-file {path} is empty.")
+    return token

@@ -1,0 +1,101 @@
+"""An episode that somebody else drives, one call at a time."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any, Literal, TypeAlias
+
+from envrig.core.envs import Envs
+from envrig.core.episode import Episode, Slip
+from envrig.core.errors import InputError
+from envrig.core.nouns import NEXT_LEG, Observation, Tool, as_action
+from envrig.core.playthrough import Playthrough, unstarted
+from envrig.harness.build import build
+from envrig.harness.layer import joined
+from envrig.harness.spec import Harness
+
+Metric: TypeAlias = Literal["success", "score"]
+FINISH = Tool(
+    "envrig_finish", "Stop working on the current task and have it judged as it stands. There is no way back."
+)
+"""Stands for an agent that returns, without which an environment that never says `done` could not be left."""
+BROKE = "The episode broke for a reason that is not the agent's, and has no reward. The server's log has the cause."
+
+
+class Live:
+    """Holds instances until the episode ends. Only InputError is raised: any other fault becomes the `episode`'s."""
+
+    def __init__(self, envs: Envs, harness: Harness, seed: int) -> None:
+        self.harness = harness
+        self.episode: Episode | None = None
+        """The record, once the episode has ended."""
+        self.goal, self.seen, self.steps = "", Observation("", done=True), 0
+        self.tools: Sequence[Tool] = ()
+        self.max_steps, self.deterministic, self.legs_left, self.slipped = 0, True, 0, False
+        self._held = ExitStack()
+        try:
+            env = self._held.enter_context(build(harness, self._held.enter_context(envs.lease()), seed))
+            self._play = Playthrough(env, harness.task, harness.seed)
+            self.max_steps, self.deterministic = env.max_steps, env.deterministic
+            self._settle()
+        except InputError:
+            self.close()
+            raise
+        except Exception as error:
+            self._end(unstarted(harness.task, error))
+
+    def step(self, given: object) -> None:
+        """Take a step with whatever the agent sent. What is no action costs a step, as it does a model."""
+        try:
+            try:
+                action = as_action(given)
+            except ValueError as error:
+                self._play.slip(Slip.FORMAT, f"That could not be read: {error}.")
+            else:
+                if action.tool == FINISH.name and not self.legs_left:
+                    return self.finish()
+                self._play.step(NEXT_LEG if action.tool == FINISH.name else action)
+            self._settle()
+        except Exception as error:
+            self._end(self._play.broken(error))
+
+    def finish(self) -> None:
+        """End the episode as it stands, if it is still on."""
+        if self.episode is None:
+            try:
+                episode = self._play.finish()
+            except Exception as error:
+                episode = self._play.broken(error)
+            if not self._play.stop:
+                self.seen, self.slipped = Observation("Finished.", done=True), False
+            self._end(episode)
+
+    def reward(self, metric: Metric) -> float:
+        """Nothing until the end, so that a sum over the steps is the verdict."""
+        if self.episode is None or (verdict := self.episode.verdict) is None:
+            return 0.0
+        return min(max(verdict.score, 0.0), 1.0) if metric == "score" else float(verdict.success)
+
+    def close(self) -> None:
+        self._held.close()
+
+    def _settle(self) -> None:
+        play = self._play
+        self.goal, self.seen, self.steps = play.goal, play.observation, len(play.steps)
+        self.tools, self.legs_left = tuple(play.env.tools), play.env._legs_left()
+        self.slipped = bool(play.steps and play.steps[-1].slip)
+        if play.stop:
+            self.finish()
+
+    def _end(self, episode: Episode) -> None:
+        self.episode = episode
+        self.close()
+
+
+def described(tools: Sequence[Tool]) -> list[dict[str, Any]]:
+    return [{"name": tool.name, "description": tool.description, "parameters": dict(tool.parameters)} for tool in tools]
+
+
+def as_shown(seen: Observation, goal: str | None) -> str:
+    """An observation in one text, for agents that get nothing else."""
+    choices = "" if seen.done else "\n".join(f"- {choice}" for choice in seen.choices or ())
+    return joined(f"Goal: {goal}" if goal else "", seen.text, choices and f"Choices:\n{choices}")

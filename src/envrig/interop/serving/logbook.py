@@ -1,0 +1,55 @@
+"""Keeps served episodes in a run, which several servers may add to at once."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from envrig.core.episode import Episode
+from envrig.core.errors import InputError
+from envrig.core.nouns import Tokens
+from envrig.harness.spec import Harness
+from envrig.rollout.ledger import Ledger
+from envrig.rollout.runner import _DECIDES_PLAY, harness_id
+from envrig.rollout.store import FILE_NAME, Store
+
+
+class Logbook:
+    def __init__(self, folder: Path, settings: Mapping[str, Any]) -> None:
+        self.folder = folder
+        self.tokens: list[Tokens] = []
+        """What environments have spent since the last episode was kept."""
+        # A run's own lock turns a second process away. At this one, servers queue for the moment that a write takes.
+        self._queue = FileLock(folder / "serve.lock")
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with self._queue, closing(Store.begin(folder, settings)) as store:
+                self.launch = len(store.notes("try"))
+                """A number, from 1, that no other server of this run has."""
+                # A run that holds nothing takes on other settings, which this one must not while we serve.
+                store.put_note("server", str(self.launch), True)
+                self._played = Counter(harness for _, harness, _, _, won in store.index() if won is not None)
+                self._store = Store(folder / FILE_NAME)
+        except OSError as error:
+            raise InputError(f"--out {folder}: cannot write there ({error.strerror}).") from None
+
+    def least_played(self, harnesses: Sequence[Harness]) -> Harness:
+        """Servers that start together see the same counts, so the launch decides among equals."""
+        counts = [self._played[harness_id(harness)] for harness in harnesses]
+        fewest = min(counts)
+        equals = [harness for harness, count in zip(harnesses, counts, strict=True) if count == fewest]
+        return equals[(self.launch - 1) % len(equals)]
+
+    def keep(self, harness: Harness, number: int, episode: Episode) -> None:
+        digest, store = harness_id(harness), self._store
+        with self._queue, store.together():
+            store.put_note("harness", digest, harness.model_dump(mode="json", include=_DECIDES_PLAY | {"format"}))
+            store.put_episode(f"{digest}/eval/{self.launch}.{number}", digest, "eval", episode)
+            Ledger(store).add("environment", [self.tokens.pop() for _ in range(len(self.tokens))])
+
+    def close(self) -> None:
+        with self._queue:
+            self._store.close()

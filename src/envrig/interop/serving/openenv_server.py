@@ -1,0 +1,122 @@
+"""The OpenEnv server: pages, sessions and their limits."""
+
+import asyncio
+import json
+import logging
+import socket
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from aiohttp import WSCloseCode, web
+from aiohttp.http import HttpProcessingError
+
+from envrig.core.errors import InputError
+from envrig.core.threads import Worker, call_on
+from envrig.envs.openenv.wire import Inbox
+from envrig.interop.serving.guard import guard
+from envrig.interop.serving.openenv_protocol import Conversation, Service, error
+
+_CLOSE_SECONDS = 2.0
+_LOG = logging.getLogger(__name__)
+# aiohttp quotes a request that it cannot parse, and with it the token.
+_LOG.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    max_sessions: int
+    max_message: int
+    idle_timeout: float
+
+
+@asynccontextmanager
+async def listening(
+    service: Service, pages: Mapping[str, Any], host: str, port: int, token: str | None, limits: Limits
+) -> AsyncIterator[str]:
+    """Serve until the block is left. Gives the server's URL."""
+    sessions = _Sessions(service, limits)
+    app = web.Application(middlewares=[guard(token)])
+    app.router.add_get("/ws", sessions.hold)
+    for path, page in {"health": {"status": "healthy"}, **pages}.items():
+        app.router.add_get(f"/{path}", partial(_page, json.dumps(page, default=str)))
+    app.on_shutdown.append(sessions.close)
+    runner = web.AppRunner(app, access_log=None, logger=_LOG, shutdown_timeout=_CLOSE_SECONDS)
+    with _bound(host, port) as listener:
+        await runner.setup()
+        try:
+            await web.SockSite(runner, listener, backlog=max(128, limits.max_sessions)).start()
+            address, port = listener.getsockname()[:2]
+            yield f"http://{f'[{address}]' if ':' in address else address}:{port}"
+        finally:
+            await runner.cleanup()
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as problem:
+        raise InputError(f"Cannot listen on {host} port {port}: {problem}. --port 0 takes any free port.") from None
+
+
+async def _page(text: str, request: web.Request) -> web.Response:
+    return web.json_response(text=text)
+
+
+class _Sessions:
+    def __init__(self, service: Service, limits: Limits) -> None:
+        self._service, self._limits = service, limits
+        self._open: set[web.WebSocketResponse] = set()
+        self._taken = 0
+
+    async def hold(self, request: web.Request) -> web.WebSocketResponse:
+        line = web.WebSocketResponse(max_msg_size=self._limits.max_message, compress=False, timeout=_CLOSE_SECONDS)
+        await line.prepare(request)
+        inbox = Inbox(line)
+        self._open.add(line)
+        try:
+            with suppress(ConnectionError, TimeoutError):
+                if farewell := await self._converse(line, inbox):
+                    await asyncio.wait_for(line.send_json(farewell), _CLOSE_SECONDS)
+        finally:
+            self._open.discard(line)
+            inbox.close()
+        await _hang_up(line, WSCloseCode.OK)
+        return line
+
+    async def close(self, app: web.Application) -> None:
+        await asyncio.gather(*(_hang_up(line, WSCloseCode.GOING_AWAY) for line in self._open))
+
+    async def _converse(self, line: web.WebSocketResponse, inbox: Inbox) -> dict[str, Any] | None:
+        """Answer until the session ends, and give the last word if there is one."""
+        limits = self._limits
+        if self._taken >= limits.max_sessions:
+            return error("CAPACITY_REACHED", f"All {limits.max_sessions} sessions are in use (see --max-sessions).")
+        conversation = Conversation(self._service)
+        worker = None if self._service.menu.envs.inline else Worker()
+        self._taken += 1
+        try:
+            while True:
+                try:
+                    async with asyncio.timeout(limits.idle_timeout):
+                        message = await inbox.get()
+                except TimeoutError:
+                    return error("SESSION_ERROR", f"Closed after {limits.idle_timeout:g} s without a message.")
+                if message is None or (answer := await call_on(worker, conversation.answer, message)) is None:
+                    return None
+                async with asyncio.timeout(limits.idle_timeout):  # a client may also stop reading
+                    await line.send_str(json.dumps(answer, default=str))
+        finally:
+            try:
+                await call_on(worker, conversation.close)
+            finally:
+                self._taken -= 1
+                if worker:
+                    worker.close()
+
+
+async def _hang_up(line: web.WebSocketResponse, code: WSCloseCode) -> None:
+    with suppress(ConnectionError, TimeoutError):
+        await asyncio.wait_for(line.close(code=code), _CLOSE_SECONDS)
