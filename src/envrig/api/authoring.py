@@ -103,9 +103,16 @@ async def author_async(
                 first, last = ([entry.drafts[place] for entry in entries] for place in (0, -1))
                 valid = sum(draft.ok for draft in last)
                 return AuthoringResult(
-                    *(valid == count, writer.name, tuple(_written(entry, folder) for entry in entries)),
-                    *(sum(draft.ok for draft in first), valid, fault_kinds(first), fault_kinds(last)),
-                    *(len(writing.outages), tuple(sorted(set(writing.outages))), runner.ledger.rows),
+                    ok=valid == count,
+                    model=writer.name,
+                    environments=tuple(_written(entry, folder) for entry in entries),
+                    valid_first_try=sum(draft.ok for draft in first),
+                    valid_after_repair=valid,
+                    first_try_faults=fault_kinds(first),
+                    faults_after_repair=fault_kinds(last),
+                    errors=len(writing.outages),
+                    error_messages=tuple(sorted(set(writing.outages))),
+                    spending=runner.ledger.rows,
                     run=str(folder) if folder else None,
                 )
 
@@ -170,6 +177,8 @@ def _written(entry: Entry, folder: Path | None) -> WrittenEnvironment:
     if path and not path.exists():  # the user may have edited it since
         save_source(entry, path)
     return WrittenEnvironment(
-        *(entry.name, str(path) if path else None, draft.ok, len(entry.drafts) - 1),
-        *(draft.kind, draft.goal, draft.faults, draft.warnings, draft.source),
+        *(entry.name, str(path) if path else None, draft.ok, len(entry.drafts) - 1, draft.kind, draft.goal),
+        faults=draft.faults,
+        warnings=draft.warnings,
+        source=draft.source,
     )

@@ -32,6 +32,7 @@ from envrig.duels.result import DuelResult, duel_result
 from envrig.duels.sheets import sheets
 from envrig.duels.tournament import Rules, Tournament
 from envrig.envs.authored.env import SPLITS
+from envrig.rollout.store import FILE_NAME
 
 _AUDITED_SEEDS = sum(map(len, SPLITS.values()))
 
@@ -71,7 +72,7 @@ async def duel_async(
     identity = [settings, given, author_options, [getattr(agent, "__name__", agent) for agent in (*models, *others)]]
     setup = setup_for("duel", options, identity, "action_format", "max_steps")
     async with prepare(setup) as ready, aclosing(cast_players(ready, models, others, author_options or {})) as players:
-        if not (players.writers and count) and not given and not (setup.out and Path(setup.out).is_dir()):
+        if not (players.writers and count) and not given and not _holds_a_run(setup.out):
             raise InputError("There is nothing to play. Give a --model that writes environments, or a --pool.")
         # `enter_players` keeps the models' options, so that a tournament without models binds none that enter later.
         settings |= {"action_format": setup.action_format, "model_options": None}
@@ -90,6 +91,10 @@ async def duel_async(
 
 
 duel = blocking(duel_async)
+
+
+def _holds_a_run(out: PathArg | None) -> bool:
+    return out is not None and Path(out, FILE_NAME).is_file()
 
 
 def _published(tournament: Tournament, folder: Path | None, warnings: list[str]) -> DuelResult:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 from envrig.duels.ratings import Played, Ratings, rate
@@ -134,7 +134,7 @@ def fault_kinds(drafts: Iterable[Draft]) -> dict[str, int]:
 
 def _cell(author: str, solver: str, plays: Sequence[Play]) -> Cell:
     counted = tally(play for play in plays if play.solver == solver)
-    return Cell(*(getattr(counted, name) for name in Tally.__match_args__), author, solver, author == solver)
+    return Cell(**asdict(counted), author=author, solver=solver, self_play=author == solver)
 
 
 def _environment(entry: Entry, plays: Sequence[Play] | None, earlier: Sequence[Play]) -> EnvironmentResult:
@@ -144,7 +144,9 @@ def _environment(entry: Entry, plays: Sequence[Play] | None, earlier: Sequence[P
     moved = entry.countermove
     return EnvironmentResult(
         *(entry.id, entry.author, entry.name, entry.valid, entry.drafts, moved),
-        countermove_outcome=moved and ("accepted" if entry.revision else "unchanged" if moved.ok else "refused"),
+        countermove_outcome=("accepted" if entry.revision else "unchanged" if moved.ok else "refused")
+        if moved
+        else None,
         rivals=None if plays is None else rivals(plays),
         before_countermove=rivals(earlier) if entry.revision else None,
         solvers={s: tally(p for p in plays or () if p.solver == s) for s in sorted({p.solver for p in plays or ()})},

@@ -78,7 +78,7 @@ class Tournament:
         played = await self.runner.play(harness, replace(solver, agent=agent, variant=variant), "duel", [0])
         ((episode_id, episode),) = played.items()
         place = (entry.id, entry.revision is not None, solver.name, seed, hinted)
-        won = episode.verdict and episode.verdict.success
+        won = episode.won if episode.verdict else None
         self.record.put_play(Play(*place, episode_id, won, len(episode.steps), episode.error, episode.harness_broke))
 
     async def _counter(self, author: Author) -> None:
