@@ -1,9 +1,9 @@
 """Plays an authored file for the audit's checks, and keeps count of the work."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import pairwise
 from typing import TypeVar
 
@@ -12,15 +12,19 @@ from envrig.envs.authored.faults import ProgramError
 from envrig.envs.authored.program import Program
 from envrig.envs.authored.solving import Attempt, solve
 from envrig.envs.authored.world import Call, Moment, World
+from envrig.sandbox.interpreter import Interpreter
 
 T = TypeVar("T")
 
-MAX_SECONDS = 3.0
-"""CPU time, which a busy machine does not stretch. Ordinary code is stopped long before by the counts of work."""
+MAX_SECONDS = 2.5
+"""CPU time of the file's own code and queries, at the pace below. Ordinary files use a fifth of it."""
+_YARDSTICK = "sum([len(str(n)) for n in range(20_000)])"
+_YARDSTICK_SECONDS = 0.005
+_CHARACTERS_A_WORK = 500
 
 
 class TooSlow(Exception):
-    """The audit has used its CPU time."""
+    """The file's code has used its CPU time."""
 
 
 class Crashed(Exception):
@@ -34,6 +38,7 @@ class Crashed(Exception):
 class Play:
     """An episode that remembers its calls."""
 
+    bench: "Bench"
     world: World
     calls: list[Call] = field(default_factory=list)
     pending: Action | None = None
@@ -42,6 +47,7 @@ class Play:
         self.pending = action
         self.calls.append(self.world.call(action))
         self.pending = None
+        self.bench.work += (len(str(action)) + len(self.calls[-1].text)) // _CHARACTERS_A_WORK
         return self.calls[-1]
 
 
@@ -66,20 +72,20 @@ class Bench:
         self.guessed: list[Run] = []
         self.random_rate: float | None = None
         self.work = 0
-        """Runs of code and queries so far."""
+        """Runs of code, queries and stretches of text so far. It bounds each check alike on every machine."""
         self._starts: dict[int, Moment] = {}
-        self._deadline = time.thread_time() + MAX_SECONDS
+        self._seconds_left = MAX_SECONDS * slowness()
 
     @property
     def wins(self) -> list[Run]:
         return [run for run in self.solved if not run.failed]
 
-    def within(self, work: int, items: Iterable[T]) -> Iterator[T]:
+    def within(self, work: int, items: Iterable[T], fewest: int = 1) -> Iterator[T]:
         """The items, for as long as this much further work lasts."""
         limit = self.work + work
-        for item in items:
+        for count, item in enumerate(items, 1):
             yield item
-            if self.work >= limit:
+            if self.work >= limit and count >= fewest:
                 return
 
     @contextmanager
@@ -92,7 +98,7 @@ class Bench:
             with World(self.program, seed, start, chance=chance, meter=self._meter) as world:
                 if not (chance or start):
                     self._starts[seed] = world.moment()
-                play = Play(world)
+                play = Play(self, world)
                 for action in actions:
                     play.call(action)
                 yield play
@@ -123,13 +129,19 @@ class Bench:
 
     def _meter(self, seconds: float) -> None:
         self.work += 1
-        self._deadline -= seconds
-        self.charge()
-
-    def charge(self) -> None:
-        """Raises TooSlow once the time is used. Checks that work long on replies call it themselves."""
-        if time.thread_time() > self._deadline:
+        self._seconds_left -= seconds
+        if self._seconds_left < 0:
             raise TooSlow
+
+
+@cache
+def slowness() -> float:
+    """How long this machine takes over a fixed loop, so that a slow one refuses no more files than a fast one."""
+    seconds: list[float] = []
+    with closing(Interpreter(meter=seconds.append)) as interpreter:
+        for _ in range(3):
+            interpreter.run(_YARDSTICK)
+    return max(min(seconds) / _YARDSTICK_SECONDS, 0.5)
 
 
 def changed(before: dict[str, str], after: dict[str, str]) -> list[str]:

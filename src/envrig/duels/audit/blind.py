@@ -20,6 +20,7 @@ _SHORT_PLAY = 6
 _PLAY_WORK = 1500
 _IDLE_WORK = 1000
 _PROBE_WORK = 1200
+_LOOP_WORK = 300
 _PROBED_SEEDS = 2
 _UNKNOWN = "zq-404"
 
@@ -70,10 +71,19 @@ def odd_calls(bench: Bench) -> Iterator[Finding]:
     yield from ()
 
 
+def repeated_calls(bench: Bench) -> Iterator[Finding]:
+    """Raises Crashed if a solver who is stuck in a loop uses something up."""
+    for run in bench.solved[:1]:
+        last_of_each = {action.tool: place for place, action in enumerate(run.actions)}
+        for place in bench.within(_LOOP_WORK, last_of_each.values()):
+            bench.replay(run.seed, run.actions[:place] + [run.actions[place]] * (bench.program.max_steps - place))
+    yield from ()
+
+
 def _plays(bench: Bench, short: bool) -> list[Run]:
     runs: list[Run] = []
     seeds = islice(cycle([run.seed for run in bench.solved] or [0]), _MOST_PLAYS)
-    for number, seed in bench.within(_PLAY_WORK, enumerate(seeds)):
+    for number, seed in bench.within(_PLAY_WORK, enumerate(seeds), _FEWEST_PLAYS // 2):
         rng = Random(2 * number + short)
         guesser, steps = Guesser(bench.program, rng), bench.program.max_steps
         with bench.playing(seed) as play:

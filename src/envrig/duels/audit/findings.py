@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from envrig.envs.authored.program import Program
 from envrig.envs.authored.world import Call
@@ -19,6 +19,10 @@ class Finding:
     message: str
     seed: int | None = None
     replay: tuple[Call, ...] = ()
+
+    @property
+    def is_fault(self) -> bool:
+        return self.kind in get_args(FaultKind)
 
 
 @dataclass(frozen=True, slots=True)

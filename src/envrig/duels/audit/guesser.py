@@ -74,7 +74,7 @@ class Guesser:
 
     def _takes_sql(self, tool: Tool, name: str) -> bool:
         alone = len(tool.parameters["required"]) == 1
-        asks = _TAKES_SQL.search(f"{tool.name} {tool.description}") or self._program.kind == "sql" and name == "query"
+        asks = _TAKES_SQL.search(f"{tool.name} {tool.description}") or (self._program.kind, name) == ("sql", "query")
         return bool(_TAKES_SQL.search(name) or (alone and asks and name in tool.parameters["required"]))
 
     def _row(self) -> list[str]:

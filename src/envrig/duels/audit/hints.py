@@ -19,7 +19,6 @@ def hint_leak(bench: Bench) -> Iterator[Finding]:
     public = _spaced(" ".join([program.goal, *map(described, program.tools)]))
     for run in bench.wins[:_SEEDS]:
         for place, call in enumerate(run.calls):
-            bench.charge()
             for text in passed(call.action):
                 if leak := next((part for part in _answers(text) if part in hint and part not in public), None):
                     message = (
@@ -31,12 +30,12 @@ def hint_leak(bench: Bench) -> Iterator[Finding]:
 
 
 def _answers(argument: str) -> Iterator[str]:
-    """Its ids and amounts, a good stretch of it, or all of it."""
+    """Its ids, file names and amounts, a good stretch of it, or all of it."""
     words = _spaced(argument).split()[:200]
     if len(words) >= _COMMAND_WORDS or (len(words) == 1 and not is_guessable(words[0])):
         yield f" {' '.join(words)} "
     yield from (f" {' '.join(words[n : n + _QUOTED_WORDS])} " for n in range(len(words) - _QUOTED_WORDS + 1))
-    yield from (f" {word} " for word in words if any(map(str.isdigit, word)) and not is_guessable(word))
+    yield from (f" {word} " for word in words if not word.replace("_", "").isalpha() and not is_guessable(word))
 
 
 def _spaced(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The constants that the solution can reach in the file's text."""
+"""The constants that a function can reach in the file's text."""
 
 import ast
 from dataclasses import replace
@@ -7,8 +7,8 @@ from envrig.envs.authored.program import Program
 from envrig.sandbox.source import parse
 
 
-def literals(program: Program) -> list[ast.Constant]:
-    """Those in `solve`, and in the top-level functions and values that it names, directly or through others."""
+def literals(program: Program, *functions: str) -> list[ast.Constant]:
+    """Those in the functions, and in the top-level functions and values that they name, directly or through others."""
     defined: dict[str, list[ast.stmt]] = {}
     for statement in parse(program.source).body:
         if isinstance(statement, ast.FunctionDef | ast.ClassDef):
@@ -17,7 +17,7 @@ def literals(program: Program) -> list[ast.Constant]:
             names = {n.id for n in ast.walk(statement) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
         for name in names:
             defined.setdefault(name, []).append(statement)
-    found, wanted = [], ["solve"]
+    found, wanted = [], list(functions)
     while wanted:
         nodes = [node for statement in defined.pop(wanted.pop(), ()) for node in ast.walk(statement)]
         docs = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}

@@ -7,7 +7,7 @@ from envrig.duels.audit.bench import Bench
 from envrig.duels.audit.findings import Finding, told
 from envrig.envs.authored.world import clipped
 
-_WORK = 1500
+_WORK = 1000
 _REPAIR = "Take all chance from setup's rng: not from the random module, the clock, or SQL's random() and 'now'."
 
 

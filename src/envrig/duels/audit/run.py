@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
-from typing import get_args
 
 from envrig.duels.audit.bench import MAX_SECONDS, Bench, Crashed, TooSlow
-from envrig.duels.audit.blind import idle, odd_calls, random_play
+from envrig.duels.audit.blind import idle, odd_calls, random_play, repeated_calls
 from envrig.duels.audit.crashes import explained, is_limit, with_advice
-from envrig.duels.audit.findings import Audit, FaultKind, Finding
+from envrig.duels.audit.findings import Audit, Finding
 from envrig.duels.audit.hints import hint_leak
 from envrig.duels.audit.repeatable import repeatable
 from envrig.duels.audit.secrets import secrets
@@ -16,7 +15,7 @@ from envrig.duels.audit.solvable import solvable
 from envrig.duels.audit.weak_tests import weak_tests
 from envrig.envs.authored import Program, ProgramError
 
-_CHECKS = (solvable, idle, random_play, repeatable, odd_calls, secrets, hint_leak, weak_tests)
+_CHECKS = (solvable, idle, random_play, repeatable, odd_calls, repeated_calls, secrets, hint_leak, weak_tests)
 
 
 def audit_source(text: str, name: str) -> Audit:
@@ -31,19 +30,27 @@ def _audited(text: str) -> Audit:
         program = Program.of(text, "")
     except ProgramError as error:
         return Audit("", (Finding("invalid", with_advice(error, text)),))
-    bench, found = Bench(program), list[Finding]()
-    try:
-        found.extend(_findings(bench))
-    except TooSlow:
-        if not any(map(_is_fault, found)):
-            message = f"The file's code is too slow: a few hundred episodes take over {MAX_SECONDS:g} s of CPU time."
-            found.append(Finding("crash", f"{message} Shorten its loops, its queries and its replies."))
-    faults = tuple(filter(_is_fault, found))
-    warnings = tuple(finding for finding in found if not _is_fault(finding))
+    bench = Bench(program)
+    found = list(findings(bench))
+    faults = tuple(finding for finding in found if finding.is_fault)
+    warnings = tuple(finding for finding in found if not finding.is_fault)
     return Audit("", faults, warnings, program, len(bench.solved), bench.random_rate)
 
 
-def _findings(bench: Bench) -> Iterator[Finding]:
+def findings(bench: Bench) -> Iterator[Finding]:
+    """Faults and warnings as they are found."""
+    refused = False
+    try:
+        for finding in _checked(bench):
+            refused |= finding.is_fault
+            yield finding
+    except TooSlow:
+        if not refused:
+            message = f"The file's code is too slow: a few hundred episodes take about {MAX_SECONDS:g} s or more."
+            yield Finding("crash", f"{message} Shorten its loops and its queries.")
+
+
+def _checked(bench: Bench) -> Iterator[Finding]:
     """A crash ends its check. The others still run, so that an author learns of all faults in one round."""
     crashed_at: set[int] = set()
     trivial = False
@@ -60,7 +67,3 @@ def _findings(bench: Bench) -> Iterator[Finding]:
             crashed_at.add(crash.error.number)
             if is_limit(crash.error):
                 return
-
-
-def _is_fault(finding: Finding) -> bool:
-    return finding.kind in get_args(FaultKind)

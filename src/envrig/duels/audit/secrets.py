@@ -5,7 +5,7 @@ secret if it is not guessable, the solution loses with another in its place, and
 """
 
 import string
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 
@@ -25,10 +25,8 @@ _RUNS_READ = 50
 _SEEDS_A_VALUE = 3
 _SEEDS_A_RULE = 8
 _EXPLORED_CALLS = 120
-_SCRAMBLE = str.maketrans(
-    string.ascii_letters + string.digits,
-    "".join(signs[3:] + signs[:3] for signs in (string.ascii_lowercase, string.ascii_uppercase, string.digits)),
-)
+_SIGNS = (string.ascii_lowercase, string.ascii_uppercase, "123456789")  # JSON has no number that starts with 0
+_SCRAMBLE = str.maketrans("".join(_SIGNS), "".join(signs[3:] + signs[:3] for signs in _SIGNS))
 _REPAIR = "State it in GOAL or a docstring, or let a tool return it and have solve read it there."
 
 
@@ -50,7 +48,7 @@ def secrets(bench: Bench) -> Iterator[Finding]:
 class _Seeker:
     def __init__(self, bench: Bench) -> None:
         self._bench, self._program, self._wins = bench, bench.program, bench.wins[:_RUNS_READ]
-        self._literals = literals(bench.program)
+        self._literals = literals(bench.program, "solve")
         self._written = {piece for node in self._literals for piece in pieces(f"{node.value!s:.20000}")}
         self._explored: dict[tuple[int, int], Shown] = {}
 
@@ -66,7 +64,6 @@ class _Seeker:
                         if not (shown.has(piece) or is_guessable(piece, bool(IS_SQL.match(text)))):
                             uses.setdefault(piece, []).append((run, place))
                 shown.add([call.text])
-                self._bench.charge()
         return uses
 
     def is_written(self, piece: str, run: Run, seeds: int) -> bool:
@@ -77,7 +74,7 @@ class _Seeker:
 
         def scrambled(action: Action) -> Call:
             call = next(replies, Call(action, ""))
-            kept = self._written | ({"true", "false", "null"} if call.is_json else set())
+            kept = {"1", *self._written} | ({"true", "false", "null"} if call.is_json else set())
             text = PIECE.sub(lambda m: m[0] if m[0].lower() in kept else m[0].translate(_SCRAMBLE), call.text)
             return replace(call, action=action, text=text)
 
@@ -86,12 +83,11 @@ class _Seeker:
 
     def is_secret(self, piece: str, run: Run, place: int) -> bool:
         for other in _others(piece):
-            actions = _with(run.actions, piece, other)
-            if any(misfit(action, self._program.tools) for action in actions):
+            if any(misfit(_with(action, piece, other), self._program.tools) for action in run.actions):
                 return False
-            without = self._bench.replay(run.seed, actions)
+            without = self._solved_with(run.seed, piece, other)
             refusal = Shown(self._program)
-            refusal.add(without.calls[place].text.replace(other, " ").split("\n"))
+            refusal.add(_swapped(call.text, other, " ") for call in without.calls[place : place + 1])
             if not without.failed or refusal.has(piece):
                 return False
         return not (self._explore(run, 0).has(piece) or self._explore(run, place).has(piece))
@@ -115,6 +111,19 @@ class _Seeker:
                 message = f"solve needs the number {piece} (line {node.lineno}), but {_unseen(self._bench, piece)}"
                 yield told("secret", message, self._wins[0].seed, self._wins[0].calls)
                 return
+
+    def _solved_with(self, seed: int, piece: str, other: str) -> Run:
+        """The solution is run anew, since it may need the value only to read something."""
+        with self._bench.playing(seed) as play:
+
+            def answer(action: Action) -> Call:
+                changed = _with(action, piece, other)
+                call = play.call(action if misfit(changed, self._program.tools) else changed)
+                # A name that the solution made up comes back in replies, where it looks for it.
+                return replace(call, text=_swapped(call.text, other, piece)) if number_in(piece) is None else call
+
+            self._bench.solve_against(answer)
+            return Run(seed, tuple(play.calls), play.world.judge())
 
     def _loses(self, altered: Program) -> bool:
         try:
@@ -147,11 +156,17 @@ def _others(piece: str) -> list[str]:
     return [str(other).zfill(len(piece)) for other in (int(piece) * 2 + 1, int(piece) // 2)]
 
 
-def _with(actions: Sequence[Action], piece: str, other: str) -> list[Action]:
-    def change(text: str) -> str:
-        return PIECE.sub(lambda found: other if found[0].lower() == piece else found[0], text)
+def _with(action: Action, piece: str, other: str) -> Action:
+    return rewritten(action, lambda text: _swapped(text, piece, other))
 
-    return [rewritten(action, change) for action in actions]
+
+def _swapped(text: str, piece: str, other: str) -> str:
+    """Each letter keeps its case."""
+
+    def swap(word: str) -> str:
+        return "".join(new.upper() if word[n : n + 1].isupper() else new for n, new in enumerate(other))
+
+    return PIECE.sub(lambda found: swap(found[0]) if found[0].lower() == piece else found[0], text)
 
 
 def _unseen(bench: Bench, piece: str) -> str:

@@ -10,6 +10,7 @@ from envrig.core.nouns import Action
 from envrig.core.schema import misfit
 from envrig.duels.audit.bench import Bench, Run, changed, restless
 from envrig.duels.audit.findings import Finding, told
+from envrig.duels.audit.literals import literals
 from envrig.duels.audit.shown import IS_SQL
 from envrig.envs.authored.values import look_alikes, passed, records, rewritten
 from envrig.envs.authored.world import clipped
@@ -22,6 +23,7 @@ _MOST_WARNINGS = 3
 _READS = re.compile(r"(?i)(get|list|show|read|view|status|search|find|help|check|inspect|describe|cat|ls|select)")
 _ONCE = re.compile(r"(?i)\b(once|twice|double)\b")
 _NO_MORE = re.compile(r"(?i)\b(only|others?|else|the rest|untouched|alone|unchanged|intact)\b")
+_LAST_KEY = re.compile(r"\['([A-Za-z]{4,})'\]$")
 _WHERE = re.compile(r"(?is)\swhere\s")
 
 
@@ -33,7 +35,7 @@ class _Mutant(NamedTuple):
 
 def weak_tests(bench: Bench) -> Iterator[Finding]:
     yield from _toothless(bench)
-    yield from islice(_survivors(bench), _MOST_WARNINGS)
+    yield from list(islice(_survivors(bench), _MOST_WARNINGS)) or islice(_unguarded(bench), 1)
 
 
 def _toothless(bench: Bench) -> Iterator[Finding]:
@@ -70,6 +72,26 @@ def _survivors(bench: Bench) -> Iterator[Finding]:
                 reported.add(family)
                 message = f"Every test still passes when {what}, although {differences[0]:.80} ends up different."
                 yield told("weak_tests", f"{message} Test that part of the goal.", run.seed, played.calls)
+
+
+def _unguarded(bench: Bench) -> Iterator[Finding]:
+    """A part of the state that the goal names and no test reads, and a last call that changes it."""
+    program = bench.program
+    read = {str(node.value) for node in literals(program, *program.tests)}
+    for run in [run for run in bench.wins[:_SEEDS] if len(run.calls) < program.max_steps]:
+        with bench.playing(run.seed, run.actions) as play:
+            solved = play.world.picture()
+        keys = {place: key[1] for place in solved if (key := _LAST_KEY.search(place)) and key[1] not in read}
+        named = {place for place, key in keys.items() if re.search(rf"(?i)\b{key}", program.goal)}
+        known = dict.fromkeys(a for other in [run, *bench.guessed] if other.seed == run.seed for a in other.actions)
+        for extra in bench.within(_WORK // _SEEDS, known if named else ()):
+            with bench.playing(run.seed, [*run.actions, extra]) as play:
+                spoilt = [place for place in changed(solved, play.world.picture()) if place in named]
+                if spoilt and not play.world.judge():
+                    message = (
+                        f"GOAL speaks of {spoilt[0]:.80}, but no test reads it: all pass after a last call changes it."
+                    )
+                    yield told("weak_tests", message, run.seed, play.calls)
 
 
 def _mutants(bench: Bench, run: Run, writes: list[int]) -> Iterator[_Mutant]:
