@@ -104,8 +104,9 @@ def test_the_same_seed_gives_the_same_episodes_in_another_process_at_another_con
         return [json.loads(line)["steps"] for line in (tmp_path / f"{name}.jsonl").read_bytes().splitlines()]
 
     for name, seed in ("same", 1), ("other", 2):
-        envrig.evaluate(harness=file, agent="learner", rollouts=6, seed=seed, concurrency=1, out=tmp_path / name)
-    options = ["--harness", file, "--rollouts", "6", "--seed", "1", "--concurrency", "6", "--out", tmp_path / "apart"]
+        envrig.evaluate(harness=file, agent="random", rollouts=6, seed=seed, concurrency=1, out=tmp_path / name)
+    options = ["--harness", file, "--agent", "random", "--rollouts", "6", "--seed", "1", "--concurrency", "6"]
+    options += ["--out", tmp_path / "apart"]
     subprocess.run(
         [sys.executable, "-m", "envrig", "eval", *options], env={**os.environ, "PYTHONHASHSEED": "7"}, check=True
     )

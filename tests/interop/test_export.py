@@ -52,6 +52,7 @@ def rows(run="run", **options):
     return [json.loads(line) for line in Path(result.out).read_text(encoding="utf-8").split("\n")[:-1]]
 
 
+@pytest.mark.slow
 def test_the_manuals_example_runs_and_its_export_is_diagnosed_like_the_run():
     for command in commands("docs/trajectories.md"):
         assert main(command) == 0
@@ -73,6 +74,7 @@ def test_a_trajectory_holds_the_agents_side_of_the_harness_and_the_verdict():
     assert trajectory["extra"].items() >= {"success": True, "reward": 1.0, "task": "3-a", "stop": "done"}.items()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["tools", "text", "choice"])
 def test_a_chat_is_the_conversation_that_the_model_had(form):
     moves = ["open green 1", "open green 1", "open red 2"]

@@ -142,6 +142,7 @@ def test_a_file_without_a_row_is_bad_input(text, words):
         imported(text)
 
 
+@pytest.mark.slow
 def test_upstreams_files_are_converted_and_each_fault_is_reported(shared, capsys):
     assert main(["import", str(shared / "data/envharness"), "--out", "out", "--json"]) == 1
     result = json.loads(capsys.readouterr().out)

@@ -41,7 +41,7 @@ class EnvHarnessEnv(Env):
         schema = env.env_state_schema() if hasattr(env, "env_state_schema") else ""
         self.about = f"{inspect.cleandoc(type(env).__doc__ or '')}\n{schema}".strip()
         own = getattr(sys.modules.get(type(env).__module__), "Action", Action)
-        self._action = SimpleNamespace if own is Action else own
+        self._action: Any = SimpleNamespace if own is Action else own
 
     def tasks(self, split: str) -> list[str]:
         if split not in self.splits:

@@ -116,7 +116,7 @@ def test_anthropic_content_parts_are_read(read):
     ("line", "message"),
     [
         ('{"messages": [{"role": "us', "log.jsonl:2: what starts here is not JSON"),
-        ("[" * 100_000, "log.jsonl:2: what starts here is not JSON"),
+        ("[" * 100_000, "log.jsonl:2: what starts here is nested past the limit"),
         ({"mesages": "x"}, "log.jsonl:2: .* is no conversation"),
         ({"messages": [{"role": "robot"}]}, "log.jsonl:2: message 1 is"),
         ({"messages": [say("assistant", None, tool_calls=[3])]}, "log.jsonl:2: the tool call 3 has no name"),

@@ -81,7 +81,7 @@ def read_logs(path: str | PathLike[str]) -> dict[str, Episode]:
 
 def files_in(root: Path) -> list[Path]:
     if not root.exists():
-        raise InputError(f"{root}: no such file or folder. Give a JSON or JSONL log, or a folder of them.")
+        raise InputError(f"{root}: no such file or folder. Give a JSON or JSONL file, or a folder of them.")
     files = [root]
     if root.is_dir():
         visible = (f for f in root.rglob("*") if not any(part[0] == "." for part in f.relative_to(root).parts))
