@@ -4,6 +4,7 @@ import re
 import shlex
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envrig.core.errors import EpisodeError, InputError
@@ -14,6 +15,7 @@ INPUT, OUTPUT = "input.xlsx", "output.xlsx"
 LIMITS = Limits(seconds=60, output=12_000)
 
 _CASE_SECONDS = 120
+_MOST_KNOWN = 500
 _SCRIPT = "/dev/shm/call.py"
 _LISTING = rf"find . /tmp /dev/shm -path {_SCRIPT} -o -type d -print -o -printf '%p\t%s %C@\n'"
 _LISTING_BYTES = 2**22
@@ -21,64 +23,83 @@ _HAS_OPENPYXL = "-c 'import importlib.util as u; raise SystemExit(not u.find_spe
 _ADDRESS = re.compile(r"(?<= at 0x)[0-9a-f]{6,}")
 
 
+@dataclass(frozen=True, slots=True)
+class Work:
+    """An episode so far."""
+
+    workbook: Path
+    calls: tuple[tuple[str, str], ...] = ()
+    """Each call's code, and what it printed."""
+    edits: tuple[str, ...] = ()
+    """The calls that changed a file. Together they are the agent's solution."""
+    saved: bool = False
+    input_intact: bool = True
+
+
 class Desk:
-    """Nothing starts before the first call, so an episode that runs no code costs no process."""
+    """The certifier plays the same calls many times, so the workspace catches up only when a new one needs it."""
 
     def __init__(self, programs: Programs) -> None:
         self._python, self._workspace = programs.python, programs.workspace(LIMITS)
         self._equipped = False
-        self._workbook = Path()
-        self._at_first: dict[str, str] = {}
+        self._known: dict[tuple[Work, str], Work] = {}
+        self._held: tuple[str, ...] | None = None
+        """The edits that this episode has made in the workspace, once its workbook is there."""
         self._files: dict[str, str] = {}
-        self.edits: tuple[str, ...] = ()
-        """The calls that changed a file. Together they are the agent's solution."""
 
-    @property
-    def saved(self) -> bool:
-        return f"./{OUTPUT}" in self._files
-
-    @property
-    def input_intact(self) -> bool:
-        return self._files.get(f"./{INPUT}") == self._at_first.get(f"./{INPUT}")
-
-    def clear(self, workbook: Path) -> None:
+    def clear(self) -> None:
         self._workspace.reset()
-        self._workbook, self._at_first, self._files, self.edits = workbook, {}, {}, ()
+        self._held = None
 
-    def call(self, code: str) -> str:
-        """What the code printed, without the objects' addresses, which would differ in a replay."""
-        if not self._at_first:
-            self._lay_out()
-            self._at_first = self._files = self._listing()
+    def call(self, work: Work, code: str) -> Work:
+        if known := self._known.get((work, code)):
+            return known
+        if self._held != work.edits:
+            self._catch_up(work)
+            self._files = self._listing()
         result = self._run(code, LIMITS.seconds)
+        # Objects' addresses would differ in a replay.
+        calls = (*work.calls, (code, _ADDRESS.sub("…", str(result))))
         if result.stopped == "broken":
-            self.clear(self._workbook)
-        elif (files := self._listing()) != self._files:
-            self._files, self.edits = files, (*self.edits, code)
-        return _ADDRESS.sub("…", str(result))
+            self.clear()
+            return Work(work.workbook, calls)
+        before, self._files = self._files, self._listing()
+        self._held = work.edits if self._files == before else (*work.edits, code)
+        intact = work.input_intact and self._files.get(f"./{INPUT}") == before.get(f"./{INPUT}")
+        after = Work(work.workbook, calls, self._held, f"./{OUTPUT}" in self._files, intact)
+        if not result.stopped:  # a busy machine may have stopped it
+            if len(self._known) >= _MOST_KNOWN:
+                del self._known[next(iter(self._known))]
+            self._known[work, code] = after
+        return after
 
-    def results(self, others: Sequence[Path]) -> list[bytes | None]:
-        """The workbook on the desk, and those that the same edits make of other inputs. It uses the desk up."""
-        if not self.edits:
-            return [workbook.read_bytes() for workbook in (self._workbook, *others)]
-        name = OUTPUT if self.saved else INPUT
-        return [self._workspace.read(name), *(self._redo(workbook, name) for workbook in others)]
+    def results(self, work: Work, others: Sequence[Path]) -> list[bytes | None]:
+        """The workbook that the work has made, and those that its edits make of other inputs."""
+        if not work.edits:
+            return [workbook.read_bytes() for workbook in (work.workbook, *others)]
+        made = []
+        for workbook in work.workbook, *others:
+            in_time = self._catch_up(replace(work, workbook=workbook))
+            made.append(self._workspace.read(OUTPUT if work.saved else INPUT) if in_time else None)
+            self.clear()
+        return made
 
     def close(self) -> None:
-        self._workspace.close()
+        self.clear()
 
-    def _redo(self, workbook: Path, name: str) -> bytes | None:
-        self._workspace.reset()
-        self._workbook = workbook
-        self._lay_out()
+    def _catch_up(self, work: Work) -> bool:
+        """Make the edits that the workspace lacks. False if they took too long."""
+        if self._held is None:
+            self._lay_out(work.workbook)
+        lacking, self._held = work.edits[len(self._held or ()) :], work.edits
         deadline = time.monotonic() + _CASE_SECONDS
-        for code in self.edits:
+        for code in lacking:
             if (left := deadline - time.monotonic()) <= 0:
-                return None
+                return False
             self._run(code, min(left, LIMITS.seconds))
-        return self._workspace.read(name)
+        return True
 
-    def _lay_out(self) -> None:
+    def _lay_out(self, workbook: Path) -> None:
         # Without this, every import would fail and the run would blame the agent.
         if not self._equipped and self._workspace.run(f"{self._python} {_HAS_OPENPYXL}").exit_code:
             raise InputError(
@@ -86,8 +107,8 @@ class Desk:
                 "virtual environment, not with --user, or add Python and openpyxl to the image of -o image."
             )
         self._equipped = True
-        if not self._workspace.write(INPUT, self._workbook.read_bytes()):
-            raise EpisodeError(f"{self._workbook} could not be copied into the workspace.")
+        if not self._workspace.write(INPUT, workbook.read_bytes()):
+            raise EpisodeError(f"{workbook} could not be copied into the workspace.")
 
     def _listing(self) -> dict[str, str]:
         """By path, each file's size and the time of its last change."""

@@ -13,7 +13,7 @@ from envrig.core.nouns import Action, Observation, Verdict
 from envrig.core.typed_tools import ToolEnv, tool
 from envrig.envs._splits import divided
 from envrig.envs.spreadsheetbench._dataset import GET_DATA, Task, find_index, read_tasks
-from envrig.envs.spreadsheetbench._desk import INPUT, LIMITS, OUTPUT, Desk
+from envrig.envs.spreadsheetbench._desk import INPUT, LIMITS, OUTPUT, Desk, Work
 from envrig.envs.spreadsheetbench._grader import Grader
 from envrig.envs.spreadsheetbench._key import Expected, cases_of, passes_unchanged
 from envrig.envs.spreadsheetbench._programs import find_programs
@@ -62,7 +62,7 @@ class SpreadsheetBench(ToolEnv):
         self._reference: str | None = None
         self._verdicts: dict[tuple[str, ...], Verdict] = {}
         """Of this task, by solution: the certifier submits the same one many times."""
-        self._calls, self._submitted, self._made = 0, False, list[bytes | None]()
+        self._work, self._submitted = Work(Path()), False
 
     def tasks(self, split: str) -> list[str]:
         if split in _FOUND_SPLITS and split not in self._splits:
@@ -81,8 +81,8 @@ class SpreadsheetBench(ToolEnv):
             if passes_unchanged(key):
                 _flag(self._index, task)
             self._task, self._key, self._verdicts, self._reference = found, key, {}, None
-        self._desk.clear(self._key[0].input)
-        self._calls, self._submitted, self._made = 0, False, []
+        self._desk.clear()
+        self._work, self._submitted = Work(self._key[0].input), False
         goal = _GOAL.format(instruction=found.instruction.strip(), position=found.answer_position)
         packages = "openpyxl and pandas" if find_spec("pandas") else "openpyxl"
         text = f"The folder holds {INPUT}. Python has {packages}, no network, and {LIMITS.seconds:g} seconds a call."
@@ -91,8 +91,8 @@ class SpreadsheetBench(ToolEnv):
     @tool
     def run_python(self, code: str) -> str:
         """Run a Python script and see what it prints. Files last from call to call, and variables do not."""
-        self._calls += 1
-        return self._desk.call(code)
+        self._work = self._desk.call(self._work, code)
+        return self._work.calls[-1][1]
 
     @tool
     def submit(self) -> Observation:
@@ -103,24 +103,24 @@ class SpreadsheetBench(ToolEnv):
     def evaluate(self) -> Verdict:
         if not self._submitted:
             return Verdict(False, 0.0)
-        if (edits := self._desk.edits) not in self._verdicts:
-            self._made = self._made or self._desk.results([case.input for case in self._key[1:]])
-            passed = self._grader.passed(self._key, self._made)
+        if (edits := self._work.edits) not in self._verdicts:
+            made = self._desk.results(self._work, [case.input for case in self._key[1:]])
+            passed = self._grader.passed(self._key, made)
             self._verdicts[edits] = Verdict(all(passed), sum(passed) / len(passed))
         return self._verdicts[edits]
 
     def state(self) -> dict[str, Any]:
-        desk = self._desk
-        return {"calls": self._calls, "edits": len(desk.edits), "saved": desk.saved, "submitted": self._submitted}
+        work = self._work
+        return {"calls": len(work.calls), "edits": len(work.edits), "saved": work.saved, "submitted": self._submitted}
 
     def solution(self) -> list[Action] | None:
-        if self._submitted or not self._desk.input_intact:
+        if self._submitted or not self._work.input_intact:
             return None
         if (code := self._reference or reference_code(self._key)) is None:
             return None
         self._reference = code
         steps = [Action("run_python", {"code": code}), Action("submit")]
-        return steps[1:] if self._desk.edits[-1:] == (code,) else steps
+        return steps[1:] if self._work.edits[-1:] == (code,) else steps
 
     def close(self) -> None:
         self._desk.close()
