@@ -17,7 +17,7 @@ def records(run):
         return db.execute("SELECT * FROM episodes ORDER BY id").fetchall()
 
 
-args = arguments(__doc__, tasks=100, rollouts=400).parse_args()
+args = arguments(__doc__, tasks=100, rollouts=300).parse_args()
 cores = sorted(os.sched_getaffinity(0))
 with tempfile.TemporaryDirectory() as folder:
     runs = Path(folder, "one"), Path(folder, "two")

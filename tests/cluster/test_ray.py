@@ -2,11 +2,14 @@
 
 import json
 import os
+import secrets
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -26,15 +29,15 @@ SETTINGS = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED":
 def cluster():
     # Not `tmp_path`, which is too long for Ray's sockets.
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        for name, value in SETTINGS.items():
+        for name, value in {**SETTINGS, "RAY_TMPDIR": folder, "RAY_AUTH_TOKEN": secrets.token_hex()}.items():
             patch.setenv(name, value)
         from ray.cluster_utils import Cluster
 
         # That process asks clouds' metadata servers where it runs, even with statistics and the dashboard off.
         patch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
-        cluster = Cluster(enable_token_auth=False)
+        cluster = Cluster()
         try:
-            cluster.add_node(num_cpus=1, include_dashboard=False, no_monitor=True, temp_dir=folder)
+            cluster.add_node(num_cpus=1, include_dashboard=False, no_monitor=True)
             cluster.add_node(num_cpus=1)
             yield cluster
         finally:
@@ -80,7 +83,10 @@ def test_a_killed_node_loses_and_doubles_nothing(cluster, tmp_path):
         going = pool.submit(envrig.evaluate, **run, options=options, ray=cluster.address, out=tmp_path / "ray")
         try:
             until(lambda: going.done() or raylet in [parent for _, parent in signatures(book)[20:]])
+            (worker,) = {pid for pid, parent in signatures(book) if parent == raylet}
             cluster.remove_node(node, allow_graceful=False)
+            with suppress(ProcessLookupError):  # on a machine that fails it would not live on for a moment
+                os.kill(worker, signal.SIGKILL)
         finally:
             book.with_name("go").touch()
         result = going.result()

@@ -18,7 +18,7 @@ from envrig.api.workers import open_workers
 from envrig.core.envs import Envs
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError, RunStopped
-from envrig.core.machine import allow_open_files
+from envrig.core.machine import allow_open_files, no_collection
 from envrig.core.nouns import Tokens
 from envrig.harness.spec import Harness
 from envrig.rollout.codec import Ending
@@ -87,15 +87,18 @@ class Preparation:
         """Close the store, and leave a report of a run that finished or had to stop."""
         from envrig.api.reporting import leave_report
 
+        @no_collection()
+        def report() -> None:
+            if folder:
+                leave_report(folder, self.reporter.say)
+
         try:
             with closing(store):
                 yield store
         except RunStopped:
-            if folder:
-                leave_report(folder, self.reporter.say)
+            report()
             raise
-        if folder:
-            leave_report(folder, self.reporter.say)
+        report()
 
     def _concurrency(self, free: bool) -> int:
         setup, dispatch = self.setup, self.dispatch

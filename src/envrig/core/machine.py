@@ -1,9 +1,11 @@
 """What this process may use of the machine."""
 
+import gc
 import math
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _CGROUP = Path("/sys/fs/cgroup")
@@ -19,6 +21,18 @@ def cores() -> int:
             if quota > 0:
                 count = min(count, math.ceil(quota / period))
     return count
+
+
+@contextmanager
+def no_collection() -> Iterator[None]:
+    """For a short block that makes many objects and keeps them all, which the collector would search in vain."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def allow_open_files(count: int) -> None:

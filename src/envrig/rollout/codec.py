@@ -61,8 +61,12 @@ def decode(blob: bytes) -> Episode:
     data = json.loads(zlib.decompress(blob))
     lists = [tuple(c if isinstance(c, str) else as_action(c) for c in choices) for choices in data["choices"]]
 
+    known: dict[tuple[Any, ...], Observation] = {}
+
     def observation(row: list[Any]) -> Observation:
-        return Observation(row[0], None if row[1] is None else lists[row[1]], *row[2:])
+        if (key := tuple(row)) not in known:
+            known[key] = Observation(row[0], None if row[1] is None else lists[row[1]], *row[2:])
+        return known[key]
 
     def effects(rows: list[Any]) -> tuple[Effect, ...]:
         return tuple(Effect(as_action(action), observation(answer)) for action, answer in rows)
