@@ -7,9 +7,11 @@ import threading
 from contextlib import contextmanager
 from random import Random
 
+import pydantic
 import pytest
 from corridor import Corridor
 from docs_examples import blocks, commands
+from pydantic_core import PydanticCustomError
 from served import PATIENCE, STICKY, STICKY_WAY, WAY, command, serving
 
 import envrig
@@ -17,7 +19,7 @@ from envrig.cli import main
 
 pytestmark = pytest.mark.slow
 openenv = pytest.importorskip("openenv")
-fastmcp, pydantic, uvicorn = map(pytest.importorskip, ("fastmcp", "pydantic", "uvicorn"))
+fastmcp, uvicorn = map(pytest.importorskip, ("fastmcp", "uvicorn"))
 their = pytest.importorskip("openenv.core.env_server")
 DOCUMENTED = "http://127.0.0.1:8000"
 
@@ -60,18 +62,22 @@ class Guess(their.Action):
     @classmethod
     def _not_three(cls, number):
         if number == 3:
-            raise pytest.importorskip("pydantic_core").PydanticCustomError("unlucky", "Three is unlucky")
+            raise PydanticCustomError("unlucky", "Three is unlucky")
         return number
+
+
+class Sound(their.Observation):
+    text: str
 
 
 class Dial(their.Environment):
     state = their.State()
 
     def reset(self, seed=None, episode_id=None):
-        return Room(text="Turn the dial.")
+        return Sound(text="Turn the dial.")
 
     def step(self, action, timeout_s=None):
-        return Room(text="Click.", done=True, reward=action.number / 2)
+        return Sound(text="Click.", done=True, reward=action.number / 2)
 
 
 class Counter(their.MCPEnvironment):
@@ -185,12 +191,12 @@ def test_their_exception_is_an_error_and_no_failure(cellar):
     async def digger(session):
         await session.step("dig")
 
-    with pytest.raises(envrig.RunStopped, match="The roof fell in"):
-        envrig.evaluate(env=cellar, agent=digger, limit=1, rollouts=1)
+    result = envrig.evaluate(env=cellar, agent=digger, limit=1, rollouts=1)
+    assert (result.errors, result.success_rate) == (1, None)
 
 
 def test_an_action_with_fields_is_a_tool_and_their_validators_refuse():
-    with their_server(Dial, Guess, Room) as env:
+    with their_server(Dial, Guess, Sound) as env:
         half = envrig.play([envrig.Action("act", {"number": number}) for number in (3, 1)], env=env, task="0")
         enough = envrig.play([half.steps[1].action], env=env, task="0", options={"min_reward": 0.5})
     assert [choice.args["number"] for choice in half.first.choices] == [0, 1, 2, 3]

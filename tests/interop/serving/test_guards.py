@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import socket
 import time
 from urllib.parse import urlsplit
 
@@ -50,6 +51,13 @@ def test_any_other_address_needs_a_token(host, capsys, monkeypatch):
     monkeypatch.setenv("ENVRIG_SERVE_TOKEN", " ")
     assert main(["serve", "--host", host, "--port", "0"]) == 2
     assert "needs a token" in capsys.readouterr().err
+
+
+def test_with_a_token_the_address_given_is_the_one_asked_for(monkeypatch):
+    asked, listen = [], socket.create_server
+    monkeypatch.setattr("socket.create_server", lambda address, **_: asked.append(address) or listen(("127.0.0.1", 0)))
+    with serving(env=Corridor, host="0.0.0.0", token="sesame") as url:
+        assert (asked, get(f"{url}/tasks")[0]) == ([("0.0.0.0", 0)], 401)
 
 
 def test_a_token_guards_everything_but_health(monkeypatch):

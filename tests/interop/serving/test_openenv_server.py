@@ -82,7 +82,7 @@ def test_a_folder_offers_its_harnesses_and_nothing_else(tmp_path):
 
 def test_the_schema_tells_commands_from_tool_calls(url):
     assert json.loads(get(f"{url}/schema")[1])["action"]["required"] == ["text"]
-    with serving(env="toy24") as tools:
+    with serving(env="toy24", task="1-2-3-4") as tools:
         assert json.loads(get(f"{tools}/schema")[1])["action"]["required"] == ["tool"]
         answers = play(tools, [{"tool": "stop", "args": {}, "metadata": {}}], task="1-2-3-4")
     assert "combine" in [tool["name"] for tool in answers[0]["observation"]["tools"]]

@@ -1,4 +1,7 @@
-"""Words for Gymnasium's toy text environments, whose observations are bare numbers."""
+"""Words for Gymnasium's toy text environments, whose observations are bare numbers.
+
+They say where things are and never which way to go, which would solve the task for the agent.
+"""
 
 from collections import deque
 from typing import Any
@@ -35,7 +38,7 @@ class _Taxi(_Table):
     _STANDS = "RGYB"
 
     def goal(self, seen: Any) -> str:
-        return "Fetch the passenger with pickup, and deliver them to their destination with dropoff."
+        return "Take the passenger to their destination."
 
     def opening(self) -> str:
         grid = "\n".join(b"".join(row).decode() for row in self._world.desc)
@@ -43,16 +46,9 @@ class _Taxi(_Table):
 
     def text(self, seen: Any) -> str:
         row, column, passenger, destination = self._world.decode(int(seen))
-        aboard = passenger == len(self._STANDS)
-        taxi, goal = f"The taxi is at row {row}, column {column}.", self._STANDS[destination]
-        way = _bearing((row, column), self._world.locs[destination if aboard else passenger])
-        if passenger == destination:
-            return f"{taxi} The passenger has arrived at {goal}."
-        if aboard:
-            return f"{taxi} The passenger is aboard. The destination {goal} is {way or 'here, for the dropoff'}."
-        return (
-            f"{taxi} The passenger, bound for {goal}, waits at {self._STANDS[passenger]}, {way or 'here, for pickup'}."
-        )
+        stands = [f"{name} ({_cell(*place)})" for name, place in zip(self._STANDS, self._world.locs, strict=True)]
+        where = f"at {stands[passenger]}" if passenger < len(stands) else "in the taxi"
+        return f"The taxi is at {_cell(row, column)}. The passenger is {where}, bound for {stands[destination]}."
 
     def state(self, seen: Any) -> dict[str, Any]:
         row, column, passenger, destination = map(int, self._world.decode(int(seen)))
@@ -73,9 +69,7 @@ class _Lake(_Table):
     def text(self, seen: Any) -> str:
         rows = self._rows()
         row, column = divmod(int(seen), len(rows[0]))
-        way = _bearing((row, column), divmod("".join(rows).find("G"), len(rows[0])))
-        news = "You fell into a hole." if rows[row][column] == "H" else f"G is {way or 'here'}."
-        return f"You are at row {row}, column {column}. {news}"
+        return f"You are at {_cell(row, column)}." + " You fell into a hole." * (rows[row][column] == "H")
 
     def _rows(self) -> list[str]:
         return [b"".join(row).decode() for row in self._world.desc]
@@ -128,8 +122,5 @@ def voice_for(env: Any) -> Voice:
     return (MiniGrid if module.startswith("minigrid.") else _VOICES.get(module, Voice))(env)
 
 
-def _bearing(here: tuple[int, int], there: tuple[int, int]) -> str:
-    """As the crow flies, such as "2 north and 1 east"; empty for the same place."""
-    down, across = there[0] - here[0], there[1] - here[1]
-    parts = (down, "south" if down > 0 else "north"), (across, "east" if across > 0 else "west")
-    return " and ".join(f"{abs(far)} {way}" for far, way in parts if far)
+def _cell(row: int, column: int) -> str:
+    return f"row {row}, column {column}"

@@ -47,7 +47,7 @@ class Controls:
         self._choices: Sequence[Action | str] | None = None
         self.tool = DO
         if isinstance(space, spaces.Discrete):
-            numbers = range(int(space.start), int(space.start + space.n))
+            self._numbers = numbers = range(int(space.start), int(space.start + space.n))
             if len(numbers) > MAX_CHOICES and not names:
                 self.tool = Tool(
                     "do", f"Take an action, by its number from {numbers[0]} to {numbers[-1]}.", DO.parameters
@@ -66,16 +66,16 @@ class Controls:
         if isinstance(self._space, spaces.Discrete):
             text = " ".join(action.args["text"].lower().split())
             move = self._moves.get(text, int(text) if re.fullmatch(r"-?[0-9]{1,18}", text) else None)
-            if move is None or move not in self._space:
+            if move is None or move not in self._numbers:
                 raise ValueError("That is none of the actions.")
             return move
         return _value(self._space, action.args["text"] if isinstance(self._space, spaces.Text) else action.args)
 
     def name_of(self, move: int) -> str:
-        return list(self._moves)[move - int(self._space.start)]
+        return list(self._moves)[move - self._numbers.start]
 
     def is_masked(self, move: Any, mask: Any) -> bool:
-        return self._fits(mask) and not mask[move - int(self._space.start)]
+        return self._fits(mask) and not mask[move - self._numbers.start]
 
     def choices(self, mask: Any, info: Mapping[str, Any]) -> Sequence[Action | str] | None:
         if self._fits(mask):
