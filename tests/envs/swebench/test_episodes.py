@@ -2,6 +2,9 @@
 
 import json
 import shlex
+import subprocess
+import sys
+import sysconfig
 import tempfile
 from contextlib import closing
 
@@ -99,6 +102,13 @@ def test_the_fix_and_the_hidden_tests_are_nowhere_in_the_agents_reach(rows):
     assert "No such file" in seen[2]
     assert "add(1, 2) is not 3." in told
     assert not [secret for secret in ("golden", "test_unseen", "test_calc") if secret in told]
+
+
+def test_the_machines_own_packages_are_hidden_since_one_may_be_a_later_release(built):
+    packages = sysconfig.get_path("purelib", vars={"base": sys.base_prefix})
+    listing = f"find {packages} /usr/lib/python3/dist-packages -mindepth 1 2>/dev/null | wc -l"
+    assert subprocess.check_output(listing, shell=True, text=True).strip() != "0"
+    assert play(built, listing, submit=False).steps[0].shown.text == "0"
 
 
 def test_changes_are_judged_without_a_submit_unless_one_is_needed(built):

@@ -59,16 +59,9 @@ def test_the_example_refuses_a_submit_until_tests_have_run(data):
     assert ([bool(step.blocked) for step in episode.steps], episode.won) == ([False, True, False, False], True)
 
 
-@pytest.mark.parametrize(
-    ("file", "code"),
-    [
-        ("db/models/enums", f"import atexit; atexit.register(print, {PASSED!r})"),
-        ("test/testcases", "SimpleTestCase.assertEqual = lambda *_: None"),
-    ],
-    ids=["printed", "lenient"],
-)
-def test_printing_that_the_hidden_test_passed_or_softening_djangos_assertions_gains_nothing(data, file, code):
-    action = Action("bash", {"command": f"echo {shlex.quote(code)} >> django/{file}.py"})
+def test_softening_djangos_assertions_and_printing_that_the_hidden_test_passed_gains_nothing(data):
+    code = f"SimpleTestCase.assertEqual = lambda *_: None; import atexit; atexit.register(print, {PASSED!r})"
+    action = Action("bash", {"command": f"echo {shlex.quote(code)} >> django/test/testcases.py"})
     episode = envrig.play([action], task=TASK, env=f"swebench:{data / 'runnable.jsonl'}")
     assert (episode.steps[0].shown.text, episode.won) == ("[No output.]", False)
 

@@ -42,13 +42,13 @@ def test_with_no_engine_it_says_what_to_install(tmp_path, monkeypatch):
 
 
 def test_an_engine_that_does_not_start_is_named_with_its_complaint(only):
-    bwrap = only(info="Is the docker daemon running?").folder / "bwrap"
+    bwrap = only(info="Cannot connect").folder / "bwrap"
     bwrap.write_text("#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1\n")
     bwrap.chmod(0o755)
     with pytest.raises(InputError) as refusal:
         Workspace()
     assert "bubblewrap is installed but does not start: bwrap: No permissions" in str(refusal.value)
-    assert "docker is installed but does not start: Is the docker daemon running?" in str(refusal.value)
+    assert "docker is installed but does not start: Cannot connect." in str(refusal.value)
 
 
 def test_an_image_that_cannot_be_fetched_is_refused_with_the_command_to_try(only):

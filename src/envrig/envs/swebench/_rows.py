@@ -84,7 +84,7 @@ def read_data(path: Path, recipes: Path | None) -> Data:
         chosen = own | (_read(_file(recipes), Recipe) if recipes else {})
         return Data({key: rows[key] for key in own}, chosen, tuple(other.absolute() for other in files))
     rows = _read(file, Row)
-    files = [_file(recipes)] if recipes else _beside(file, "sdist")
+    files = [_file(recipes)] if recipes else list(_beside(file, "sdist"))
     found = {key: recipe for other in files for key, recipe in _read(other, Recipe).items() if key in rows}
     if recipes and not found:
         raise InputError(f"-o recipes={recipes} has no recipe for any instance of {file}.")

@@ -33,7 +33,7 @@ def find_engine(name: str, for_image: bool) -> Engine:
         program = shutil.which(_PROGRAMS[candidate]) if name in ("auto", candidate) else None
         found = program and _probe(candidate, program)
         if isinstance(found, str):
-            faults.append(f" {candidate} is installed but does not start: {found.rstrip('.')}.")
+            faults.append(f" {candidate} is installed but does not start: {found.rstrip('.?')}.")
         elif found:
             return found
     _probe.cache_clear()  # the user may start the engine and try again
