@@ -16,11 +16,13 @@ from envrig.sandbox.interpreter import Interpreter
 
 T = TypeVar("T")
 
-MAX_SECONDS = 2.5
-"""CPU time of the file's own code and queries, at the pace below. Ordinary files use a fifth of it."""
+HURRY_SECONDS = 2.0
+"""CPU time of the file's own code and queries, at the pace below, after which each check does its least."""
+MAX_SECONDS = 3.5
 _YARDSTICK = "sum([len(str(n)) for n in range(20_000)])"
-_YARDSTICK_SECONDS = 0.005
+_YARDSTICK_SECONDS = 0.0036
 _CHARACTERS_A_WORK = 500
+_BYTES_A_WORK = 50_000
 
 
 class TooSlow(Exception):
@@ -74,18 +76,22 @@ class Bench:
         self.work = 0
         """Runs of code, queries and stretches of text so far. It bounds each check alike on every machine."""
         self._starts: dict[int, Moment] = {}
-        self._seconds_left = MAX_SECONDS * slowness()
+        self._seconds, self._slowness = 0.0, slowness()
 
     @property
     def wins(self) -> list[Run]:
         return [run for run in self.solved if not run.failed]
+
+    @property
+    def hurried(self) -> bool:
+        return self._seconds > HURRY_SECONDS
 
     def within(self, work: int, items: Iterable[T], fewest: int = 1) -> Iterator[T]:
         """The items, for as long as this much further work lasts."""
         limit = self.work + work
         for count, item in enumerate(items, 1):
             yield item
-            if self.work >= limit and count >= fewest:
+            if (self.work >= limit or self.hurried) and count >= fewest:
                 return
 
     @contextmanager
@@ -94,10 +100,11 @@ class Bench:
         play = None
         try:
             start = None if chance else self._starts.get(seed)
-            self.work += 2 + (len(start.log) // 4 if start else 0)
+            self.work += 2 + (len(start.log) // 4 if start else 0 if chance else 2)
             with World(self.program, seed, start, chance=chance, meter=self._meter) as world:
                 if not (chance or start):
                     self._starts[seed] = world.moment()
+                self.work += len(self._starts[seed].dump) // _BYTES_A_WORK if seed in self._starts else 0
                 play = Play(self, world)
                 for action in actions:
                     play.call(action)
@@ -116,6 +123,7 @@ class Bench:
             return Run(seed, attempt.calls, play.world.judge()), attempt
 
     def solve_against(self, answer: Callable[[Action], Call], program: Program | None = None) -> Attempt:
+        self.work += 2
         return solve(program or self.program, answer, self._meter)
 
     def pictures(self, seed: int, actions: Iterable[Action]) -> list[dict[str, str]]:
@@ -129,8 +137,8 @@ class Bench:
 
     def _meter(self, seconds: float) -> None:
         self.work += 1
-        self._seconds_left -= seconds
-        if self._seconds_left < 0:
+        self._seconds += seconds / self._slowness
+        if self._seconds > MAX_SECONDS:
             raise TooSlow
 
 

@@ -20,7 +20,7 @@ _SHORT_PLAY = 6
 _PLAY_WORK = 1500
 _IDLE_WORK = 1000
 _PROBE_WORK = 1200
-_LOOP_WORK = 300
+_LOOP_WORK = 600
 _PROBED_SEEDS = 2
 _UNKNOWN = "zq-404"
 
@@ -76,7 +76,8 @@ def repeated_calls(bench: Bench) -> Iterator[Finding]:
     for run in bench.solved[:1]:
         last_of_each = {action.tool: place for place, action in enumerate(run.actions)}
         for place in bench.within(_LOOP_WORK, last_of_each.values()):
-            bench.replay(run.seed, run.actions[:place] + [run.actions[place]] * (bench.program.max_steps - place))
+            for before in dict.fromkeys([place, 0]):
+                bench.replay(run.seed, run.actions[:before] + [run.actions[place]] * (bench.program.max_steps - before))
     yield from ()
 
 

@@ -16,6 +16,7 @@ from envrig.duels.audit.weak_tests import weak_tests
 from envrig.envs.authored import Program, ProgramError
 
 _CHECKS = (solvable, idle, random_play, repeatable, odd_calls, repeated_calls, secrets, hint_leak, weak_tests)
+_SPEED_UP = "Shorten its loops and its queries."
 
 
 def audit_source(text: str, name: str) -> Audit:
@@ -44,10 +45,11 @@ def findings(bench: Bench) -> Iterator[Finding]:
         for finding in _checked(bench):
             refused |= finding.is_fault
             yield finding
+        if bench.hurried and not refused:
+            yield Finding("partly_audited", f"The file's code is slow, so the checks were cut short. {_SPEED_UP}")
     except TooSlow:
         if not refused:
-            message = f"The file's code is too slow: a few hundred episodes take about {MAX_SECONDS:g} s or more."
-            yield Finding("crash", f"{message} Shorten its loops and its queries.")
+            yield Finding("crash", f"The file's code is too slow to be audited in {MAX_SECONDS:g} s. {_SPEED_UP}")
 
 
 def _checked(bench: Bench) -> Iterator[Finding]:

@@ -36,7 +36,7 @@ def solvable(bench: Bench) -> Iterator[Finding]:
     if lost:
         yield from _losses(bench, *lost[0], f"{len(lost)} of {len(bench.solved)} seeds tried")
     elif not erred and (missed := set(_SERVED) - {run.seed for run in bench.solved}):
-        message = f"Episodes make so many calls and queries that seeds from {min(missed)} on were not played."
+        message = f"Episodes are so large or slow that seeds from {min(missed)} on were not played."
         yield Finding("partly_audited", message + " Insert several rows with one statement, or fewer rows.")
 
 
@@ -45,7 +45,7 @@ def _seeds(bench: Bench) -> Iterator[int]:
     far = [seed_of(bench.program.digest, number) for number in range(2)]
     yield from bench.within(_SERVED_WORK, [*_SERVED[:4], *far, *_SERVED[4:]])
     for seed in range(len(_SERVED), len(_SERVED) + _FURTHER - len(far)):
-        if bench.work >= _FURTHER_WORK:
+        if bench.work >= _FURTHER_WORK or bench.hurried:
             return
         yield seed
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any, Self
 
@@ -81,6 +81,13 @@ def loaded(interpreter: Interpreter, source: str) -> Interpreter:
     except CodeError as error:
         raise blamed("Loading the file", error, source, "invalid") from None
     return interpreter
+
+
+@lru_cache(maxsize=32)
+def after_loading(source: str, chance: int) -> bytes:
+    """A snapshot after the top level, which costs less to restore than the file does to parse."""
+    with closing(sandbox(chance, {})) as interpreter:
+        return loaded(interpreter, source).snapshot()
 
 
 def sandbox(

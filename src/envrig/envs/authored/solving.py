@@ -10,12 +10,14 @@ from typing import Any
 from envrig.core.nouns import Action
 from envrig.core.schema import misfit
 from envrig.envs.authored.faults import ProgramError, blamed
-from envrig.envs.authored.program import SUBMIT, Program, loaded, sandbox
+from envrig.envs.authored.program import SUBMIT, Program, after_loading, sandbox
 from envrig.envs.authored.world import MAX_TEXT, Call, clipped
 from envrig.sandbox.interpreter import MAX_WORKERS, CodeError
 
 # `solve` holds one worker while its call waits for another, so some must be left for the calls.
 _SOLVING = threading.BoundedSemaphore(max(1, MAX_WORKERS // 2))
+_CHANCE = 1
+"""Not the world's, so that the top level cannot draw the same secret in both."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,9 +38,7 @@ class _Stopped(Exception):
         self.error = error
 
 
-def solve(
-    program: Program, answer: Callable[[Action], Call], meter: Callable[[float], None] | None = None, chance: int = 0
-) -> Attempt:
+def solve(program: Program, answer: Callable[[Action], Call], meter: Callable[[float], None] | None = None) -> Attempt:
     """Let `solve` make calls until it returns, submits or has used the file's steps."""
     calls: list[Call] = []
     submitted = False
@@ -57,11 +57,11 @@ def solve(
         message = "solve calls sql(), which no solver can. It must reach the database through call(TOOL, ...)."
         raise _Stopped(ProgramError(message, "secret"))
 
-    # Another seed than the world's, so that the top level cannot draw the same secret in both.
-    interpreter = sandbox(chance + 1, {"_envrig_solver_calls": call, "_envrig_sql": sql}, meter)
+    functions = {"_envrig_solver_calls": call, "_envrig_sql": sql}
+    interpreter = sandbox(_CHANCE, functions, meter, after_loading(program.source, _CHANCE))
     with _SOLVING, closing(interpreter):
         try:
-            loaded(interpreter, program.source).run("solve(_envrig_call)\nNone")
+            interpreter.run("solve(_envrig_call)\nNone")
         except CodeError as error:
             return Attempt(tuple(calls), blamed("solve", error, program.source))
         except _Stopped as stop:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from envrig.core.nouns import Action
 from envrig.envs.authored.database import Database, Statement
 from envrig.envs.authored.faults import ProgramError, blamed
-from envrig.envs.authored.program import Program, clock_of, loaded, sandbox
+from envrig.envs.authored.program import Program, after_loading, clock_of, loaded, sandbox
 from envrig.sandbox.interpreter import CodeError, Refusal
 
 MAX_TEXT = 20_000
@@ -53,10 +53,12 @@ class World:
         self.program, self.seed, self._chance, self.meter = program, seed, chance, meter
         self._log = moment.log if moment else ()
         self._database: Database | None = None
-        self._interpreter = sandbox(chance, {"_envrig_sql": self._sql}, meter, moment.dump if moment else None)
+        dump = moment.dump if moment else None if chance else after_loading(program.source, chance)
+        self._interpreter = sandbox(chance, {"_envrig_sql": self._sql}, meter, dump)
         if moment is None:
             try:
-                loaded(self._interpreter, program.source)
+                if dump is None:
+                    loaded(self._interpreter, program.source)
                 self._run("setup(rng)", f"_envrig_state = setup(_envrig_Random({seed}))")
             except BaseException:
                 self.close()
