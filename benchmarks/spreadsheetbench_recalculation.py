@@ -7,7 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from envrig.envs.spreadsheetbench._cells import load
+import openpyxl
+
 from envrig.envs.spreadsheetbench._dataset import find_cases, find_index, read_tasks
 from envrig.envs.spreadsheetbench._grader import Grader
 from envrig.envs.spreadsheetbench._key import cases_of
@@ -25,7 +26,7 @@ def main(index: Path, scratch: Path) -> None:
         key = [next(cases_of(root, task)) for task in batch]
         files = [scratch / f"{task.id}.xlsx" for task in batch]
         for task, case, file in zip(batch, key, files, strict=True):
-            load(find_cases(root, task)[0].gold, formulas=True).save(file)  # this drops the formulas' results
+            openpyxl.load_workbook(find_cases(root, task)[0].gold).save(file)  # less its formulas' results
             as_saved += case.holds_for(file)
         passed = grader.passed(key, [file.read_bytes() for file in files])
         failed += [task.id for task, won in zip(batch, passed, strict=True) if not won]

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import shutil
 import sys
 from collections import Counter
 
@@ -95,7 +96,15 @@ def test_a_task_that_doing_nothing_passes_is_flagged_and_only_to_the_user(write_
 
 def test_a_task_is_not_flagged_for_one_case_that_needs_no_change(write_task, open_bench, caplog):
     env = open_bench(write_task(({"B1": 2}, {"B1": 2}), ({}, {"B1": 2})))
-    assert (env.tasks("nontrivial"), caplog.text) == (["t"], "")
+    assert (env.tasks("sound"), caplog.text) == (["t"], "")
+
+
+def test_a_task_with_two_answers_to_one_input_is_flagged_and_has_no_solution(write_task, open_bench, caplog):
+    folder = write_task(({}, {"B1": 1}), ({}, {"B1": 2}))
+    shutil.copy(folder / "spreadsheet/t/1_t_input.xlsx", folder / "spreadsheet/t/2_t_input.xlsx")
+    env = open_bench(folder)
+    assert "no program passes task t" in caplog.text
+    assert (env.tasks("unwinnable"), env.solution()) == (["t"], None)
 
 
 @pytest.mark.parametrize("names", [("{}_t_init.xlsx", "{}_t_golden.xlsx"), ("initial.xlsx", "Golden.XLSX")])
@@ -187,4 +196,4 @@ def test_the_real_tasks_that_doing_nothing_passes_make_a_split(real, tmp_path):
     (tmp_path / "spreadsheet").symlink_to(real / "spreadsheet")
     env = SpreadsheetBench(tmp_path)
     assert set(env.tasks("trivial")) == {task for task, cases in passed.items() if cases == 3}
-    assert (len(env.tasks("trivial")), len(env.tasks("nontrivial")), len(tasks)) == (13, 4, 144)
+    assert (len(env.tasks("trivial")), len(tasks)) == (13, 144)

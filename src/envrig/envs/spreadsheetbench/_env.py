@@ -15,13 +15,15 @@ from envrig.envs._splits import divided
 from envrig.envs.spreadsheetbench._dataset import GET_DATA, Task, find_index, read_tasks
 from envrig.envs.spreadsheetbench._desk import INPUT, LIMITS, OUTPUT, Desk, Work
 from envrig.envs.spreadsheetbench._grader import Grader
-from envrig.envs.spreadsheetbench._key import Expected, cases_of, passes_unchanged
+from envrig.envs.spreadsheetbench._key import KINDS, Expected, cases_of, kind_of
 from envrig.envs.spreadsheetbench._programs import find_programs
 from envrig.envs.spreadsheetbench._reference import reference_code
 
 _TRAIN_SHARE = 0.25  # 100 of Verified-400, as many as EnvHarness trains on
-_FOUND_SPLITS = ("trivial", "nontrivial")
-"""Not among `splits`, as it takes reading every task's workbooks to know whether they have any task."""
+_FLAWS = {
+    "trivial": "doing nothing passes task %s of %s: the input already has the answer's values",
+    "unwinnable": "no program passes task %s of %s: two cases have the same input and different answers",
+}
 _GOAL = f"""\
 {{instruction}}
 
@@ -59,17 +61,21 @@ class SpreadsheetBench(ToolEnv):
         self._desk, self._grader = Desk(programs), Grader(programs)
         self._task: Task | None = None
         self._key: tuple[Expected, ...] = ()
+        self._kind = "sound"
         self._reference: str | None = None
         self._verdicts: dict[tuple[str, ...], Verdict] = {}
         """Of this task, by solution: the certifier submits the same one many times."""
         self._work, self._submitted = Work(Path()), False
 
     def tasks(self, split: str) -> list[str]:
-        if split in _FOUND_SPLITS and split not in self._splits:
-            trivial = [name for name, task in self._tasks.items() if self._is_trivial(task)]
-            self._splits |= {"trivial": trivial, "nontrivial": [name for name in self._tasks if name not in trivial]}
+        # These are not among `splits`, as it takes reading the workbooks to know whether they have any task.
+        if split in KINDS and split not in self._splits:
+            self._splits |= {kind: [] for kind in KINDS}
+            for name, task in self._tasks.items():
+                with suppress(EpisodeError):  # a task that cannot be graded is of no kind
+                    self._splits[kind_of(self._index.parent, task)].append(name)
         if not self._splits.get(split):
-            known = ", ".join(name for name in (*self.splits, *_FOUND_SPLITS) if name != split)
+            known = ", ".join(name for name in (*self.splits, *KINDS) if name != split)
             raise InputError(f"{self._index} has no task in a split {split!r}. Choose from {known}.")
         return list(self._splits[split])
 
@@ -78,8 +84,9 @@ class SpreadsheetBench(ToolEnv):
             raise InputError(f"{self._index} has no task {task!r:.80}. One is {next(iter(self._tasks))}.")
         if found is not self._task:
             key = tuple(cases_of(self._index.parent, found))
-            if passes_unchanged(key):
-                _flag(self._index, task)
+            self._kind = kind_of(self._index.parent, found)
+            if self._kind in _FLAWS:
+                _flag(self._index, task, self._kind)
             self._task, self._key, self._verdicts, self._reference = found, key, {}, None
         self._desk.clear()
         self._work, self._submitted = Work(self._key[0].input), False
@@ -114,11 +121,9 @@ class SpreadsheetBench(ToolEnv):
         return {"calls": len(work.calls), "edits": len(work.edits), "saved": work.saved, "submitted": self._submitted}
 
     def solution(self) -> list[Action] | None:
-        if self._submitted or not self._work.input_intact:
+        if self._submitted or not self._work.input_intact or self._kind == "unwinnable":
             return None
-        if (code := self._reference or reference_code(self._key)) is None:
-            return None
-        self._reference = code
+        code = self._reference = self._reference or reference_code(self._key)
         steps = [Action("run_python", {"code": code}), Action("submit")]
         return steps[1:] if self._work.edits[-1:] == (code,) else steps
 
@@ -126,17 +131,7 @@ class SpreadsheetBench(ToolEnv):
         self._desk.close()
         self._grader.close()
 
-    def _is_trivial(self, task: Task) -> bool:
-        with suppress(EpisodeError):  # an episode of that task will report it
-            return passes_unchanged(cases_of(self._index.parent, task))
-        return False
-
 
 @cache
-def _flag(index: Path, task: str) -> None:
-    logging.getLogger(__name__).warning(
-        "warning: doing nothing passes task %s of %s: the input already has the answer's values, so a win shows no "
-        "skill. --split nontrivial leaves such tasks out.",
-        task,
-        index,
-    )
+def _flag(index: Path, task: str, kind: str) -> None:
+    logging.getLogger(__name__).warning(f"warning: {_FLAWS[kind]}. --split sound leaves such tasks out.", task, index)

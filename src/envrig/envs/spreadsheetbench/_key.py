@@ -1,6 +1,6 @@
 """A task's answer key. It stays in envrig's process: no workspace is given a gold file."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -9,6 +9,8 @@ from envrig.core.errors import EpisodeError
 from envrig.envs.spreadsheetbench._cells import Values, load, values_of
 from envrig.envs.spreadsheetbench._dataset import Case, Task, find_cases
 from envrig.envs.spreadsheetbench._ranges import Area, parse_areas
+
+KINDS = ("sound", "trivial", "unwinnable")
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +38,17 @@ def cases_of(root: Path, task: Task) -> Iterator[Expected]:
     return (_expected(case, areas) for case in find_cases(root, task))
 
 
-def passes_unchanged(key: Iterable[Expected]) -> bool:
-    return all(case.holds_for(case.input) for case in key)
+def kind_of(root: Path, task: Task) -> str:
+    """One of `KINDS`. It reads no more workbooks than it must."""
+    if all(case.holds_for(case.input) for case in cases_of(root, task)):
+        return "trivial"
+    inputs = [case.input.read_bytes() for case in find_cases(root, task)]
+    if len(set(inputs)) < len(inputs):
+        answers: dict[bytes, Values] = {}
+        for given, case in zip(inputs, cases_of(root, task), strict=True):
+            if answers.setdefault(given, case.values) != case.values:
+                return "unwinnable"
+    return "sound"
 
 
 def _expected(case: Case, written: tuple[Area, ...]) -> Expected:

@@ -19,12 +19,9 @@ with open("{INPUT}", "rb") as given, open("{OUTPUT}", "wb") as made:
 """
 
 
-def reference_code(key: Sequence[Expected]) -> str | None:
-    """Code that knows each case by its input's digest; None if one input has two answers."""
-    answers: dict[str, Values] = {}
-    for case in key:
-        if answers.setdefault(hashlib.sha256(case.input.read_bytes()).hexdigest(), case.values) != case.values:
-            return None
+def reference_code(key: Sequence[Expected]) -> str:
+    """Code that knows each case by its input's digest."""
+    answers = {hashlib.sha256(case.input.read_bytes()).hexdigest(): case.values for case in key}
     return _CODE.format(answers={digest: base64.b64encode(_workbook(v)).decode() for digest, v in answers.items()})
 
 
