@@ -49,7 +49,7 @@ def survey(menu: Menu) -> tuple[Live, bool]:
         if not sample.episode or not sample.episode.error:
             break
         # One harness that is broken, like any that is not tried here, fails only its own episodes.
-        if not sample.episode.harness_broke or name == next(reversed(menu.entries)):
+        if not sample.episode.harness_broke or name == list(menu.entries)[-1]:
             raise InputError(f"{name} cannot be started: {sample.episode.error}")
     tools = list(sample.tools)
     with menu.envs.lease() as lend:

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import sys
 import threading
 from contextlib import AsyncExitStack
 
@@ -8,6 +9,7 @@ from corridor import Corridor
 from served import CORRIDOR, PATIENCE, STICKY, STICKY_WAY, WAY, command, connect, get, play, serving
 
 import envrig
+from envrig.cli import main
 
 
 @pytest.fixture(scope="module")
@@ -164,3 +166,13 @@ def test_the_command_serves_with_a_token_file_as_windows_saves_it(tmp_path):
     with command("serve", "--env", CORRIDOR, "--limit", 2, "--token-file", tmp_path / "token") as url:
         assert get(f"{url}/tasks")[0] == 401
         assert get(f"{url}/tasks", {"Authorization": "Bearer sesame"}) == (200, '["8-a", "8-b"]')
+
+
+@pytest.mark.parametrize(
+    ("package", "args", "extra"),
+    [("mcp", ["--mcp"], "mcp"), ("gymnasium", ["--env", "gym:Taxi-v4", "--port", "0"], "gym")],
+)
+def test_a_missing_extra_is_named(package, args, extra, monkeypatch, capfd):
+    monkeypatch.setitem(sys.modules, package, None)
+    assert main(["serve", *args]) == 2
+    assert f"envrig[{extra}]" in capfd.readouterr().err

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from enum import EnumMeta
+from enum import Enum, EnumMeta
 from typing import Any
 
 import numpy as np
@@ -102,7 +102,8 @@ def _names(env: Any, numbers: range, given: Sequence[str] | None) -> list[str]:
         raise InputError(f"-o actions takes {len(numbers)} different names, such as left,right; not {given!r:.80}.")
     own = env.get_action_meanings() if hasattr(env, "get_action_meanings") else getattr(env, "actions", None)
     if isinstance(own, EnumMeta):
-        own = list(own.__members__) if [item.value for item in own.__members__.values()] == list(numbers) else None
+        members: Mapping[str, Enum] = own.__members__
+        own = list(members) if [member.value for member in members.values()] == list(numbers) else None
     # One word each, since the learner takes `action 1` and `action 2` for the same kind of thing.
     return usable(own) or [str(number) for number in numbers]
 

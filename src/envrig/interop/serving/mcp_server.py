@@ -98,8 +98,8 @@ async def converse(desk: Desk, worker: Worker | None, incoming: TextIO, outgoing
         on_subscriptions_listen=ListenHandler(bus),
     )
     lines = cast("anyio.AsyncFile[str]", _lines(incoming))
-    async with stdio_server(lines, anyio.wrap_file(outgoing) if outgoing else None) as streams:
-        await server.run(*streams, server.create_initialization_options(NotificationOptions(tools_changed=True)))
+    async with stdio_server(lines, anyio.wrap_file(outgoing) if outgoing else None) as (reader, writer):
+        await server.run(reader, writer, server.create_initialization_options(NotificationOptions(tools_changed=True)))
 
 
 def take_input() -> TextIO:
