@@ -1,11 +1,13 @@
 """A run's SQLite file: its settings, episodes, spending, and whatever else it must not pay for twice."""
 
+import errno
 import json
 import platform
+import shutil
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from importlib.metadata import version
@@ -19,6 +21,8 @@ from envrig.rollout.codec import Ending, decode, encode, stop_and_warnings
 
 FORMAT = 1
 FILE_NAME = "run.sqlite"
+_LEAST_ROOM = 64 * 1024
+_FULL = "{}: the disk is full. What was written before is kept: make room, and repeat the command."
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE notes (kind TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (kind, key));
@@ -72,6 +76,7 @@ class Store:
                 raise InputError(f"{path}: this is no envrig run.")
             self._db.execute("PRAGMA synchronous = NORMAL")
         except sqlite3.Error as error:
+            _stop_if_full(path)
             raise InputError(f"{path}: cannot open the run ({error}).") from None
 
     @classmethod
@@ -87,7 +92,7 @@ class Store:
         lock = None if folder is None else _lock(folder)
         try:
             store = cls(":memory:" if folder is None else folder / FILE_NAME)
-        except InputError:
+        except (InputError, RunStopped):
             if lock:
                 lock.release()
             raise
@@ -201,6 +206,7 @@ class Store:
             with self._lock:
                 return self._db.execute(query, values).fetchall()
         except sqlite3.DatabaseError as error:
+            _stop_if_full(self._path)
             raise RunStopped(f"{self._path}: {error}. What was written before is kept.") from None
 
 
@@ -219,6 +225,13 @@ def differences(was: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     return lines
 
 
+def _stop_if_full(path: Path | str) -> None:
+    """SQLite says only "disk I/O error" when it is its shared-memory file that finds no room."""
+    with suppress(OSError):
+        if isinstance(path, Path) and shutil.disk_usage(path.parent).free < _LEAST_ROOM:
+            raise RunStopped(_FULL.format(path)) from None
+
+
 def _lock(folder: Path) -> Any:
     from filelock import FileLock, Timeout
 
@@ -229,5 +242,7 @@ def _lock(folder: Path) -> Any:
     except Timeout:
         raise RunStopped(f"{folder} is in use by another process. Wait for it, or choose another --out.") from None
     except OSError as error:
+        if error.errno == errno.ENOSPC:
+            raise RunStopped(_FULL.format(folder)) from None
         raise InputError(f"--out {folder}: cannot write there ({error.strerror}).") from None
     return lock
