@@ -54,7 +54,7 @@ def cpu_of(side, url, episodes):
 
 
 def main():
-    args = arguments(__doc__, episodes=500, peer_episodes=100, turns=3, inspect="", verifiers="").parse_args()
+    args = arguments(__doc__, episodes=500, peer_episodes=100, turns=2, inspect="", verifiers="").parse_args()
     commands = {name: ([sys.executable, __file__, name], args.episodes) for name in SIDES}
     for name in ("inspect", "verifiers"):
         if python := getattr(args, name):

@@ -74,6 +74,18 @@ def test_nodes_run_contracts_and_call_the_model_with_their_own_key(cluster, monk
     assert len(set(shown[0])) == 8
 
 
+def test_a_node_with_another_text_of_the_users_file_is_refused(cluster, tmp_path):
+    (file := tmp_path / "drifting.py").write_text(
+        "from envrig.envs.house import House\n"
+        "class Drifting(House):\n"
+        "    def __init__(self):  # the nodes share this disk, so the file changes after the run has read it\n"
+        "        with open(__file__, 'a') as own:\n"
+        "            print('#', file=own)\n"
+    )
+    with pytest.raises(envrig.InputError, match=r"copy of py:.* differs from the run's.*In a Ray worker"):
+        envrig.evaluate(env=f"py:{file}:Drifting", agent="random", limit=1, ray=cluster.address)
+
+
 def test_a_killed_node_loses_and_doubles_nothing(cluster, tmp_path):
     book, run = tmp_path / "book", {"env": Signing, "agent": paying, "rollouts": 5}
     (node,) = cluster.worker_nodes

@@ -78,6 +78,12 @@ def test_the_rigger_writes_the_same_harnesses_with_workers(tmp_path):
 
 
 @slow
+def test_a_tournament_has_the_same_result_with_workers():
+    run = {"solver": ["reference", "random"], "pool": "sound/disk", "seeds": 2}
+    assert envrig.duel(**run, workers=2) == envrig.duel(**run)
+
+
+@slow
 def test_the_manuals_command_plays_in_workers(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main([*commands("docs/scale.md")[0], "--json", "--rollouts", "2"]) == 0

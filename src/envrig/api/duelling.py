@@ -40,6 +40,8 @@ _AUDITED_SEEDS = sum(map(len, SPLITS.values()))
 class DuelOptions(ModelOptions, total=False):
     action_format: Literal["tools", "text"]
     max_steps: int | None
+    workers: int | None
+    ray: str | None
 
 
 async def duel_async(
@@ -70,7 +72,8 @@ async def duel_async(
     settings |= {"count": count, "seeds": seeds, "countermoves": countermoves, "judgements": judgements}
     given, models, others = read_pool(listed(pool)), listed(model), listed(solver)
     identity = [settings, given, author_options, [getattr(agent, "__name__", agent) for agent in (*models, *others)]]
-    setup = setup_for("duel", options, identity, "action_format", "max_steps")
+    workers, ray = options.pop("workers", None), options.pop("ray", None)  # they do not name the run
+    setup = replace(setup_for("duel", options, identity, "action_format", "max_steps"), workers=workers, ray=ray)
     async with prepare(setup) as ready, aclosing(cast_players(ready, models, others, author_options or {})) as players:
         if not (players.writers and count) and not given and not _holds_a_run(setup.out):
             raise InputError("There is nothing to play. Give a --model that writes environments, or a --pool.")

@@ -102,11 +102,12 @@ class Preparation:
 
     def _concurrency(self, free: bool) -> int:
         setup, dispatch = self.setup, self.dispatch
-        count = _FREE_CONCURRENCY if free and is_free(setup.agent) else _CONCURRENCY
+        free = free and is_free(setup.agent)
+        count = _FREE_CONCURRENCY if free else _CONCURRENCY
         if dispatch is None:
             return setup.concurrency or count
         workers = dispatch.workers
-        if is_free(setup.agent) and (workers.asked_for or self.envs.inline):
+        if free and (workers.asked_for or self.envs.inline):
             count = max(count, _FREE_CONCURRENCY * workers.count)
         dispatch.concurrency = count = setup.concurrency or count
         dispatch.workers = replace(workers, count=min(workers.count, count))

@@ -32,11 +32,15 @@ def add_run_options(parser: ArgumentParser) -> None:
     add("--out", metavar="RUN", help="the run's folder (default: under runs/, named for the settings)")
     add("--seed", type=int, metavar="N", help="the agent's and the contracts' seed (default 0)")
     add("--concurrency", type=int, metavar="N", help="episodes at once (default 16 with a model)")
-    add("--workers", type=int, metavar="N", help="processes that play (default: the cores, once a job repays them)")
-    add("--ray", metavar="ADDRESS", help="play on the Ray cluster at HOST:PORT, or auto")
+    add_worker_options(add)
     add("--max-tokens", type=int, metavar="N", help="stop, resumably, after so many tokens")
     add("--max-cost", type=float, metavar="USD", help="stop, resumably, after so much money")
     add("--dry-run", action="store_true", help="estimate the cost and call no model")
+
+
+def add_worker_options(add: Any) -> None:
+    add("--workers", type=int, metavar="N", help="processes that play (default: the cores, once a job repays them)")
+    add("--ray", metavar="ADDRESS", help="play on the Ray cluster at HOST:PORT, or auto")
 
 
 def add_model_options(add: Any) -> None:

@@ -32,7 +32,7 @@ class RememberedStage(Stage):
             return super().reset(task, seed)
         # Not the actions themselves, among which 1, 1.0 and true are equal.
         key = (task, seed, repr(self._actions))
-        arrival = original.arrivals.pop(key, None)
+        arrival: _Arrival | None = original.arrivals.pop(key, None)
         if arrival is None or not self._return_to(arrival, task, seed):
             shown = super().reset(task, seed)
             if (arrival := self._taken(shown)) is None:

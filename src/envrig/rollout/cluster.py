@@ -34,7 +34,7 @@ class Cluster:
                 ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except Exception as error:
             raise RunStopped(f"--ray {address}: could not join the cluster ({error!s:.500})") from None
-        self.cpus = max(1, int(ray.cluster_resources().get("CPU", 0)))  # type: ignore[no-untyped-call]
+        self.cpus = max(1, int(ray.cluster_resources().get("CPU", 0)))
         self._actor: Any = ray.remote(_Actor)
 
     def hire(self) -> "_Remote":

@@ -151,7 +151,8 @@ class Store:
     def index(self) -> Iterator[tuple[str, str, str, str, bool | None]]:
         """(id, harness, purpose, task, success) of every episode by id, in little memory. An error has no success."""
         query = "SELECT id, harness, purpose, task, success FROM episodes WHERE id > ? ORDER BY id LIMIT 1000"
-        return ((*row[:4], None if row[4] is None else bool(row[4])) for row in self._by_id(query))
+        for episode_id, harness, purpose, task, success in self._by_id(query):
+            yield episode_id, harness, purpose, task, None if success is None else bool(success)
 
     def endings(self, episode_ids: Sequence[str]) -> dict[str, Ending]:
         """How those of some hundred episodes ended that are finished."""
