@@ -108,3 +108,18 @@ def test_stages_and_contracts_are_still_checked_live_with_few_calls():
     assert kinds(check(idle, LiveDesk, live_wins=[won])) == ["inert"]
     assert next(LiveDesk.calls) - before < 100
     assert kinds(check(desk(stage(FINISH)), LiveDesk)) == ["stage_failed"]
+
+
+class LiveRiddle(Riddle):
+    deterministic = False
+
+    def step(self, action):
+        self.right = action.args["text"] == "knock twice"
+        return Observation("It listens.", done=self.right)
+
+
+def test_a_contract_that_only_a_withheld_live_witness_meets_is_not_called_inert():
+    flaky = kit("fail_first_try", pattern="kno.k tw")
+    result = check(desk(flaky), LiveRiddle, live_wins=[play(desk(flaky), ["knock twice"] * 2, LiveRiddle)])
+    assert (result.ok, result.witness) == (True, None)
+    assert check(desk(flaky, certificate=result.certificate), LiveRiddle).ok

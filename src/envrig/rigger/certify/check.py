@@ -112,7 +112,8 @@ def _play(finder: Finder, live_wins: Sequence[Episode]) -> Check:
     faults += itertools.islice(
         itertools.chain(helping_faults(bench, witness.probe if witness else None), blind_faults(bench, best)), 1
     )
-    if witness:
+    # A live witness that the file withholds may be the only play that meets a contract.
+    if witness and (actions or not bench.live):
         faults += inert_faults(bench, actions, finder.recorded, played)
     if faults or fault or not witness:
         return Check((*faults, *([fault] if fault else [])))
