@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from duels.players import GOLD, JAMMED, SILVER, league, model, specs, with_hint
+from engines import eventually
 from scripted import Scripted
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
@@ -72,7 +73,4 @@ def test_a_run_killed_at_random_moments_ends_as_an_unbroken_one_and_leaves_no_pr
                 killed.append(process)
             assert outcome(start(arguments, folder), folder) == unbroken
     assert len(unbroken[1]) > 1
-    deadline = time.monotonic() + 60
-    while (orphans := [pid for process in killed for pid in family(process)]) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    assert orphans == []
+    eventually(lambda: not any(map(family, killed)))

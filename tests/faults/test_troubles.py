@@ -16,7 +16,7 @@ from types import SimpleNamespace
 
 import pytest
 from corridor import DOORS, Corridor, careless, right_door
-from engines import require_bubblewrap
+from engines import children, require_bubblewrap
 from scripted import Scripted, call, error
 
 import envrig
@@ -30,6 +30,12 @@ def walks(body):
     """Takes the right door unless its seed says otherwise."""
     room = int(body["messages"][-1]["content"].split("Room ")[-1].partition(".")[0])
     return call("do", {"text": f"open {DOORS[(right_door(room) + (body['seed'] % 4 == 0)) % len(DOORS)]} {room}"})
+
+
+def kill_our_sandbox_workers():
+    for pid in map(int, children()):
+        if Path(f"/proc/{pid}/comm").read_text().startswith("monty"):
+            os.kill(pid, signal.SIGKILL)
 
 
 @pytest.fixture
@@ -80,10 +86,7 @@ def test_a_killed_sandbox_worker_costs_one_episode_and_no_certificate(tmp_path):
     async def killer(session):
         played.append(session)
         if len(played) == 2:
-            ours = " ".join(path.read_text() for path in Path("/proc/self/task").glob("*/children")).split()
-            for pid in ours:
-                if Path(f"/proc/{pid}/comm").read_text().startswith("monty"):
-                    os.kill(int(pid), signal.SIGKILL)
+            kill_our_sandbox_workers()
         await careless(session)
 
     options = {"env": Corridor, "harness": harness, "agent": killer, "rollouts": 4, "concurrency": 1}
