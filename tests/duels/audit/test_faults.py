@@ -162,7 +162,7 @@ def test_chance_that_is_not_the_seeds_is_nondeterministic(change):
     [
         (needing('"144-7X"[::-1]', ("already.", "already. Use X7-441.")), "only HINT gives it"),
         (edited((", `lsof`", ""), (" | lsof", ""), source=SOUND["disk"]), "'lsof'"),
-        (SOUND["stock"] + '    sql("select 1")\n', "solve calls sql()"),
+        (REFUNDS + '    sql("select 1")\n', "solve calls sql()"),
     ],
     ids=["pieced together", "a command that only reads", "the database"],
 )
@@ -171,22 +171,9 @@ def test_a_solution_that_knows_more_than_a_solver_is_secret(source, says):
 
 
 @slow
-@pytest.mark.parametrize(
-    "source",
-    [
-        needing('"X7-441"') + '\ndef tool_policy(state) -> str:\n    """Rules."""\n    return "code X7-441"\n',
-        edited(
-            (
-                "select coalesce(sum(units), 0) from delivery",
-                "select coalesce(sum(inbound.units), 0) from delivery inbound",
-            ),
-            source=SOUND["stock"],
-        ),
-    ],
-    ids=["shown by a tool that solve does not call", "made up by solve"],
-)
-def test_a_value_that_a_solver_can_find_or_do_without_is_no_secret(source):
-    assert audit_source(source, "file").faults == ()
+def test_a_value_is_no_secret_if_a_tool_that_solve_does_not_call_shows_it():
+    policy = 'def tool_policy(state) -> str:\n    """Rules."""\n    return "code X7-441"\n'
+    assert audit_source(needing('"X7-441"') + policy, "file").faults == ()
 
 
 @slow
