@@ -13,7 +13,15 @@ from urllib.parse import urlsplit
 
 from envrig.core.errors import InputError
 
-_PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
+# The headless shell comes first: the whole browser builds a window for every episode, at twice the cost.
+_PROGRAMS = (
+    "chromium-headless-shell",
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+    "google-chrome-stable",
+    "chrome",
+)
 _FLAGS = ("--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update")
 _PORTS = {"http": 80, "https": 443}
 _GET = "Install it (apt install chromium, or playwright install chromium), or give -o chromium=PATH."

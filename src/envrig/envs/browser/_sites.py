@@ -32,6 +32,11 @@ def read_config(file: str | PathLike[str], addresses: Mapping[str, str | None]) 
         raise InputError(f"{file}: {'.'.join(map(str, first['loc'])) or 'the file'}: {first['msg']}.") from None
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"{file} cannot be read as webarena-verified's JSON configuration: {error}") from None
+    for name, keys in (given.get("environments") or {}).items():
+        # A misspelt `credentials` would be passed over, and the agent would fail every task logged out.
+        if unknown := keys.keys() - EnvironmentConfig.model_fields.keys():
+            takes = ", ".join(EnvironmentConfig.model_fields)
+            raise InputError(f"{file}: {name}: unknown key {min(unknown)!r:.60}. A site takes: {takes}.")
     if (tasks := given.get("test_data_file")) and not Path(tasks).is_file():
         raise InputError(f"{file}: test_data_file {tasks} does not exist.")
     sites = dict(config.environments or {})
