@@ -32,6 +32,6 @@ def cpu_seconds(episodes, ray):
         return time.process_time() - began, Path(folder, "run.sqlite").stat().st_size / episodes
 
 
-args = arguments(__doc__, episodes=3000, ray="").parse_args()
+args = arguments(__doc__, episodes=2000, ray="").parse_args()
 _, (short, _), (long, size) = (cpu_seconds(n, args.ray or None) for n in (1, REPORTED, REPORTED + args.episodes))
 print(f"{(long - short) / args.episodes * 1000:.2f} ms and {size:,.0f} bytes for an episode of ten steps")
