@@ -49,25 +49,27 @@ class Tournament:
 
     async def run(self) -> None:
         await self.write()
-        await self._play(before := self._valid())
+        before = self._valid()
         await self.phase("countermoves", [self._spared(self._counter, author) for author in self.authors])
-        await self._play([entry for entry in self._valid() if entry.revision and entry not in before])
+        await self.phase("revisions played", [self._play(e) for e in self._valid() if e.revision and e not in before])
         await self.phase("judgements", list(self._judgements()))
 
     async def write(self) -> None:
+        """Any solvers play each environment as soon as it is valid, so that none waits for the slowest author."""
+
         async def write(author: Author, brief: Brief) -> None:
-            if not self.record.entry(author.name, brief.name):
-                self.record.put_entry(await author.write(brief, self.rules.rounds))
+            self.record.put_entry(entry := await author.write(brief, self.rules.rounds))
+            if entry.valid:
+                await self._play(entry)
 
-        jobs = product(self.authors, self.rules.briefs)
-        await self.phase("environments written", [self._spared(write, author, brief) for author, brief in jobs])
+        owed = [(a, b) for a, b in product(self.authors, self.rules.briefs) if not self.record.entry(a.name, b.name)]
+        await self.phase(
+            "environments", [*(self._spared(write, *job) for job in owed), *map(self._play, self._valid())]
+        )
 
-    async def _play(self, entries: Sequence[Entry]) -> None:
-        async def play(entry: Entry) -> None:
-            await all_of(self._episode(entry, solver, *turn) for solver in self.solvers for turn in self._turns())
-            self.runner.envs.close()  # each idle instance holds a sandbox, for a file that is through
-
-        await self.phase("environments played", [play(entry) for entry in entries])
+    async def _play(self, entry: Entry) -> None:
+        await all_of(self._episode(entry, solver, *turn) for solver in self.solvers for turn in self._turns())
+        self.runner.envs.close()  # each idle instance holds a sandbox, for a file that is through
 
     async def _episode(self, entry: Entry, solver: Player, seed: int, hinted: bool) -> None:
         if (known := self._known(entry, solver.name, seed, hinted)) and known.settled:
