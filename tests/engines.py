@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import sys
 import time
 from contextlib import suppress
@@ -83,6 +84,13 @@ def require_bubblewrap():
 
 def children():
     return {pid for file in Path(f"/proc/{os.getpid()}/task").glob("*/children") for pid in _read(file).split()}
+
+
+def kill_workspaces(spared):
+    """End process 1 of each workspace that this process has started since `spared = children()`."""
+    for pid in map(int, children() - spared):
+        for first in _read(Path(f"/proc/{pid}/task/{pid}/children")).split():
+            os.kill(int(first), signal.SIGKILL)
 
 
 def running(word):

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import pytest
 from docs_examples import ROOT, blocks, commands
+from engines import children, kill_workspaces
 from scripted import Scripted, call
 
 import envrig
 from envrig import Action, InputError, Verdict
 from envrig.cli import main
+from envrig.core.errors import EpisodeError
 
 pytestmark = pytest.mark.slow
 
@@ -36,8 +38,7 @@ def submit(env):
 
 
 def workspaces():
-    children = [pid for file in Path("/proc/self/task").glob("*/children") for pid in file.read_text().split()]
-    return {pid for pid in children if Path(f"/proc/{pid}/comm").read_text() == "bwrap\n"}
+    return {pid for pid in children() if Path(f"/proc/{int(pid)}/comm").read_text() == "bwrap\n"}
 
 
 def test_a_typed_in_result_passes_only_the_cases_that_share_it(write_task, open_bench):
@@ -76,6 +77,14 @@ def test_an_output_that_is_no_workbook_is_the_agents_failure(write_task, open_be
     env = open_bench(write_task(({"B1": 1}, {"B1": 1})))
     run(env, "open('output.xlsx', 'w').write('a,b')")
     assert submit(env) == Verdict(False, 0)
+
+
+def test_a_workspace_that_dies_before_the_verdict_is_an_error_and_no_failure(write_task, open_bench):
+    env, before = open_bench(write_task(DOUBLES[0])), children()
+    run(env, "open('output.xlsx', 'w')")
+    kill_workspaces(before)
+    with pytest.raises(EpisodeError, match="workspace died"):
+        submit(env)
 
 
 def test_the_workspace_holds_one_input_and_nothing_of_the_answers_or_the_last_episode(write_task, open_bench):

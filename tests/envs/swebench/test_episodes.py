@@ -9,7 +9,7 @@ import tempfile
 from contextlib import closing
 
 import pytest
-from engines import children
+from engines import children, kill_workspaces
 
 import envrig
 from envrig import Action, InputError
@@ -133,6 +133,28 @@ def test_an_instance_that_its_gold_patch_does_not_resolve_is_an_error_and_no_fai
     save("data/recipes.jsonl", recipe | {"test_command": "python -m missing_runner"})
     with pytest.raises(EpisodeError, match="cannot be graded here: with its own gold patch, its tests do not start"):
         play(built, FIX)
+
+
+def test_a_workspace_that_dies_before_the_verdict_is_an_error_and_no_failure(built):
+    before = children()
+    with closing(SweBench(built, deterministic=False)) as env:
+        env.reset(TASK, 0)
+        env.step(Action("bash", {"command": FIX}))
+        kill_workspaces(before)
+        with pytest.raises(EpisodeError, match="workspace died"):
+            env.evaluate()
+
+
+def test_a_workspace_that_died_in_one_episode_is_not_remembered_in_the_next(built):
+    commands, before = (f"{FIX} # and then", "echo alive"), children()
+    with closing(SweBench(built)) as env:
+        env.reset(TASK, 0)
+        env.step(Action("bash", {"command": commands[0]}))
+        kill_workspaces(before)
+        assert "broke the workspace" in env.step(Action("bash", {"command": commands[1]})).text
+        assert not env.evaluate().success
+    again = play(built, *commands)
+    assert (again.steps[1].shown.text, again.won) == ("alive", True)
 
 
 def test_a_recipe_is_built_once_and_a_reset_starts_afresh(built, index, tmp_path, monkeypatch):

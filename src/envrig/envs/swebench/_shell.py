@@ -1,11 +1,13 @@
 """The agent's shell. Commands that this process has already run, in the same order, get the answers they had."""
 
 import hashlib
+import secrets
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from envrig.core.errors import EpisodeError
 from envrig.envs.swebench._git import CHANGES, WRITE_CHANGES
 from envrig.envs.swebench._testbed import Testbed
 from envrig.sandbox.workspace import Result
@@ -45,30 +47,37 @@ class AgentShell:
     def _run(self, command: str) -> Result:
         self._catch_up()
         self._done += 1
-        return self._workspace.run(command)
+        result = self._workspace.run(command)
+        if result.stopped == "broken":  # perhaps by chance, so no other episode may inherit this or what follows
+            self._history.update(secrets.token_bytes())
+        return result
 
     def _patch(self) -> bytes:
         """Empty also where the agent has wrecked the repository, or has changed more than any fix would."""
         self._catch_up()
-        if self._workspace.run(WRITE_CHANGES, seconds=120).exit_code:
-            return b""
-        return self._workspace.read(CHANGES, _PATCH_BYTES) or b""
+        written = self._workspace.run(WRITE_CHANGES, seconds=120)
+        if written.stopped in ("broken", "time"):  # nothing of the agent's runs any more
+            raise EpisodeError("The workspace died or hung before the agent's changes could be read.")
+        return b"" if written.exit_code else self._workspace.read(CHANGES, _PATCH_BYTES) or b""
 
     def _catch_up(self) -> None:
         for command in self.commands[self._done :]:
-            self._workspace.run(command)
+            if self._workspace.run(command).stopped == "broken":
+                raise EpisodeError("The workspace died while it caught up with the agent's commands.")
             self._done += 1
 
+    def _key(self, question: bytes) -> tuple[Testbed, bytes]:
+        return self._testbed, question + self._history.digest()
+
     def _recalled(self, question: bytes, find: Callable[[], T]) -> T:
-        key = self._testbed, question + self._history.digest()
         with _lock:
-            if self._remembers and key in _answers:
+            if self._remembers and (key := self._key(question)) in _answers:
                 _answers.move_to_end(key)
                 known: T = _answers[key]
                 return known
         answer = find()
         with _lock:
-            _answers.setdefault(key, answer)
+            _answers.setdefault(self._key(question), answer)
             if len(_answers) > _MOST_ANSWERS:
                 _answers.popitem(last=False)
         return answer

@@ -88,7 +88,10 @@ class Workspace:
         return PurePosixPath(self._plan.workdir, path)
 
     def _own(self, script: str, limit: int = 2000, data: bytes = b"") -> Answer:
-        return self._started().ask(f"PATH={SYSTEM_PATH}; {script}", _OWN_SECONDS, limit, data)
+        answer = self._started().ask(f"PATH={SYSTEM_PATH}; {script}", _OWN_SECONDS, limit, data)
+        if answer.stopped:  # taken for a missing file, this would count against the agent
+            raise EpisodeError("The workspace died or hung while a file was being copied.")
+        return answer
 
     def _started(self) -> Shell:
         if self._shell and not self._shell.closed:

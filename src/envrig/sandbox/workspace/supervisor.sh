@@ -19,5 +19,6 @@ while read -r mark script_bytes input_bytes; do
     fi
     kill -9 -1
     wait
+    while kill -9 -1; do sleep 0.01; done # wait knows no orphans, and a dying one may still write
     printf '%s %s\n' "$mark" "$code"
 done
