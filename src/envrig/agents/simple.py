@@ -10,7 +10,9 @@ async def reference(session: Session) -> None:
     play = session._play
     solution = await session._solution()
     if solution is None and not play.steps and not play.staged:
-        raise InputError(f"--agent reference plays solution(), and task {play.task} has none. Use another agent.")
+        if not play.env.secret_solution:  # one that declares a solution lacks it for this task alone
+            raise InputError(f"--agent reference plays solution(), and task {play.task} has none. Use another agent.")
+        session._warnings.append(f"Task {play.task} has no solution(), so reference does nothing there.")
     plan = list(solution or ())
     while plan:
         legs_left = play.env._legs_left()

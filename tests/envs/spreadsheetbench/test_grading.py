@@ -105,6 +105,9 @@ def test_a_task_with_two_answers_to_one_input_is_flagged_and_has_no_solution(wri
     env = open_bench(folder)
     assert "no program passes task t" in caplog.text
     assert (env.tasks("unwinnable"), env.solution()) == (["t"], None)
+    result = envrig.evaluate(env=f"spreadsheetbench:{folder}", agent="reference")
+    assert (result.episodes, result.errors, result.success_rate) == (1, 0, 0)
+    assert result.warnings == ("Task t has no solution(), so reference does nothing there.",)
 
 
 @pytest.mark.parametrize("names", [("{}_t_init.xlsx", "{}_t_golden.xlsx"), ("initial.xlsx", "Golden.XLSX")])
@@ -142,6 +145,13 @@ def test_a_damaged_workbook_is_an_error_that_names_it(write_task, damage, messag
 def test_a_bad_list_of_tasks_is_refused_with_its_place(openpyxl, tmp_path, text, message):
     (tmp_path / "dataset.json").write_text(text)
     with pytest.raises(InputError, match=message):
+        SpreadsheetBench(tmp_path)
+
+
+def test_a_list_past_the_limit_is_refused_unread(openpyxl, tmp_path):
+    with (tmp_path / "dataset.json").open("wb") as file:
+        file.truncate(50_000_001)
+    with pytest.raises(InputError, match=r"dataset\.json: is larger than"):
         SpreadsheetBench(tmp_path)
 
 

@@ -77,6 +77,13 @@ def test_a_bad_file_is_refused_with_the_place_and_without_the_fix(tmp_path, row,
     assert "golden" not in str(refusal.value)
 
 
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "rows.jsonl").open("wb") as file:
+        file.truncate(10**9 + 1)
+    with pytest.raises(InputError, match=r"rows\.jsonl: is larger than"):
+        SweBench(tmp_path / "rows.jsonl")
+
+
 def test_what_is_missing_or_wrong_is_named_in_one_line(save, row, recipe, tmp_path, monkeypatch):
     rows = save("rows.jsonl", row | {"log_parser": "parse_log_pytest"}, *numbered(row, 2))
     garbled = save("garbled/rows.jsonl", row | {"log_parser": "parse_log_pytest", "test_patch": "words"})

@@ -8,9 +8,11 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from envrig.core.errors import EpisodeError, InputError
+from envrig.core.limits import read_bytes
 
 GET_DATA = "Unpack an archive from the data folder of https://github.com/RUCKBReasoning/SpreadsheetBench"
 
+_MAX_BYTES = 50_000_000
 _WORKBOOK = re.compile(r"(?![.~])(?:(\d+)_)?.*?(?:(input|init|initial)|answer|golden)\s*\.xls[xm]", re.IGNORECASE)
 
 
@@ -41,8 +43,8 @@ def find_index(where: Path) -> Path:
 
 def read_tasks(index: Path) -> dict[str, Task]:
     try:
-        rows = json.loads(index.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
+        rows = json.loads(read_bytes(index, _MAX_BYTES))
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{index} cannot be read as JSON: {error}.") from None
     if not isinstance(rows, list) or not rows:
         raise InputError(f"{index} is not a list of tasks. {GET_DATA}.")

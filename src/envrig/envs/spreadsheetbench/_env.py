@@ -21,7 +21,7 @@ from envrig.envs.spreadsheetbench._reference import reference_code
 
 _TRAIN_SHARE = 0.25  # 100 of Verified-400, as many as EnvHarness trains on
 _FLAWS = {
-    "trivial": "doing nothing passes task %s of %s: the input already has the answer's values",
+    "trivial": "doing nothing passes task %s of %s: its input has the answer's values, so a submit at once wins",
     "unwinnable": "no program passes task %s of %s: two cases have the same input and different answers",
 }
 _GOAL = f"""\

@@ -11,10 +11,12 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 
 from envrig.core.errors import InputError
+from envrig.core.limits import read_text
 
 GET_ROWS = "Get the rows with: hf download SWE-bench/SWE-bench_Verified --repo-type dataset --local-dir verified"
 _SUFFIXES = (".jsonl", ".json", ".parquet")
 _PEEKED = 1 << 20
+_MAX_BYTES = 1_000_000_000
 
 
 def _lines(patch: str) -> str:
@@ -154,7 +156,7 @@ def _values(file: Path) -> list[tuple[str, object]]:
             from pyarrow.parquet import read_table
 
             return [(f"row {n}", row) for n, row in enumerate(read_table(file).to_pylist(), 1)]
-        text = file.read_text(encoding="utf-8-sig")
+        text = read_text(file, _MAX_BYTES)
         if text.lstrip().startswith("["):
             place = "its list"
             return [(f"row {n}", row) for n, row in enumerate(json.loads(text), 1)]
@@ -166,4 +168,4 @@ def _values(file: Path) -> list[tuple[str, object]]:
     except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"{file}, {place} is not JSON ({error}). Give JSON Lines, a JSON list or Parquet.") from None
     except (OSError, ValueError) as error:
-        raise InputError(f"{file} cannot be read as UTF-8 JSON or as Parquet: {error!s:.200}.") from None
+        raise InputError(f"{file} cannot be read as JSON or as Parquet: {error!s:.200}.") from None
