@@ -185,6 +185,12 @@ def test_one_line_says_where_to_get_missing_data(tmp_path, monkeypatch, capsys, 
     assert "github.com/databricks/officeqa" in line
 
 
+def test_the_default_agent_is_refused_for_its_lack_of_choices_and_not_of_documents(tmp_path, docs):
+    (tmp_path / "q.csv").write_text(CSV, encoding="utf-8")
+    with pytest.raises(InputError, match=r"officeqa offers none\. Give --agent a model"):
+        envrig.evaluate(env=f"officeqa:{tmp_path / 'q.csv'}", options={"docs": str(docs)})
+
+
 def test_a_question_keeps_its_split_however_the_rows_are_sorted(open_office):
     rows = [f"Q{n},?,{n}" for n in range(1, 247)]
     one, other = (open_office("\n".join(["uid,question,answer", *order])) for order in (rows, rows[::-1]))

@@ -5,6 +5,7 @@ import inspect
 import json
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from random import Random
 
@@ -33,13 +34,11 @@ _memo: dict[tuple[object, str], Learner] = {}
 
 def practised(envs: Envs) -> Learner:
     """A learner that has practised on the main environment's first split, until it wins nearly half the time."""
-    source = _without_local_options(envs)
-    key = (source.target, json.dumps(source.options, sort_keys=True, default=repr))
-    if key not in _memo:
-        with Envs([source], timeout=envs.timeout) as own, own.lease() as lend:
-            own.on_tokens = envs.on_tokens
-            _memo[key] = _practise(lend(source.name), source.name)
-    return copy.copy(_memo[key])
+    portable = _without_local_options(envs)
+    if portable != envs.main:
+        with suppress(InputError):  # it may not start without them, as when they say where its data is
+            return _practised_on(portable, envs)
+    return _practised_on(envs.main, envs)
 
 
 def train(learner: Learner, env: Env, tasks: Sequence[str], rng: Random) -> Iterator[list[Episode]]:
@@ -49,6 +48,15 @@ def train(learner: Learner, env: Env, tasks: Sequence[str], rng: Random) -> Iter
             group = [_play(learner, env, task, rng) for _ in range(_GROUP)]
             learner.update([group])
             yield group
+
+
+def _practised_on(source: Source, envs: Envs) -> Learner:
+    key = (source.target, json.dumps(source.options, sort_keys=True, default=repr))
+    if key not in _memo:
+        with Envs([source], timeout=envs.timeout) as own, own.lease() as lend:
+            own.on_tokens = envs.on_tokens
+            _memo[key] = _practise(lend(source.name), source.name)
+    return copy.copy(_memo[key])
 
 
 def _without_local_options(envs: Envs) -> Source:
