@@ -175,6 +175,13 @@ def test_a_file_with_other_content_is_replaced_only_on_request():
     assert export_episodes("run", out="mine.jsonl", overwrite=True) == export_episodes("run", out="mine.jsonl")
 
 
+def test_what_an_earlier_export_left_in_the_folder_is_pointed_out(capsys):
+    envrig.evaluate(env="toy24", task=["1-2-3-4", "4-6-1-1"], agent="reference", out="run")
+    assert export_episodes("run").other_files == 0
+    assert main(["export", "run", "--task", "1-2-3-4"]) == 0
+    assert "also holds 1 older" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("args", "words"),
     [

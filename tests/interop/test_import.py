@@ -142,6 +142,12 @@ def test_a_file_without_a_row_is_bad_input(text, words):
         imported(text)
 
 
+def test_a_misspelt_environment_is_refused_before_any_file_names_it():
+    with pytest.raises(InputError, match="--env tyo24: no such environment"):
+        imported(checkpoint(), env="tyo24")
+    assert not Path("out").exists()
+
+
 @pytest.mark.slow
 def test_upstreams_files_are_converted_and_each_fault_is_reported(shared, capsys):
     assert main(["import", str(shared / "data/envharness"), "--out", "out", "--json"]) == 1

@@ -48,6 +48,8 @@ class Export:
     left_out: Mapping[str, int]
     without_tools: int
     """Episodes whose tools' schemas are not known."""
+    other_files: int = 0
+    """JSON files that were in the folder already and are no part of this export, such as an earlier one's losses."""
 
 
 def export_episodes(
@@ -93,6 +95,7 @@ def export_episodes(
         else:
             for name, row in rows():
                 _write(target / f"{re.sub('[^a-z0-9]+', '-', name.lower())}.json", [_json(row, 2)], overwrite)
+            counts["other_files"] = sum(1 for _ in target.glob("*.json")) - counts["episodes"]
     return Export(str(target), form, left_out=dict(chosen.left_out), **counts)
 
 

@@ -48,7 +48,7 @@ def import_envharness(
     files: PathArg | Sequence[PathArg], *, out: PathArg, task: str | Sequence[str] = (), env: str | None = None
 ) -> Import:
     """Convert every row that can be, and report on the rest. `task` applies each row to other tasks than its own."""
-    folder, name = Path(out), env and Source.of(env).name
+    folder, name = Path(out), env and _name_of(env)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--out {folder} is a file. Name a folder.")
     rows, faults = _read([file for given in listed(files) for file in files_in(Path(given))])
@@ -65,6 +65,13 @@ def import_envharness(
                 written.append(Imported(source, str(path), harness.task))
         faults += [ImportFault(source, *remark) for remark in remarks]
     return Import(not faults, len(rows), tuple(written), tuple(faults))
+
+
+def _name_of(env: str) -> str:
+    source = Source.of(env)
+    if not source.is_own:
+        source.factory()  # refuses a misspelt name, which would go into every file
+    return source.name
 
 
 def _read(files: Sequence[Path]) -> tuple[list[tuple[Path, int, Row | str]], list[ImportFault]]:

@@ -14,6 +14,8 @@ def run(given: dict[str, Any], output: Output) -> int:
     output.line(f"Wrote {result.episodes:,} episodes ({result.won:,} won) to {result.out} as {result.format}.")
     for reason, count in result.left_out.items():
         output.line(f"Left out: {count:,} that {LEFT_OUT[reason]}.")
+    if result.other_files:
+        output.line(f"The folder also holds {result.other_files:,} older JSON files, which are no part of this export.")
     if result.without_tools:
         output.line(f"{result.without_tools:,} lack their tools' schemas, which the run does not hold. Add --env.")
     if result.format == "chat" and result.won < result.episodes:
