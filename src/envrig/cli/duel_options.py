@@ -3,7 +3,7 @@
 from argparse import SUPPRESS, ArgumentParser
 from typing import Any
 
-from envrig.cli.shared_options import _Pair, add_model_options, add_worker_options
+from envrig.cli.shared_options import Pair, add_model_options, add_worker_options
 
 
 def add_duel(parser: ArgumentParser) -> None:
@@ -48,7 +48,7 @@ def _run(parser: ArgumentParser) -> None:
     add("--action-format", choices=["tools", "text"], help="how a model gives its actions (default tools)")
     _calling(add)
     add_worker_options(add)
-    add("--author-option", dest="author_options", action=_Pair, metavar="KEY=VALUE", help="the same, for writing files")
+    add("--author-option", dest="author_options", action=Pair, metavar="KEY=VALUE", help="the same, for writing files")
     add("--csv", action="store_true", help="print the matrix as CSV; the run's folder gets every table as CSV anyway")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 def add_env_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("environment").add_argument
     add("--env", action="append", metavar="NAME[:WHERE]", help="house (default), a benchmark, or py:FILE:NAME")
-    add("-o", "--option", dest="options", action=_Pair, metavar="KEY=VALUE", help="an option of the environment")
+    add("-o", "--option", dest="options", action=Pair, metavar="KEY=VALUE", help="an option of the environment")
     add("--max-steps", type=int, metavar="N", help="replace the environment's step budget")
     add("--success-at", type=float, metavar="X", help="count a score of at least X as success")
     add("--timeout", type=float, metavar="SECONDS", help="for one call or step (default 600)")
@@ -44,10 +44,10 @@ def add_worker_options(add: Any) -> None:
 
 
 def add_model_options(add: Any) -> None:
-    add("--model-option", dest="model_options", action=_Pair, metavar="KEY=VALUE", help="a field of every request")
+    add("--model-option", dest="model_options", action=Pair, metavar="KEY=VALUE", help="a field of every request")
 
 
-class _Pair(Action):
+class Pair(Action):
     """Collects KEY=VALUE options. A value that is JSON, such as 3 or true, is read as JSON."""
 
     def __call__(self, parser: ArgumentParser, namespace: Namespace, values: Any, option: str | None = None) -> None:

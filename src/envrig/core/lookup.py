@@ -112,7 +112,7 @@ def load_object(address: str) -> Any:
         if place.endswith(".py") or "/" in place:
             module = _load_file(Path(place).expanduser().resolve())
         else:
-            _importable(Path.cwd())
+            make_importable(Path.cwd())
             module = importlib.import_module(place)
     except InputError:
         raise
@@ -129,7 +129,7 @@ def load_object(address: str) -> Any:
 def _load_file(path: Path) -> object:
     # The file's own name, where free, lets its neighbours import the same module and its classes pickle.
     name = path.stem
-    _importable(path.parent)
+    make_importable(path.parent)
     known = sys.modules.get(name)
     if known and getattr(known, "__file__", None) == str(path):
         return known
@@ -147,6 +147,6 @@ def _load_file(path: Path) -> object:
     return module
 
 
-def _importable(folder: Path) -> None:
+def make_importable(folder: Path) -> None:
     if str(folder) not in sys.path:
         sys.path.append(str(folder))

@@ -13,8 +13,6 @@ from envrig.core.rates import seed_of
 from envrig.duels.record import Record
 from envrig.rollout.store import Entry, Store
 
-_WITNESS_HUNTS = ("demonstration", "replay", "prove")
-"""Purposes of episodes that were not the agent's own, and may play a solution."""
 _HELD_OUT = "held-out"
 
 
@@ -68,8 +66,8 @@ class Selection:
             if reason := self._objection(entry):
                 self.left_out[reason] += 1
                 continue
-            harness, hunts = harness_of(entry.harness), _kind(entry) in _WITNESS_HUNTS
-            player = _kind(entry) if hunts else solvers.get(entry.id, agent)
+            harness, hunts = harness_of(entry.harness), entry.hunts_witness
+            player = entry.kind if hunts else solvers.get(entry.id, agent)
             envs = [self.declared(leg) for leg in _legs(harness, "", {})]
             may_be_secret = any(env.secret_solution is not False for env in envs) and not self.secret_solutions
             if may_be_secret and (hunts or player == "reference"):
@@ -88,19 +86,14 @@ class Selection:
             yield Picked(f"{run}/{entry.id}", episode, player, _tools(episode, envs), envs[0].reply_tool, facts)
 
     def _objection(self, entry: Entry) -> str | None:
-        kind = _kind(entry)
+        kind = entry.kind
         if entry.error is not None or entry.success is None:
             return "error"
         if (self.tasks and entry.task not in self.tasks) or (self.purposes and kind not in self.purposes):
             return "not_chosen"
-        if not self.purposes and kind in (*_WITNESS_HUNTS, _HELD_OUT):
+        if not self.purposes and (entry.hunts_witness or kind == _HELD_OUT):
             return "held_out" if kind == _HELD_OUT else "not_the_agent"
         return "lost" if self.wins and not entry.success else None
-
-
-def _kind(entry: Entry) -> str:
-    """The purpose without its arm, seed or bank of skills."""
-    return entry.purpose.partition("@")[0].partition(".")[0]
 
 
 def _legs(harness: Mapping[str, Any], env: str, options: Mapping[str, Any]) -> Iterator[Leg]:

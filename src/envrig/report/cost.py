@@ -11,8 +11,7 @@ _MESSAGES = 10
 def cost(run: Run) -> Json:
     work: dict[str, Counter[str]] = {}
     for entry in run.entries:
-        # What follows a dot or an @ tells seeds, visits and skill banks apart.
-        tally = work.setdefault(entry.purpose.partition("@")[0].partition(".")[0], Counter())
+        tally = work.setdefault(entry.kind, Counter())
         tally["episodes" if entry.error is None else "errors"] += 1
         tally["steps"] += entry.steps
     errors = Counter(entry.error[:600] for entry in run.entries if entry.error is not None)

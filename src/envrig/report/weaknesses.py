@@ -7,7 +7,6 @@ from envrig.rigger.diagnosis import WEAKNESSES, diagnose
 from envrig.rollout.store import Entry
 
 _MOST_EPISODES = 2000
-_NOT_THE_AGENTS = ("prove", "demonstration", "replay")
 
 
 def weaknesses(run: Run) -> Json:
@@ -32,6 +31,6 @@ def weaknesses(run: Run) -> Json:
 
 def _shows_the_agent(run: Run, entry: Entry) -> bool:
     """A draft's episodes show what the draft did to the agent, which is no diagnosis of the task."""
-    if entry.error is not None or entry.purpose.startswith(_NOT_THE_AGENTS):
+    if entry.error is not None or entry.hunts_witness:
         return False
     return entry.purpose == "eval" or run.is_bare(entry.harness)

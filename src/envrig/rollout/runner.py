@@ -48,6 +48,14 @@ def harness_id(harness: Harness) -> str:
     return hashlib.blake2b(json.dumps(data, sort_keys=True).encode(), digest_size=8).hexdigest()
 
 
+def note_harness(store: Store, harness: Harness) -> str:
+    """Keep in a run what decides how a harness plays, and give the id that its episodes go under."""
+    digest = harness_id(harness)
+    if store.note("harness", digest) is None:
+        store.put_note("harness", digest, harness.model_dump(mode="json", include=_DECIDES_PLAY | {"format"}))
+    return digest
+
+
 class Runner:
     """An episode is fixed by the run's seed, its harness, its purpose and its number, whatever else is going on."""
 
@@ -140,9 +148,7 @@ class Runner:
 
     def _prefix(self, harness: Harness, player: Player, purpose: str) -> str:
         """An episode's id, but for its number."""
-        digest = harness_id(harness)
-        if self.store.note("harness", digest) is None:
-            self.store.put_note("harness", digest, harness.model_dump(mode="json", include=_DECIDES_PLAY | {"format"}))
+        digest = note_harness(self.store, harness)
         return f"{digest}/{purpose}@{player.variant}/" if player.variant else f"{digest}/{purpose}/"
 
     def _job(self, harness: Harness, player: Player, episode_id: str) -> Job:

@@ -49,6 +49,16 @@ class Entry(NamedTuple):
     error: str | None
     size: int
 
+    @property
+    def kind(self) -> str:
+        """The purpose without its arm, seed or bank of skills."""
+        return self.purpose.partition("@")[0].partition(".")[0]
+
+    @property
+    def hunts_witness(self) -> bool:
+        """Such an episode is not the agent's own, and may play a solution."""
+        return self.kind in ("demonstration", "replay", "prove")
+
 
 class Store:
     """Every write is committed at once, so a killed run keeps all that had finished."""

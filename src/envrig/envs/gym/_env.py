@@ -8,7 +8,7 @@ from typing import Any
 
 from envrig.core.env import Env
 from envrig.core.errors import InputError
-from envrig.core.lookup import _importable
+from envrig.core.lookup import make_importable
 from envrig.core.nouns import Action, Observation, Verdict
 from envrig.envs.rewards import SEEDS, Bar, Rewards, seed_for, seed_tasks
 
@@ -122,7 +122,7 @@ def _make(where: str, kwargs: dict[str, Any]) -> tuple[Any, Any]:
         if not find_spec("minigrid"):
             raise InputError(f"gym:{where} needs minigrid. Run: pip install minigrid")
         import_module("minigrid")
-    _importable(Path.cwd())  # for MODULE:ID, as for py:MODULE:NAME
+    make_importable(Path.cwd())  # for MODULE:ID, as for py:MODULE:NAME
     try:
         env = gymnasium.make(where, max_episode_steps=-1, disable_env_checker=True, **kwargs)
     except (gymnasium.error.Error, ImportError, TypeError) as error:

@@ -13,7 +13,7 @@ from envrig.core.errors import InputError
 from envrig.core.nouns import Tokens
 from envrig.harness.spec import Harness
 from envrig.rollout.ledger import Ledger
-from envrig.rollout.runner import _DECIDES_PLAY, harness_id
+from envrig.rollout.runner import harness_id, note_harness
 from envrig.rollout.store import FILE_NAME, Store
 
 
@@ -44,9 +44,9 @@ class Logbook:
         return equals[(self.launch - 1) % len(equals)]
 
     def keep(self, harness: Harness, number: int, episode: Episode) -> None:
-        digest, store = harness_id(harness), self._store
+        store = self._store
         with self._queue, store.together():
-            store.put_note("harness", digest, harness.model_dump(mode="json", include=_DECIDES_PLAY | {"format"}))
+            digest = note_harness(store, harness)
             store.put_episode(f"{digest}/eval/{self.launch}.{number}", digest, "eval", episode)
             Ledger(store).add("environment", [self.tokens.pop() for _ in range(len(self.tokens))])
 
