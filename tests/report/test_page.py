@@ -1,10 +1,13 @@
 """The page itself, in real Chromium."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from corridor import Corridor, careless
+from corridor import Corridor, careless, walker
+from duels.players import model
+from scripted import Scripted, error
 
 import envrig
 from envrig import Harness, Observation, Verdict
@@ -66,6 +69,55 @@ def stored(tmp_path_factory):
     for command in ("evolve", "duel"):
         envrig.write_report(folder / command)
     return folder
+
+
+@pytest.fixture(scope="module")
+def odd(tmp_path_factory):
+    """Runs that hold little, or not what a report mostly gets."""
+    out = tmp_path_factory.mktemp("odd")
+
+    async def halfway(session):
+        await session.step("open blue 0")
+
+    async def down(session):
+        raise OSError("no route")
+
+    envrig.evaluate(env=Corridor, agent=halfway, task="2-a", out=out / "partial")
+    with suppress(envrig.RunStopped):
+        envrig.rig(env=Corridor, agent=down, task="2-a", objective="steps", out=out / "broken")
+    same = {"env": Corridor, "agent": walker(0), "task": "2-a"}
+    envrig.evaluate(**same, rollouts=40, out=out / "first")
+    envrig.rig(**same, baseline=out / "first", max_rollouts=20, metric="score", out=out / "second")
+    with Scripted(lambda _: error(500)) as server:
+        options = {"model": server.spec, "count": 2, "model_options": {"max_retries": 0}}
+        envrig.author(**options, out=out / "unwritten")
+        envrig.duel(**options, out=out / "unplayed")
+    with Scripted(model()) as server:
+        envrig.author(model=server.spec, out=out / "written")
+    return out
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("partial", ["0% success", "mean score 0.50"]),
+        ("broken", ["Every episode ended in an error.", "Too early", "0 of 1 tasks are done"]),
+        ("first", ["It lost 40 of 40 episodes"]),
+        ("second", ["The baseline is an earlier run"]),
+        ("unwritten", ["No environment has been written."]),
+        ("unplayed", ["0 of 2 environments are done"]),
+        ("written", ["1 of 1 valid"]),
+    ],
+)
+def test_the_top_of_the_page_fits_the_run(name, said, odd, visit):
+    top = visit(odd / name).locator("header").inner_text()
+    assert [words for words in said if words not in top] == []
+
+
+def test_a_step_whose_episode_was_left_out_is_no_link(rigged, visit, tmp_path):
+    envrig.write_report(shutil.copytree(rigged[0], tmp_path / "run"), episodes=1)
+    page = visit(tmp_path / "run")
+    assert page.locator(".weakness li a").count() < page.locator(".weakness li").count()
 
 
 def test_it_answers_four_questions_in_order(rigged, visit):

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 from corridor import Corridor, careless
+from served import play, serving
 
 import envrig
+from envrig import Harness
 from envrig.cli import main
 
 CORRIDOR = {"env": Corridor, "agent": careless}
@@ -66,6 +68,42 @@ def test_errors_are_listed_and_stay_out_of_the_rate(tmp_path, data_of):
     data = data_of(tmp_path)
     assert (data["overall"]["rate"], data["overall"]["rollouts"]) == (1, 2)
     assert [("flooded" in message, times) for message, times in data["cost"]["errors"]] == [(True, 2)]
+
+
+@pytest.mark.parametrize("secret", [False, True])
+def test_a_secret_solution_stays_out_of_the_page(secret, tmp_path):
+    class Vault(Corridor):
+        secret_solution = secret
+
+        def solution(self):
+            return ["the combination"] * 3
+
+    envrig.evaluate(env=Vault, agent="reference", task="2-a", out=tmp_path)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert ("the combination" in page, "are not shown" in page) == (not secret, secret)
+
+
+def test_the_task_asked_for_comes_before_those_that_weaknesses_cite(played, data_of):
+    out, _ = played
+    for task in "2-a", "3-b":
+        envrig.write_report(out, task=task, episodes=4)
+        assert {episode["task"] for episode in data_of(out)["episodes"]} == {task}
+
+
+def test_a_harness_is_compared_with_the_bare_task_of_its_own_seed(tmp_path, data_of):
+    stage = [{"stage": {"actions": ["open blue 0"]}}]
+    staged = [Harness(env="Corridor", task="2-a", seed=seed, components=stage) for seed in (0, 1)]
+    envrig.evaluate(**CORRIDOR, harness=[Harness(env="Corridor", task="2-a"), *staged], out=tmp_path)
+    assert sorted(row["before"] is None for row in data_of(tmp_path)["tasks"] if "after" in row) == [False, True]
+
+
+def test_moving_on_to_a_staged_leg_is_no_rewritten_action(tmp_path, data_of):
+    leg = {"task": "2-b", "components": [{"stage": {"actions": ["open blue 0"]}}]}
+    harness = Harness(env="Corridor", task="2-a", components=[{"chain": {"then": [leg]}}])
+    with serving(env=Corridor, harness=harness, out=tmp_path) as url:
+        play(url, [{"tool": "envrig_finish"}, "open green 1"])
+    (episode,) = data_of(tmp_path)["episodes"]  # a server, too, ends by writing its report
+    assert [step[3] for step in episode["steps"]] == [["followed"], []]
 
 
 def test_a_report_that_cannot_be_written_costs_no_result(tmp_path):

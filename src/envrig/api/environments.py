@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -66,11 +67,16 @@ def portable_options(envs: Envs, source: Source) -> dict[str, Any]:
     return {
         name: value
         for name, value in source.options.items()
-        if name not in local
-        and isinstance(value, str | int | float | list | dict | None)
-        and not _SECRET.search(name)
-        and not _ADDRESS.search(str(value))
+        if name not in local and _fits_a_file(value) and not _SECRET.search(name) and not _ADDRESS.search(str(value))
     }
+
+
+def _fits_a_file(value: object) -> bool:
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        return False
+    return not isinstance(value, tuple)
 
 
 def bare_tasks(envs: Envs, source: Source, setup: Setup) -> list[Harness]:

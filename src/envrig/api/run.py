@@ -29,7 +29,6 @@ from envrig.rollout.store import Store
 
 _CONCURRENCY = 16
 _FREE_CONCURRENCY = 2  # such agents wait for nothing, so more at once would only hold more environments
-_FILES_AN_EPISODE, _OTHER_FILES = 8, 256
 _UNLIMITED = (
     "The agent has reported no tokens, so --max-tokens and --max-cost do not limit it. Call session.report_tokens() "
     "after each of its model calls."
@@ -74,7 +73,7 @@ class Preparation:
             ledger.add("environment", self.tokens)
             self._note_declarations(store)
             runner = Runner(self.envs, store, ledger, setup.seed, self._concurrency(free), self.dispatch)
-            allow_open_files(_OTHER_FILES + _FILES_AN_EPISODE * runner.concurrency)
+            allow_open_files(runner.concurrency)
             runner.on_episode = partial(self._on_episode, ledger)
             try:
                 yield runner, folder

@@ -19,8 +19,10 @@ from envrig.api.environments import env_addresses, env_settings
 from envrig.api.offering import Harnesses, OfferOptions, open_menu, survey
 from envrig.api.options import PathArg, Setup, require_positive
 from envrig.api.progress import Reporter
+from envrig.api.reporting import leave_report
 from envrig.core.episode import Episode
 from envrig.core.errors import EnvrigError, InputError, RunStopped
+from envrig.core.machine import allow_open_files
 from envrig.core.rates import seed_of
 from envrig.core.threads import Worker, call_on
 from envrig.interop.serving.live import Live, Metric
@@ -58,6 +60,7 @@ async def serve_async(
         raise InputError(f"--host {host} is not loopback, so it needs a token. Set {TOKEN}, or give --token-file FILE.")
     if token and not (token.isascii() and token.isprintable()):
         raise InputError("The token must be one line of ASCII, since it travels in a header.")
+    allow_open_files(max_sessions)
     menu = open_menu(harness, setup)
     with menu.envs, ExitStack() as held:
         sample, only_text = survey(menu)
@@ -79,6 +82,8 @@ async def serve_async(
         pages = {"schema": schemas(sample, only_text), "metadata": metadata, "tasks": list(menu.entries)}
         service = Service(menu, metric, seed, itertools.count(), on_end, records=logbook is not None)
         async with listening(service, pages, host, port, token, Limits(max_sessions, max_message, idle_timeout)) as url:
+            if logbook:
+                held.callback(leave_report, logbook.folder, reporter.say)
             on_ready(url)
             await asyncio.Event().wait()
 

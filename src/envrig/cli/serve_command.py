@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from envrig.api.reporting import leave_report
 from envrig.api.serving import serve_async, serve_mcp_async, until_signalled
 from envrig.cli.output import Output
 from envrig.core.errors import InputError
@@ -37,13 +38,14 @@ def _mcp(given: dict[str, Any], output: Output) -> int:
     log, episode = Output(sys.stderr, as_json=False), served.episode
     if episode is None:
         log.line("The client called no tool, so nothing was recorded.")
-    elif episode.verdict is None:
+        return 0
+    if episode.verdict is None:
         log.line(f"{episode.task} broke, and is recorded as an error in {served.run}: {episode.error}")
-        return 1
     else:
         outcome = f"{'won' if episode.won else 'lost'} with score {episode.verdict.score:g}"
         log.line(f"{episode.task}: {outcome} after {len(episode.steps)} steps. Recorded in {served.run}.")
-    return 0
+    leave_report(served.run, log.line)  # last, since a client may not wait for it
+    return int(episode.verdict is None)
 
 
 def _token(path: Path) -> str:

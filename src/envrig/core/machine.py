@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+_FILES_AN_EPISODE, _OTHER_FILES = 8, 256
 _CGROUP = Path("/sys/fs/cgroup")
 _QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
 
@@ -35,8 +36,9 @@ def no_collection() -> Iterator[None]:
             gc.enable()
 
 
-def allow_open_files(count: int) -> None:
-    """Raise the soft limit, often 1,024 or 256, as far towards `count` as the hard one lets."""
+def allow_open_files(episodes: int) -> None:
+    """Raise the soft limit, often 1,024 or 256, for so many episodes at once, as far as the hard one lets."""
+    count = _OTHER_FILES + _FILES_AN_EPISODE * episodes
     if sys.platform != "win32":
         import resource
 

@@ -14,8 +14,11 @@ def duelled(run: Run) -> Json:
     result = duel_result(run.store)
     if len(result.environments) > _MOST_ENVIRONMENTS:
         run.left_out.append(f"The first {_MOST_ENVIRONMENTS} of {len(result.environments):,} environments are listed.")
+    progress = [result.episodes, result.episodes + result.missing, "episodes"]
+    if result.unwritten:
+        progress = [len(result.environments), len(result.environments) + result.unwritten, "environments"]
     return {
-        "progress": [result.episodes, result.episodes + result.missing, "episodes"],
+        "progress": progress,
         "duel": replace(result, plays=(), environments=result.environments[:_MOST_ENVIRONMENTS]),
         "pool": POOL,
         "cells": {

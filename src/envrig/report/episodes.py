@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from envrig.core.episode import Effect, Episode, Step
 from envrig.core.errors import InputError
-from envrig.core.nouns import Choice, Observation
+from envrig.core.nouns import NEXT_LEG, Choice, Observation
 from envrig.harness.describe import describe
 from envrig.report.run import Json, Run
 from envrig.report.sample import as_many_as_fit, in_turn
@@ -36,7 +36,11 @@ def viewer(
     def group(entry: Entry) -> object:
         return entry.harness if entry.harness in kept else entry.task, entry.success
 
-    order = [entry for entry in run.entries if entry.id in cited] + in_turn(wanted, group)
+    order = [entry for entry in wanted if entry.id in cited] + in_turn(wanted, group)
+    order += [entry for entry in run.entries if entry.id in cited]
+    if secret := sum(map(run.withholds, run.entries)):
+        order = [entry for entry in order if not run.withholds(entry)]
+        run.left_out.append(f"{secret:,} episodes play a solution that is or may be secret, and are not shown.")
     texts, shown = _Texts(), []
     words: dict[str, str] = {}
     for entry in as_many_as_fit(order, most):
@@ -46,7 +50,7 @@ def viewer(
             words[entry.harness] = "" if run.is_bare(entry.harness) else describe(run.harness(entry.harness))
         named = {"words": words[entry.harness], **cells.get(entry.id, {})}
         shown.append(_episode(entry, run.episode(entry), texts) | named)
-    if len(shown) < len(run.entries):
+    if len(shown) < len(run.entries) - secret:
         run.left_out.append(
             f"The viewer holds {len(shown):,} of {len(run.entries):,} episodes: those that the weaknesses cite, then "
             "each task's wins, losses and errors in turn. `envrig report RUN --task T --episodes N` picks others."
@@ -104,6 +108,8 @@ def _episode(entry: Entry, episode: Episode, texts: _Texts) -> Json:
         "task": entry.task,
         "harness": entry.harness,
         "purpose": entry.purpose,
+        "kind": entry.kind,
+        "hunts": entry.hunts_witness,
         "result": "error" if episode.verdict is None else "won" if episode.won else "lost",
         "score": entry.score,
         "stop": episode.stop,
@@ -128,6 +134,8 @@ def _marks(step: Step) -> list[str]:
         return [step.slip.value]
     if not step.effects:
         return ["blocked"] if step.blocked else []
+    if step.action == NEXT_LEG:  # its effects are the next leg's Stage
+        return ["followed"]
     done, true = step.effects[0].action, step.effects[-1].observation
     same = true.text == step.shown.text and list(true.choices or ()) == list(step.shown.choices or ())
     marks = {

@@ -32,7 +32,10 @@ def evolved(run: Run) -> Json:
 
     whole = [seed for seed in begun if all(finished(arm, seed) for arm in arms)]
     if len(whole) < len(begun):
-        run.left_out.append(f"{len(begun) - len(whole)} of the {len(begun)} seeds begun are not finished in every arm.")
+        run.left_out.append(
+            f"{len(begun) - len(whole)} of the {len(begun)} seeds begun are not finished in every arm. A last "
+            "examination that met errors is unfinished until the command is repeated."
+        )
     seeds = whole or begun[:1]
     steps = {arm: list(zip(*(paths[arm].get(s, ()) for s in seeds), strict=True)) for arm in arms if arm in paths}
     last = {arm: path[-1] for arm, path in steps.items() if path and finished(arm, seeds[0])}

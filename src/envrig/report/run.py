@@ -36,6 +36,16 @@ class Run:
         """Those that were played, by id, as stored."""
         return self.store.notes("harness")
 
+    @cached_property
+    def _may_be_secret(self) -> bool:
+        """A run from before these notes were kept does not say."""
+        declared = [note for key, note in self.store.notes("run").items() if key.startswith("env ")]
+        return not declared or any(note["secret_solution"] for note in declared)
+
+    def withholds(self, entry: Entry) -> bool:
+        """Whether the episode may play a secret solution. A report is passed around, as an export is."""
+        return (entry.hunts_witness or self.settings.get("agent") == "reference") and self._may_be_secret
+
     def harness(self, harness_id: str) -> Harness:
         return Harness.model_validate(self.harnesses[harness_id])
 

@@ -36,13 +36,17 @@ def rigged(run: Run) -> Json:
 def played(run: Run) -> Json:
     """A row for each task or harness. A harness's row has a `before` if the run played its bare task too."""
     groups = _grouped(run.entries, "harness")
-    bare = {entries[0].task: rate_among(entries, "success") for key, entries in groups.items() if run.is_bare(key)}
+
+    def start(key: str) -> tuple[str, int]:
+        return groups[key][0].task, run.harnesses.get(key, {}).get("seed", 0)
+
+    bare = {start(key): rate_among(entries, "success") for key, entries in groups.items() if run.is_bare(key)}
     rows, harnesses = [], []
     for key, entries in groups.items():
-        row: Json = {"task": (task := entries[0].task), "outcome": "played", "before": rate_among(entries, "success")}
+        row: Json = {"task": entries[0].task, "outcome": "played", "before": rate_among(entries, "success")}
         if not run.is_bare(key):
             harnesses.append(harness := run.harness(key))
-            row |= {"before": bare.get(task), "after": row["before"], "harness": key, "words": describe(harness)}
+            row |= {"before": bare.get(start(key)), "after": row["before"], "harness": key, "words": describe(harness)}
         rows.append(row)
     _say_if_cut(run, len(harnesses))
     tallies = [(sum(bool(e.success) for e in g), sum(e.success is not None for e in g)) for g in groups.values()]
@@ -51,6 +55,7 @@ def played(run: Run) -> Json:
     return {
         "progress": [overall["rollouts"] if overall else 0, planned, "episodes"] if planned else None,
         "overall": overall and overall | {"interval": clustered(tallies)},
+        "mean_score": (scores := rate_among(run.entries, "score")) and scores["rate"],
         "tasks": sorted(rows, key=lambda row: row["task"]),
         "harnesses": [card(harness, harness) for harness in harnesses[:MOST_HARNESSES]],
         "kept": list(groups),

@@ -87,6 +87,11 @@ def test_discrete_actions_go_by_number_or_by_name(lamps):
     assert (named.first.choices, named.won) == (("off", "on"), True)
 
 
+def test_an_option_that_no_file_can_hold_still_reaches_the_environment(lamps):
+    assert lamps(["1"], space=spaces.Discrete(2), right=1, info={"reach": float("inf"), "is_success": True}).won
+    assert not lamps(["1"], space=spaces.Discrete(2), right=float("inf")).won
+
+
 def test_text_actions_take_their_choices_from_info(lamps):
     episode = lamps(["x" * 21, "switch on"], space=spaces.Text(20), right="switch on", info={"valid_actions": ["wait"]})
     assert (episode.first.choices, episode.steps[0].refused, episode.won) == (("wait",), True, True)

@@ -95,6 +95,17 @@ def test_sessions_are_capped_and_a_dropped_one_is_freed():
         wait_for_a_session(url)
 
 
+def test_the_limit_on_open_files_is_raised_to_hold_the_sessions():
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))  # as on macOS
+    try:
+        with serving(env=Corridor):
+            assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 2 * 256
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
 def test_a_message_past_the_cap_ends_its_session_alone():
     async def talk(url):
         async with connect(url) as loud, connect(url) as quiet:

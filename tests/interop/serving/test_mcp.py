@@ -148,6 +148,18 @@ def test_an_agent_that_leaves_is_judged_unless_it_never_began_and_launches_take_
     assert envrig.diagnose("run").episodes == 2
 
 
+def test_a_harness_that_breaks_does_not_take_every_launch():
+    Path("broken.yaml").write_text(STICKY.replace("open blue 0", "fly"))
+    Path("sticky.yaml").write_text(STICKY)
+    argv = [sys.executable, "-m", "envrig", "serve", "--mcp", "--env", CORRIDOR, "--out", "run", "--harness"]
+
+    def launch(*files):
+        return subprocess.run([*argv, *files], stdin=subprocess.DEVNULL, capture_output=True).returncode
+
+    assert [launch("broken.yaml"), launch("sticky.yaml", "broken.yaml")] == [1, 0]
+    assert "had no effect" in Path("run/report.html").read_text(encoding="utf-8")
+
+
 def test_an_option_of_the_other_server_is_refused(capsys):
     assert main(["serve", "--mcp", "--port", "0"]) == 2
     assert "--port is for the OpenEnv server" in capsys.readouterr().err

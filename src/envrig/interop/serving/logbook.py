@@ -31,7 +31,8 @@ class Logbook:
                 """A number, from 1, that no other server of this run has."""
                 # A run that holds nothing takes on other settings, which this one must not while we serve.
                 store.put_note("server", str(self.launch), True)
-                self._played = Counter(harness for _, harness, _, _, won in store.index() if won is not None)
+                # Errors count too, or a harness that always breaks would take every launch.
+                self._played = Counter(harness for _, harness, *_ in store.index())
                 self._store = Store(folder / FILE_NAME)
         except OSError as error:
             raise InputError(f"--out {folder}: cannot write there ({error.strerror}).") from None

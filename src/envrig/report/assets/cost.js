@@ -7,6 +7,7 @@ const PURPOSES = new Map([
   ["demonstration", "replaying demonstrations"],
   ["replay", "replaying known wins"],
   ["eval", "evaluation"],
+  ["held-out", "examining on held-out tasks"],
 ]);
 const dollars = (cost) => (cost == null ? "unknown" : `$${number(cost, cost < 1 ? 4 : 2)}`);
 

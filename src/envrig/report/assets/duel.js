@@ -39,7 +39,7 @@ function matrixView() {
 }
 
 function ratingView() {
-  const { solvers, authors } = run.duel.ratings;
+  const { solvers, authors, linked } = run.duel.ratings;
   const reach = Math.max(1, Math.ceil(Math.max(...[...solvers, ...authors].flatMap((r) => r.interval.map(Math.abs)))));
   const [scaled, logits] = [(rating) => (rating / reach + 1) / 2, (rating) => signed(rating, 2)];
   const side = (name, ratings) =>
@@ -55,8 +55,9 @@ function ratingView() {
     );
   const [best, next] = solvers;
   const lead = next && best.interval[0] > next.interval[1] ? "is the strongest solver" : "is rated highest, within the noise";
+  const unranked = !next ? "It takes two solvers." : !linked && "No shared environments connect all the players.";
   return {
-    answer: !next ? ["No ranking", "It takes two solvers."] : best.rating - next.rating < 0.005 ? ["A tie", "No solver leads."] : [best.name, lead],
+    answer: unranked ? ["No ranking", unranked] : best.rating - next.rating < 0.005 ? ["A tie", "No solver leads."] : [best.name, lead],
     content: [
       h("p.soft", "Rasch ratings in logits above the average solver. A solver wins half the episodes of an author with its own rating."),
       side("solver", solvers),
@@ -85,8 +86,9 @@ function auditView() {
   const pager = paged(environments, (e) => kind.admits(...kinds(e)) && found(e), list, environmentCard, ["environment"], 25);
   const models = authors.filter(({ name }) => name !== run.pool);
   const [all, valid, atFirst] = ["environments", "valid_after_repair", "valid_first_try"].map((key) => sum(models, (a) => a[key]));
+  const none = environments.length ? ["No author", "Only the pool was audited."] : ["Nothing yet", "No environment has been written."];
   return {
-    answer: all ? [`${number(valid)} of ${number(all)} valid`, `of those that models wrote; ${number(atFirst)} at the first try`] : ["No author", "Only the pool was played."],
+    answer: all ? [`${number(valid)} of ${number(all)} valid`, `of those that models wrote; ${number(atFirst)} at the first try`] : none,
     content: [h("p.soft", "An invalid environment earns no difficulty and costs no solver."), table(headings, authors.map(row)), h("div.controls", kind), list, pager],
   };
 }

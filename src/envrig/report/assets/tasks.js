@@ -4,7 +4,9 @@ const TONES = { rigged: "accent", in_band: "good", gave_up: "bad", unfinished: "
 const inBand = (measured) => Boolean(measured) && band[0] - 1e-9 <= measured.rate && measured.rate <= band[1] + 1e-9;
 
 function taskView() {
-  const answer = band ? bandAnswer() : run.settings.objective === "steps" ? stepsAnswer() : successAnswer();
+  const early = run.settings.command === "rig" && run.tasks.every((task) => task.outcome === "unfinished");
+  const answerOf = band ? bandAnswer : run.settings.objective === "steps" ? stepsAnswer : successAnswer;
+  const answer = early ? ["Too early", "as no task is finished"] : answerOf();
   return { answer, content: [h("p.soft", answer.join(" "), "."), taskTable("before", "after")] };
 }
 
@@ -24,7 +26,8 @@ function stepsAnswer() {
 function successAnswer() {
   if (!run.overall) return ["No rate", "as no episode has finished"];
   const { rate, interval, rollouts } = run.overall;
-  return [`${percent(rate)} success`, `over ${count(rollouts, "episode")}; 95% interval ${interval.map(percent).join(" to ")}`];
+  const partial = Math.abs(run.mean_score - rate) > 1e-9 ? `; mean score ${number(run.mean_score, 2)}` : "";
+  return [`${percent(rate)} success`, `over ${count(rollouts, "episode")}; 95% interval ${interval.map(percent).join(" to ")}${partial}`];
 }
 
 function taskTable(beforeName, afterName) {

@@ -13,7 +13,7 @@ const MARKS = {
 };
 
 function episodeView() {
-  if (!run.episodes.length) return h("p.soft", "This run keeps no episodes.");
+  if (!run.episodes.length) return h("p.soft", "There is no episode to show.");
   const list = h("div.list", { role: "group", "aria-label": "Episodes", onkeydown: move });
   const pane = h("div.episode", { tabindex: 0, role: "region", "aria-label": "The episode" });
   const marksOf = (episode) => (episode.marks ??= [...new Set(episode.steps.flatMap((step) => step[3]))]);
@@ -34,7 +34,7 @@ function episodeView() {
       "button",
       { tabindex: -1, onclick: () => show(episode) },
       h("div", episode.task),
-      h("div.small.soft", tag(episode.result, TONES[episode.result]), ` ${count(episode.steps.length, "step")} · ${episode.cell ?? (episode.words || "bare")}`),
+      h("div.small.soft", tag(episode.result, TONES[episode.result]), ` ${count(episode.steps.length, "step")} · ${episode.hunts ? "witness · " : ""}${episode.cell ?? (episode.words || "bare")}`),
     );
   const pager = paged(run.episodes, admits, list, item, ["episode"], 60);
   let current = null;
@@ -108,7 +108,7 @@ function transcript(episode) {
     count(episode.steps.length, "step"),
     `ended: ${spaced(episode.stop)}`,
     episode.tokens && count(episode.tokens, "token"),
-    episode.cell,
+    episode.cell ?? `played for ${PURPOSES.get(episode.kind) ?? episode.kind}${episode.hunts ? ", not by the agent" : ""}`,
     episode.words,
   ];
   const row = (label, shown, truth, attributes = {}) => h("div.sides", attributes, h("div", label), h("div", shown), h("div", truth));

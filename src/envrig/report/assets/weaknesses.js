@@ -1,15 +1,21 @@
 // What is my agent bad at? Each view gives its `answer` for the top of the page, and its `content`.
 
 function weaknessView() {
-  const { findings, episodes, lost, meanings } = run.diagnosis;
-  if (!episodes && run.evolve) return hardestTasksView();
+  const { findings, episodes, lost, meanings, why_none: whyNone } = run.diagnosis;
+  if (!episodes && run.evolve && !run.settings.inducer) return hardestTasksView();
   if (!findings.length) {
-    const why = episodes ? `No weakness shows in ${count(episodes, "episode")}.` : "No episode has finished yet.";
-    return { answer: ["Nothing found", why], content: h("p", why) };
+    const clean = lost
+      ? ["No pattern found", `It lost ${number(lost)} of ${count(episodes, "episode")}, for no reason that envrig can name.`]
+      : ["Nothing found", `No weakness shows in ${count(episodes, "episode")}.`];
+    const answer = episodes ? clean : ["No diagnosis", whyNone];
+    return { answer, content: h("p", answer[1]) };
   }
   const list = h("div");
-  const cited = ({ episode, task, step, text }) =>
-    h("li", linkTo({ episode, step }, `${task}, step ${step}`), " ", h("span.soft", { title: text }, text));
+  const viewable = new Set(run.episodes.map(({ id }) => id));
+  const cited = ({ episode, task, step, text }) => {
+    const place = `${task}, step ${step}`;
+    return h("li", viewable.has(episode) ? linkTo({ episode, step }, place) : place, " ", h("span.soft", { title: text }, text));
+  };
   const draw = (finding) => {
     const aimed = run.tasks.filter((task) => task.weakness === finding.weakness).length;
     return h(
