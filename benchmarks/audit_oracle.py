@@ -125,7 +125,7 @@ def _changed(value, words, rng):
         return value + rng.randint(-3, 3)
     if value is None or (value and rng.random() < 0.25):
         return value
-    parts = value.split(" ") if isinstance(value, str) else list(value)
+    parts = value.split(" ") if isinstance(value, str) else list(value) or [""]
     place = rng.randrange(len(parts))
     parts[place:] = rng.choice([[], parts[place + 1 :], *[[rng.choice(words), *parts[place + 1 :]]] * 4])
     return " ".join(parts) if isinstance(value, str) else parts
