@@ -64,6 +64,9 @@ def test_skills_of_that_arm_come_from_the_files_alone_within_the_budget(written,
     banks = {arm: [path.name for path in Path(bank).glob("on-*")] for arm, (bank,) in result.learned.items()}
     assert (banks["generated"], banks["original"]) == (["on-doors"], ["on-lockers"])
     assert 70 - 9 < result.spent["generated"].agent_steps <= 70
+    page = (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    weaknesses = page.partition('"findings":')[2].partition('"meanings":')[0]
+    assert ("oil" in weaknesses, "sign()" in weaknesses) == (True, False)
 
 
 @pytest.mark.slow

@@ -40,11 +40,10 @@ def write_page(folder: Path, tasks: Collection[str] = (), episodes: int = EPISOD
 
 def _gather(run: Run, tasks: Collection[str], episodes: int) -> Json:
     data = _BY_COMMAND.get(run.settings.get("command", ""), played)(run)
-    findings = ()
+    cited: set[str] = set()
     if "duel" not in data:  # whose episodes are those of many agents
         data["diagnosis"] = weaknesses(run)
-        findings = data["diagnosis"]["findings"]
-    cited = {evidence.episode for finding in findings for evidence in finding.evidence}
+        cited = {evidence.episode for finding in data["diagnosis"]["findings"] for evidence in finding.evidence}
     settings = {name: _brief(value) for name, value in run.settings.items() if value not in (None, {}, [])}
     return {
         **viewer(run, cited, set(data.pop("kept")), data.pop("cells", {}), tasks, episodes),

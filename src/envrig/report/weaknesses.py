@@ -44,4 +44,6 @@ def _shows_the_agent(run: Run, entry: Entry) -> bool:
     """A draft's episodes show what the draft did to the agent, which is no diagnosis of the task."""
     if entry.error is not None or entry.hunts_witness or run.withholds(entry):
         return False
+    if run.settings.get("generated") and run.harnesses[entry.harness]["env"] == "generated":
+        return False  # that arm of `evolve` trains in other worlds than the one that the page is about
     return entry.purpose == "eval" or run.is_bare(entry.harness)
