@@ -83,7 +83,7 @@ def main(names):
         print(f"  caught so far: {dict(table['all', 'broken'])}", flush=True)
     print(f"\n{'':28}{'tuned':>12}{'held out':>12}")
     for row, counts in sorted(table.items()):
-        cells = (f"{counts[half]}/{counts[f'{half} of']}" for half in ("tuned", "held out"))
+        cells = (f"{counts[half]:d}/{counts[f'{half} of']}" for half in ("tuned", "held out"))
         print(f"{' '.join(row):28}" + "".join(f"{cell:>12}" for cell in cells))
     print(f"CPU seconds a sound file: {min(seconds.values()):.1f} to {max(seconds.values()):.1f}")
     print(f"CPU seconds in all: {cpu_seconds():.0f}")
