@@ -65,7 +65,7 @@ def test_a_model_sees_no_code_tests_or_state_and_the_hint_only_if_asked(hint):
 
 
 def test_an_error_in_a_run_quotes_neither_code_nor_state():
-    source = edited((PAYS, '    raise KeyError(str(state))\n'))
+    source = edited((PAYS, "    raise KeyError(str(state))\n"))
     with closing(Authored(Program.of(source, "refunds"))) as env:
         env.reset("0", 0)
         assert env.state() == {"calls": {}, "submitted": False}
