@@ -1,6 +1,7 @@
 """Episodes for the viewer: both sides of each step, with every distinct text written once."""
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain, filterfalse
 
 from envrig.core.episode import Effect, Episode, Step
 from envrig.core.errors import InputError
@@ -36,14 +37,13 @@ def viewer(
     def group(entry: Entry) -> object:
         return entry.harness if entry.harness in kept else entry.task, entry.success
 
-    order = [entry for entry in wanted if entry.id in cited] + in_turn(wanted, group)
-    order += [entry for entry in run.entries if entry.id in cited]
+    evidence = [entry for entry in run.entries if entry.id in cited]
+    order = chain((e for e in evidence if not tasks or task_of(e) in tasks), in_turn(wanted, group), evidence)
     if secret := sum(map(run.withholds, run.entries)):
-        order = [entry for entry in order if not run.withholds(entry)]
         run.left_out.append(f"{secret:,} episodes play a solution that is or may be secret, and are not shown.")
     texts, shown = _Texts(), []
     words: dict[str, str] = {}
-    for entry in as_many_as_fit(order, most):
+    for entry in as_many_as_fit(filterfalse(run.withholds, order), most):
         if texts.characters > most * _CHARACTERS_AN_EPISODE:
             break
         if entry.harness not in words:

@@ -44,7 +44,7 @@ class Run:
 
     def withholds(self, entry: Entry) -> bool:
         """Whether the episode may play a secret solution. A report is passed around, as an export is."""
-        return (entry.hunts_witness or self.settings.get("agent") == "reference") and self._may_be_secret
+        return self._may_be_secret and (entry.hunts_witness or self.settings.get("agent") == "reference")
 
     def harness(self, harness_id: str) -> Harness:
         return Harness.model_validate(self.harnesses[harness_id])

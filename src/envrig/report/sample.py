@@ -1,7 +1,8 @@
 """Picks the episodes that a report reads, so that writing and opening it take the same time for any run."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import zip_longest
 from zlib import crc32
 
 from envrig.rollout.store import Entry
@@ -10,15 +11,13 @@ _STEPS_AN_EPISODE = 25
 _BYTES_A_STEP = 150  # compressed; an episode with long observations counts for more than its steps
 
 
-def in_turn(entries: Iterable[Entry], group: Callable[[Entry], Hashable]) -> list[Entry]:
+def in_turn(entries: Iterable[Entry], group: Callable[[Entry], Hashable]) -> Iterator[Entry]:
     """One episode of each group, then a second of each, and so on. Within a turn the order is a fixed shuffle."""
-    seen: Counter[Hashable] = Counter()
-
-    def turn(entry: Entry) -> int:
-        seen[key := group(entry)] += 1
-        return seen[key]
-
-    return sorted(sorted(entries, key=lambda entry: crc32(entry.id.encode())), key=turn)
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[group(entry)].append(entry)
+    for turn in zip_longest(*groups.values()):
+        yield from sorted(filter(None, turn), key=lambda entry: crc32(entry.id.encode()))
 
 
 def as_many_as_fit(entries: Iterable[Entry], most: int) -> list[Entry]:

@@ -6,7 +6,7 @@ from envrig.report.sample import as_many_as_fit, in_turn
 from envrig.rigger.diagnosis import WEAKNESSES, diagnose
 from envrig.rollout.store import Entry
 
-_MOST_EPISODES = 2000
+_MOST_EPISODES = 1000
 
 
 def weaknesses(run: Run) -> Json:
