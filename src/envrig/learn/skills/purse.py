@@ -7,7 +7,7 @@ from envrig.core.envs import Envs
 from envrig.core.episode import Episode
 from envrig.core.nouns import Observation
 from envrig.core.threads import call_aside
-from envrig.harness.build import build
+from envrig.harness.build import most_steps
 from envrig.harness.spec import Harness
 from envrig.rollout.runner import Player, Runner, harness_id
 from envrig.rollout.store import Store
@@ -45,12 +45,6 @@ class Purse(Runner):
             episodes |= wave
             del waiting[:covered]
         return episodes
-
-
-def most_steps(harness: Harness, envs: Envs) -> int:
-    """The step budget of the harness's episodes."""
-    with envs.lease() as lend, build(harness, lend) as env:
-        return env.max_steps
 
 
 def _without_hints(episode: Episode, harness: Harness) -> Episode:
