@@ -57,3 +57,12 @@ def test_instances_of_options_long_unused_are_closed():
     assert envrig.evaluate(env=Painted, harness=harnesses, agent="reference").success_rate == 1
     assert max(most) < 70
     assert not living
+
+
+def test_tools_may_be_unknown_until_a_task_is_loaded():
+    class Unfolding(Corridor):
+        @property
+        def tools(self):
+            return Corridor.tools * bool(self.rooms)
+
+    assert envrig.evaluate(env=Unfolding, agent="reference", limit=1).success_rate == 1

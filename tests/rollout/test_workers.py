@@ -1,10 +1,11 @@
 import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from scripted import Scripted, call, error
 
 import envrig
 from envrig.cli import main
+from envrig.rollout.crew import Crew
+from envrig.rollout.station import Report
 
 slow = pytest.mark.slow
 FALLS = call("do", {"text": "open red 0"}, usage=(90, 10))
@@ -33,9 +36,57 @@ def test_workers_play_the_episodes_that_one_process_plays(tmp_path):
     assert spread.spending[0].calls == len(stored(tmp_path / "two")) == 60
 
 
-def test_a_small_job_starts_no_worker_unasked(tmp_path):
-    envrig.evaluate(env=Signing, options={"book": str(tmp_path / "book")}, agent="random")
-    assert {pid for pid, _ in signatures(tmp_path / "book")} == {os.getpid()}
+@pytest.fixture
+def hired(monkeypatch):
+    """The workers of a machine with two cores. They start at once, and die of their first episode."""
+    workers = []
+
+    class Doomed:
+        place, died = "a worker", False
+
+        def __init__(self):
+            workers.append(self)
+
+        def ask(self, request):
+            answer = Future()
+            if pickle.loads(request)[0] == "play":
+                self.died = True
+                answer.set_exception(ConnectionError("exit code -9"))
+            else:
+                answer.set_result(pickle.dumps(Report()))
+            return answer
+
+        def close(self, gently):
+            pass
+
+    monkeypatch.setattr("envrig.api.workers.cores", lambda: 2)
+    monkeypatch.setattr("envrig.api.workers.Process", Doomed)
+    return workers
+
+
+@pytest.fixture
+def any_job_is_large(monkeypatch):
+    monkeypatch.setattr("envrig.rollout.runner._TIMED_BEFORE_PROJECTING", -1)
+    monkeypatch.setattr("envrig.rollout.dispatch._WORK_FOR_A_WORKER", 1e-12)
+
+
+def test_a_small_job_starts_no_worker_unasked(hired):
+    assert envrig.evaluate(agent="random", limit=2).episodes == 2
+    assert not hired
+
+
+@pytest.mark.usefixtures("any_job_is_large")
+@pytest.mark.parametrize("env", [Corridor, "py:corridor:Corridor", type("house", (Corridor,), {})])
+def test_a_users_environment_stays_with_its_globals_unless_workers_are_asked_for(hired, env):
+    assert envrig.evaluate(env=env, agent="random").episodes == 12
+    assert not hired
+
+
+@pytest.mark.usefixtures("any_job_is_large")
+def test_the_death_of_a_worker_that_nobody_asked_for_costs_no_episode(hired):
+    run = {"agent": "random", "limit": 6}
+    assert envrig.evaluate(**run) == envrig.evaluate(**run, workers=1)
+    assert any(worker.died for worker in hired)
 
 
 @pytest.mark.parametrize(
@@ -109,21 +160,26 @@ def test_what_stops_a_worker_stops_the_run():
 
 
 @slow
-def test_many_episodes_at_once_move_to_workers_unasked(tmp_path, monkeypatch):
+def test_many_episodes_at_once_move_to_workers_unasked(monkeypatch):
     monkeypatch.setattr("envrig.api.workers.cores", lambda: 2)
     monkeypatch.setattr("envrig.rollout.dispatch._WAITING_FOR_A_WORKER", 2)
-    book = tmp_path / "book"
+    moved, play = threading.Event(), Crew.play
+
+    async def noted(*args, **options):
+        report = await play(*args, **options)
+        if report.played:
+            moved.set()
+        return report
 
     def answer(_):  # slowly until a worker has played, however long they take to start
-        if {pid for pid, _ in signatures(book)} == {os.getpid()}:
-            threading.Event().wait(2)
+        moved.wait(2)
         return FALLS
 
+    monkeypatch.setattr(Crew, "play", noted)
     with Scripted(answer) as server:
-        run = {"env": Signing, "options": {"book": str(book)}, "agent": server.spec}
-        result = envrig.evaluate(**run, rollouts=20, concurrency=4)
+        result = envrig.evaluate(agent=server.spec, limit=1, max_steps=1, rollouts=240, concurrency=4)
     assert result.episodes == len(server.requests) == result.spending[0].calls == 240
-    assert {pid for pid, _ in signatures(book)} > {os.getpid()}
+    assert moved.is_set()
 
 
 @slow

@@ -114,11 +114,12 @@ class Preparation:
 
     def _note_declarations(self, store: Store) -> None:
         """What `export` needs to know of an environment that it does not open."""
-        name = self.envs.main.name
+        name, tools = self.envs.main.name, None
         with suppress(InputError, TypeError), self.envs.lease() as lend:
             env = lend(name)
-            tools = [[tool.name, tool.description, dict(tool.parameters)] for tool in env.tools]
-            declared = {"tools": tools, "secret_solution": env.secret_solution, "reply_tool": env.reply_tool}
+            with suppress(Exception):  # they may follow from the task, and none is loaded yet
+                tools = [[tool.name, tool.description, dict(tool.parameters)] for tool in env.tools]
+            declared = {"tools": tools or [], "secret_solution": env.secret_solution, "reply_tool": env.reply_tool}
             store.put_note("run", f"env {name.lower()}", declared)
 
     def _on_episode(self, ledger: Ledger, episode: Episode | Ending) -> None:
@@ -136,7 +137,7 @@ async def prepare(setup: Setup, harnesses: Sequence[Harness] = ()) -> AsyncItera
         cast, shelf = Cast(setup, envs), Shelf(setup)
         reporter, dispatch = Reporter(setup.progress), None
         try:
-            if workers := stack.enter_context(open_workers(setup, cast)):
+            if workers := stack.enter_context(open_workers(setup, cast, envs.sources)):
                 dispatch = stack.enter_context(closing(Dispatch(workers, envs, reporter.say_once)))
             yield Preparation(setup, envs, cast, shelf, reporter, tokens, dispatch)
         finally:

@@ -1,6 +1,6 @@
 """`--workers` and `--ray`: from options to the places where episodes are played."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from importlib.metadata import version
@@ -9,14 +9,17 @@ from envrig.api.cast import Cast
 from envrig.api.environments import code_digest
 from envrig.api.options import Setup, listed
 from envrig.core.errors import InputError
-from envrig.core.lookup import load_object
+from envrig.core.lookup import Source, load_object
 from envrig.core.machine import cores
 from envrig.rollout.dispatch import Workers
 from envrig.rollout.processes import Process
 
+_COPIED_UNASKED = ("house", "toy24", "alfworld", "authored")
+"""Others may read globals that the user's program has set, or hold more data than fits in memory once a core."""
+
 
 @contextmanager
-def open_workers(setup: Setup, cast: Cast) -> Iterator[Workers | None]:
+def open_workers(setup: Setup, cast: Cast, sources: Sequence[Source]) -> Iterator[Workers | None]:
     """None where everything is played in this process."""
     with ExitStack() as stack:
         if setup.ray is not None:
@@ -27,7 +30,8 @@ def open_workers(setup: Setup, cast: Cast) -> Iterator[Workers | None]:
             cluster = stack.enter_context(closing(Cluster(setup.ray.strip())))
             yield Workers(cluster.hire, setup.workers or cluster.cpus, True, cast.remakes, check)
             return
-        count = setup.workers or cores()
+        copied = all(source.name in _COPIED_UNASKED and not source.is_own for source in sources)
+        count = setup.workers or (cores() if copied else 1)
         yield Workers(Process, count, bool(setup.workers), cast.remakes, tuple) if count > 1 else None
 
 

@@ -54,7 +54,6 @@ class Dispatch:
     def __init__(self, workers: Workers, envs: Envs, say: Callable[[str], None]) -> None:
         self.workers = workers
         self.concurrency = workers.count
-        self.sent = 0
         self._envs = envs
         self._say = say
         self._crew: Crew | None = None
@@ -96,7 +95,8 @@ class Dispatch:
             report = await self._whatever_dies(parcel, role, jobs)
         except (InputError, RunStopped) as error:
             report = Report(stop=error)
-        self.sent += len(report.played)
+        except OSError as error:
+            report = Report(stop=RunStopped(f"No worker starts: {error}."))
         self._batch = max(1, min(int(len(jobs) * _BATCH_SECONDS / (time.monotonic() - began + 1e-6)), _LARGEST_BATCH))
         if report.stop and not self.workers.asked_for:
             self._given_up = True
@@ -113,7 +113,9 @@ class Dispatch:
             try:
                 return await play(jobs, alone=False)
             except WorkerLost:
-                continue
+                if not self.workers.asked_for:  # perhaps memory has run out, which is no error of these episodes
+                    self._given_up = True
+                    return Report()
         whole = Report()
         for job in jobs:
             try:
@@ -129,7 +131,7 @@ class Dispatch:
     def _ready(self) -> bool:
         try:
             return self._crew is not None and self._crew.ready()
-        except (InputError, RunStopped) as error:
+        except (InputError, RunStopped, OSError) as error:
             self._give_up(error)
             return False
 
