@@ -50,6 +50,27 @@ class Raising(Restored):
         raise OSError("the image is gone")
 
 
+class Undoing(Corridor):
+    """Its snapshot holds until the next reset, and it shows no state."""
+
+    def reset(self, task, seed):
+        self.log = [0]
+        return super().reset(task, seed)
+
+    def step(self, action):
+        CALLS[action.args["text"]] += 1
+        answer = super().step(action)
+        self.log.append(self.at)
+        return answer
+
+    def snapshot(self):
+        return len(self.log)
+
+    def restore(self, snapshot):
+        del self.log[snapshot:]
+        self.at = self.log[-1]
+
+
 def outcome(env, tasks=("5-a",), components=(STAGE,)):
     CALLS.clear()
     harnesses = [envrig.Harness(env="py", task=task, components=components) for task in tasks]
@@ -82,3 +103,10 @@ def test_the_legs_of_a_chain_restore_each_its_own_task():
     components = [STAGE, {"chain": {"then": [{"task": "4-b", "components": [STAGE]}]}}]
     assert outcome(Replayed, ["5-a"], components) == outcome(Restored, ["5-a"], components)
     assert CALLS["open blue 0"] == 2
+
+
+def test_without_a_state_to_check_a_snapshot_serves_until_the_next_reset():
+    components = [STAGE, {"chain": {"then": [{"task": "4-b", "components": [STAGE]}]}}]
+    assert outcome(Replayed, ["5-a"], components) == outcome(Undoing, ["5-a"], components)
+    assert outcome(Replayed) == outcome(Undoing)
+    assert CALLS["open blue 0"] == 1

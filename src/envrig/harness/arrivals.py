@@ -17,6 +17,8 @@ class _Arrival(NamedTuple):
     snapshot: object
     shown: Observation
     state: dict[str, Any]
+    loaded: object
+    """The very object that `Original.loaded` was, which each reset makes anew."""
 
 
 class RememberedStage(Stage):
@@ -47,13 +49,16 @@ class RememberedStage(Stage):
         original = self._original
         try:
             if original.arrivals is not None and (snapshot := original.snapshot()) is not None:
-                return _Arrival(snapshot, shown, copy.deepcopy(original.state()))
+                return _Arrival(snapshot, shown, copy.deepcopy(original.state()), original.loaded)
         except Exception:
             self._give_up()
         return None
 
     def _return_to(self, arrival: _Arrival, task: str, seed: int) -> bool:
         original = self._original
+        # A savepoint or a place in a log need not outlast a reset, and only a state would show that it has not.
+        if not arrival.state and original.loaded is not arrival.loaded:
+            return False
         if original.loaded != (task, seed):  # a snapshot need not hold what `reset` loads
             original.reset(task, seed)
         try:
