@@ -25,6 +25,7 @@ from scripted import Scripted, call, error
 import envrig
 from envrig import InputError, RunStopped
 from envrig.cli import main
+from envrig.core.envs import Envs
 
 SMALL = {"count": 1, "seeds": 1, "rounds": 1}
 MODELS = {
@@ -198,6 +199,28 @@ def test_an_outage_is_in_no_rate_and_is_played_again(tmp_path, capsys):
     assert [broken[key] for key in ("errors", "missing", "unwritten")] == [3, 2, 1]
     assert (broken["solvers"]["fussy@server"]["solve_rate"], broken["authors"][1]["first_try_faults"]) == (None, {})
     assert (mended["errors"], mended["missing"], mended["solvers"]["fussy@server"]["solve_rate"]) == (0, 0, 1)
+
+
+@pytest.mark.slow
+def test_an_author_whose_valid_environment_met_no_rival_has_no_earned_difficulty_yet():
+    def script(body):
+        return model(NOT_PYTHON if "number 2" in body["messages"][-1]["content"] else GOLD)(body)
+
+    with Scripted(script) as server:
+        (author,) = envrig.duel(model=server.spec, count=2, seeds=1, rounds=0, countermoves=0, judgements=0).authors
+    assert (author.environments, author.valid_after_repair, author.earned_difficulty) == (2, 1, None)
+
+
+def test_an_episode_that_is_over_holds_no_sandbox(pool, monkeypatch):
+    held, take_back = [], Envs._take_back
+
+    def noted(envs, key, env):
+        take_back(envs, key, env)
+        held.append(env._env._world)
+
+    monkeypatch.setattr(Envs, "_take_back", noted)
+    assert envrig.duel(solver="reference", pool=pool, seeds=1).episodes == 2
+    assert set(held) == {None}
 
 
 @pytest.mark.slow

@@ -25,6 +25,10 @@ class Contest(Authored):
     def __init__(self, name: str = "", code: str = "", hint: bool = False) -> None:
         super().__init__([_program(b64decode(code).decode(), name) if code else _NO_FILE], hint=hint)
 
+    def _end_lease(self) -> None:
+        self.close()  # or every file that is through would keep its sandboxes, here and in each worker
+        super()._end_lease()
+
     def _hushed(self, part: str, error: ProgramError) -> EpisodeError:
         # Like a broken contract, a broken entry says nothing of the next one, and must not stop the run.
         return ContractError(str(super()._hushed(part, error)))

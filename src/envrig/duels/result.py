@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
+from statistics import fmean
 from typing import Literal
 
 from envrig.duels.ratings import Played, Ratings, rate
@@ -158,13 +159,20 @@ def _author(
 ) -> AuthorResult:
     own = {environment.id: environment for environment in environments if environment.author == name}
     first, last = ([environment.drafts[place] for environment in own.values()] for place in (0, -1))
-    earned = [e.rivals.difficulty if e.rivals else 0.0 for e in own.values()]
-    known = [difficulty for difficulty in earned if difficulty is not None]
     return AuthorResult(
         *(name, len(own), sum(draft.ok for draft in first), sum(draft.ok for draft in last)),
         *(fault_kinds(first), fault_kinds(last)),
         countermoves=dict(Counter(e.countermove_outcome for e in own.values() if e.countermove_outcome)),
-        earned_difficulty=sum(known) / len(known) if known else None,
+        earned_difficulty=_earned([environment.rivals for environment in own.values()]),
         rivals=tally(play for play in standing if play.solver != name),
         judging=judging(play for play in plays if play.environment in own),
     )
+
+
+def _earned(rivals: Sequence[Tally | None]) -> float | None:
+    """A valid environment without a verdict stands at the mean of those with one. Left out, it would favour the 0s."""
+    valid = [counted.difficulty for counted in rivals if counted]
+    known = [difficulty for difficulty in valid if difficulty is not None]
+    if not known:
+        return 0.0 if rivals and not valid else None
+    return (sum(known) + (len(valid) - len(known)) * fmean(known)) / len(rivals)

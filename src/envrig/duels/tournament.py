@@ -69,7 +69,6 @@ class Tournament:
 
     async def _play(self, entry: Entry) -> None:
         await all_of(self._episode(entry, solver, *turn) for solver in self.solvers for turn in self._turns())
-        self.runner.envs.close()  # each idle instance holds a sandbox, for a file that is through
 
     async def _episode(self, entry: Entry, solver: Player, seed: int, hinted: bool) -> None:
         if (known := self._known(entry, solver.name, seed, hinted)) and known.settled:
