@@ -10,9 +10,9 @@ from envrig.api.options import Setup
 from envrig.api.rigging import ROUNDS, designer_for, make_designer
 from envrig.api.run import Preparation
 from envrig.core.errors import InputError
+from envrig.harness.build import most_steps
 from envrig.learn.skills.induction import MOST_SKILLS
 from envrig.learn.skills.method import ROLLOUTS, Skills
-from envrig.learn.skills.purse import most_steps
 from envrig.learn.study import KINDS, Study
 from envrig.rollout.recorded_model import RecordedModel
 from envrig.rollout.runner import Player, Runner

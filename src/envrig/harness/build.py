@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from envrig.core.env import Env
-from envrig.core.envs import Lend, Original
+from envrig.core.envs import Envs, Lend, Original
 from envrig.core.nouns import Verdict
 from envrig.core.rates import seed_of
 from envrig.harness.arrivals import RememberedStage
@@ -27,6 +27,12 @@ def build(harness: Harness, lend: Lend, seed: int = 0) -> Iterator[Env]:
     finally:
         for contract in builder.contracts:
             contract._release()
+
+
+def most_steps(harness: Harness, envs: Envs) -> int:
+    """The step budget of the harness's episodes."""
+    with envs.lease() as lend, build(harness, lend) as env:
+        return env.max_steps
 
 
 @dataclass(slots=True)

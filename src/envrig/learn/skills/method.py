@@ -13,6 +13,7 @@ from envrig.core.episode import Episode
 from envrig.core.errors import EpisodeError, InputError, RunStopped
 from envrig.core.rates import seed_of
 from envrig.core.threads import call_aside
+from envrig.harness.build import most_steps
 from envrig.harness.spec import Harness
 from envrig.learn.metered import Metered
 from envrig.learn.skills.bank import Bank, Embedder
@@ -20,7 +21,7 @@ from envrig.learn.skills.check import helpful
 from envrig.learn.skills.folder import write_bank
 from envrig.learn.skills.induction import MOST_SKILLS, contrast, induce
 from envrig.learn.skills.merge import merged
-from envrig.learn.skills.purse import OutOfSteps, Purse, most_steps
+from envrig.learn.skills.purse import OutOfSteps, Purse
 from envrig.learn.skills.skill import Skill
 from envrig.learn.skills.words import cosine, vector_of
 from envrig.learn.study import Arm, Spent, Study
