@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from envrig.core.nouns import Action
+from envrig.harness.build import most_steps
 from envrig.harness.spec import Component, Harness, Tied
 from envrig.rigger.ladder import Ladder, Reading
 from envrig.rigger.parts import fixed, is_budget, kit
@@ -47,9 +48,7 @@ def _budget(trials: Trials, harness: Harness) -> Component | None:
     shortest = min(len(trials.witness(harness) or ()) or lengths[0], lengths[0])
     if lengths[len(lengths) // 2] < shortest + _ROOM:
         return None
-    with trials.plan.runner.envs.lease() as lend:
-        legs = 1 + sum(len(component.chain.then) for component in fixed(harness) if component.chain)
-        whole = max(lend(harness.env, harness.options).max_steps * legs, lengths[-1])
+    whole = max(most_steps(harness, trials.plan.runner.envs), lengths[-1])
     return kit("step_budget", steps=Tied(easy=whole - 1, hard=shortest))
 
 
