@@ -7,10 +7,11 @@ from typing import Any
 
 from envrig.api.checking import playing
 from envrig.api.options import Setup
+from envrig.cli.keyboard import FORMS, understood
 from envrig.cli.output import Output
 from envrig.core.episode import Episode
 from envrig.core.errors import EnvrigError, EpisodeError
-from envrig.core.nouns import DO, Action, Observation, as_action, as_data
+from envrig.core.nouns import DO, Action, Observation, as_data
 from envrig.core.playthrough import Playthrough, describe
 from envrig.harness.file import load_actions
 
@@ -52,21 +53,9 @@ def _typed(play: Playthrough, screen: Output) -> Iterator[Action]:
             return
         try:
             if line.strip():
-                yield _understood(line.strip(), play)
-        except ValueError as error:
-            screen.line(f"Type a choice, its number, or a tool's name and its arguments as JSON ({error}).")
-
-
-def _understood(line: str, play: Playthrough) -> Action:
-    for number, choice in enumerate(play.observation.choices or (), 1):
-        if line in (str(number), str(choice)):
-            return as_action(choice)
-    if line.startswith("{"):
-        return as_action(json.loads(line))
-    if [tool.name for tool in play.env.tools] == [DO.name]:
-        return as_action(line)
-    tool, _, args = line.partition(" ")
-    return as_action({"tool": tool, "args": json.loads(args or "{}")})
+                yield understood(line.strip(), play.observation.choices or (), play.env.tools)
+        except ValueError:
+            screen.line(f"That could not be read, and took no step. {FORMS}")
 
 
 def _show(play: Playthrough, screen: Output, choices: bool) -> None:
@@ -79,6 +68,8 @@ def _show(play: Playthrough, screen: Output, choices: bool) -> None:
     elif choices and seen.goal is not None:
         for tool in play.env.tools:
             screen.line(f"{tool.name} {json.dumps(tool.parameters.get('properties', {}))}  {tool.description}", "dim")
+        if [tool.name for tool in play.env.tools] != [DO.name]:
+            screen.line(FORMS, "dim")
 
 
 def _data(episode: Episode) -> dict[str, object]:
