@@ -5,12 +5,14 @@ import inspect
 import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from envrig.agents.learner import Learner
 from envrig.api.options import PathArg, Setup, listed
+from envrig.core.env import Env
 from envrig.core.envs import Envs
 from envrig.core.errors import InputError
 from envrig.core.lookup import Source
@@ -93,12 +95,23 @@ def bare_tasks(envs: Envs, source: Source, setup: Setup) -> list[Harness]:
                 raise InputError(f"{source.name}.tasks({split!r}) failed:\n{describe(error)}") from None
             if not found or not all(isinstance(task, str) for task in found):
                 raise InputError(f"{source.name}.tasks({split!r}) gave {found!r:.80}, not a list of task ids as text.")
+            if source.is_own and _stands_in(env, split, found):
+                raise InputError(f"{source.name} has no split {split!r}. Its `splits` are: {', '.join(env.splits)}.")
             tasks += found
         tasks = list(dict.fromkeys(tasks))[: setup.limit]
         env._vet(tasks)
     common = {"env": source.name, "seed": setup.task_seed, "success_at": setup.success_at}
     common["options"] = portable_options(envs, source)
     return [Harness.model_validate({"task": task, **common}) for task in tasks]
+
+
+def _stands_in(env: Env, split: str, found: Sequence[str]) -> bool:
+    """Whether an unlisted name got a listed split's tasks, as from a `tasks` that ignores it or ends in an `else`."""
+    for other in () if split in env.splits else env.splits:
+        with suppress(Exception):  # an environment that lists no splits may have no `train`
+            if found == env.tasks(other):
+                return True
+    return False
 
 
 def read_harnesses(given: Sequence[Harness | PathArg]) -> list[tuple[str | None, Harness]]:
