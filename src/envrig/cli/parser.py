@@ -5,10 +5,13 @@ from typing import Any
 
 from envrig.cli import duel_options, serve_options, transfer_options
 from envrig.cli.shared_options import add_env_options, add_model_options, add_run_options
+from envrig.cli.usage import Parser
+
+_RUN_OR_LOGS = "a run's folder, or a file or folder of logs"
 
 
 def make_parser() -> ArgumentParser:
-    parser = ArgumentParser(
+    parser = Parser(
         prog="envrig",
         description="Reshape frozen agent environments around an agent's weaknesses, and prove the result solvable.",
         epilog="Start with `envrig rig`, which needs no key or download.",
@@ -70,7 +73,7 @@ def _evolve(parser: ArgumentParser) -> None:
 
 
 def _check(parser: ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE_OR_DIR")
+    parser.add_argument("files", nargs="+", metavar="FILE_OR_DIR", help="harness files, or a folder or run of them")
     add_env_options(parser)
 
 
@@ -79,14 +82,14 @@ def _play(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--task-seed", type=int, metavar="N", help="the environment's seed (default: the harness's, or 0)"
     )
-    parser.add_argument("--harness", metavar="FILE")
+    parser.add_argument("--harness", metavar="FILE", help="play through this harness")
     parser.add_argument("--actions", metavar="FILE", help="a JSON list of actions (default: read from the keyboard)")
     parser.add_argument("--seed", type=int, metavar="N", help="the contracts' seed (default 0)")
     add_env_options(parser)
 
 
 def _diagnose(parser: ArgumentParser) -> None:
-    parser.add_argument("path", metavar="RUN_OR_LOGS")
+    parser.add_argument("path", metavar="RUN_OR_LOGS", help=_RUN_OR_LOGS)
     parser.add_argument("--focus", metavar="TEXT", help="rank this weakness first")
     parser.add_argument("--model", help="add this model's reading of the episodes")
     add_model_options(parser.add_argument)
@@ -94,7 +97,7 @@ def _diagnose(parser: ArgumentParser) -> None:
 
 def _skills(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("path", metavar="RUN_OR_LOGS")
+    add("path", metavar="RUN_OR_LOGS", help=_RUN_OR_LOGS)
     add("--model", required=True, help="the model that writes the skills")
     add("--out", required=True, metavar="DIR", help="the bank's folder; the same command resumes")
     add("--task", action="append", help="only this task; repeatable")

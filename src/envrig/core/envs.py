@@ -15,7 +15,7 @@ from envrig.core.env import Env, Wrapper
 from envrig.core.errors import EpisodeError, InputError
 from envrig.core.hosting import Hosted, InProcess, InThread
 from envrig.core.limits import oversized
-from envrig.core.lookup import Source
+from envrig.core.lookup import BUILT_IN, Source
 from envrig.core.nouns import Action, Observation, Tokens, Verdict
 from envrig.core.playthrough import describe
 
@@ -69,7 +69,8 @@ class Envs:
         if name.lower() in _NEED_NO_PLACE:
             return Source.of(name)
         given = ", ".join(source.name for source in self.sources)
-        raise InputError(f"No --env gives the environment {name!r} (given: {given}). Add --env NAME:WHERE for it.")
+        form = f"{name}:WHERE" if name.lower() in BUILT_IN else f"py:FILE:{name}"
+        raise InputError(f"No --env gives the environment {name!r} (given: {given}). Add one, as in --env {form}.")
 
     @contextmanager
     def lease(self) -> Iterator[Lend]:

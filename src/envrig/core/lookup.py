@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from envrig.core.env import Env
@@ -73,6 +74,10 @@ class Source:
         plugins = entry_points(group=ENTRY_POINTS)
         if self.name in plugins.names:
             return plugins[self.name].load(), (where,) if where else ()
+        if self.name.endswith(".py"):
+            raise InputError(
+                f"--env {self.target}: for a class of your own, write py:{self.target}{':NAME' * (not where)}."
+            )
         known = ", ".join(sorted({*BUILT_IN, *plugins.names}))
         raise InputError(f"--env {self.target}: no such environment. Choose from {known}, or py:FILE:NAME.")
 
@@ -118,15 +123,24 @@ def load_object(address: str) -> Any:
         raise
     except ModuleNotFoundError as error:
         raise InputError(f"py:{address}: {error}.") from None
+    except SyntaxError as error:
+        raise InputError(f"py:{address}: {error.filename}, line {error.lineno}: {error.msg}.") from None
     except Exception as error:
         raise InputError(f"py:{address} could not be imported:\n{describe(error)}") from None
     if not hasattr(module, name):
-        raise InputError(f"py:{address}: {place} defines no {name}.")
+        own = [key for key, value in vars(module).items() if key[0] != "_" and _is_defined_in(module, value)]
+        raise InputError(
+            f"py:{address}: {place} defines no {name}. It has: {', '.join(own[:20]) or 'no class or function'}."
+        )
     return getattr(module, name)
 
 
+def _is_defined_in(module: ModuleType, value: object) -> bool:
+    return (inspect.isclass(value) or inspect.isfunction(value)) and value.__module__ == module.__name__
+
+
 @cache
-def _load_file(path: Path) -> object:
+def _load_file(path: Path) -> ModuleType:
     # The file's own name, where free, lets its neighbours import the same module and its classes pickle.
     name = path.stem
     make_importable(path.parent)

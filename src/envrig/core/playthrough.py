@@ -14,7 +14,7 @@ from envrig.core.errors import ContractError, EnvrigError, StageError
 from envrig.core.nouns import NEXT_LEG, Action, Choice, Observation, as_action
 from envrig.core.schema import misfit
 
-_PLUMBING = (str(Path(__file__).parents[1]) + os.sep, str(Path(futures.__file__).parent))
+_PLUMBING = (str(Path(__file__).parents[1]) + os.sep, str(Path(futures.__file__).parent), "<frozen importlib")
 
 
 class Playthrough:

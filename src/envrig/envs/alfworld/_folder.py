@@ -15,6 +15,7 @@ MAX_BYTES = 10_000_000
 NOTHING_HAPPENS = "Nothing happens."
 TASK_LEAD = "Your task is to: "
 
+_FETCH = "ALFWorld's alfworld-download fetches it."
 _DATA = "json_2.1.1"
 _GAME = "game.tw-pddl"
 _SPLITS = ("train", "valid_train", "valid_seen", "valid_unseen")
@@ -89,14 +90,14 @@ class Alfworld(Env):
 
     def __init__(self, where: str | PathLike[str]) -> None:
         if not where:
-            raise InputError(f"alfworld needs its games: use --env alfworld:DIR, where DIR holds {_DATA}.")
+            raise InputError(f"alfworld needs its games: use --env alfworld:DIR, where DIR holds {_DATA}. {_FETCH}")
         folder = Path(where).expanduser().absolute()
         self._root = folder / _DATA if (folder / _DATA).is_dir() else folder
         self.splits = tuple(split for split in _SPLITS if (self._root / split).is_dir())
         self.held_out = tuple(split for split in self.splits if split.endswith("seen"))
         if not self.splits:
             cause = f"it has no {_DATA}/SPLIT ({', '.join(_SPLITS)})" if folder.is_dir() else "no such folder"
-            raise InputError(f"alfworld:{where}: {cause}. Give the folder that holds {_DATA}.")
+            raise InputError(f"alfworld:{where}: {cause}. Give the folder that holds {_DATA}. {_FETCH}")
 
     def tasks(self, split: str) -> list[str]:
         if split not in self.splits:

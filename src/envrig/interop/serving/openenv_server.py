@@ -58,7 +58,7 @@ def _bound(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as problem:
-        raise InputError(f"Cannot listen on {host} port {port}: {problem}. --port 0 takes any free port.") from None
+        raise InputError(f"Cannot listen on {host} port {port} ({problem}). --port 0 takes any free port.") from None
 
 
 async def _page(text: str, request: web.Request) -> web.Response:

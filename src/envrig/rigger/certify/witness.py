@@ -91,7 +91,7 @@ class Finder:
         if not attempts:
             return (
                 "There was no plan to try: the environment has no solution() here, and no win is on record. "
-                "Add a `witness`, import a demonstration, or let a stronger agent win once."
+                "Add a `witness`, which is a list of actions that win, or give `envrig rig` --demos or a --prover."
             )
         name, follower, probe = attempts[0]
         steps, mark = probe.episode.steps, follower.marks[-1]
