@@ -67,13 +67,17 @@ def envrig(capsys, tmp_path, monkeypatch):
         ("eval --env alfworld", "alfworld-download"),
         ("check own.yaml", "--env py:FILE:Kettle."),
         ("check games.yaml", "--env alfworld:WHERE."),
-        (f"eval {OWN} --agent idle --split trian", "no split 'trian'. Its `splits` are: train, test."),
     ],
 )
 def test_a_slip_exits_2_with_one_line_of_advice(envrig, line, advice):
     code, out, err = envrig(line)
     assert (code, out, err.count("\n")) == (2, "", 1)
     assert advice in err
+
+
+def test_a_misspelt_split_that_gets_anothers_tasks_is_warned_of(envrig):
+    with pytest.warns(UserWarning, match="no split 'trian', and gives the tasks of 'test'"):
+        assert envrig(f"eval {OWN} --agent idle --split trian")[0] == 0
 
 
 @pytest.mark.parametrize("train", ['["tea"]', "1 / 0"])

@@ -18,7 +18,7 @@ def open_remote(program="true", server=None):
 
 @pytest.fixture(params=[Remote, open_remote])
 def remote(request, monkeypatch):
-    """The environment under a name, as a package gives it."""
+    """The environment under a name, as a benchmark has one."""
     monkeypatch.setattr("corridor.remote", request.param, raising=False)
     monkeypatch.setitem(BUILT_IN, "remote", "corridor:remote")
     return "remote"
@@ -66,3 +66,10 @@ def test_tools_may_be_unknown_until_a_task_is_loaded():
             return Corridor.tools * bool(self.rooms)
 
     assert envrig.evaluate(env=Unfolding, agent="reference", limit=1).success_rate == 1
+
+
+def test_a_harness_may_name_alfworlds_engine(alfworld_dir):
+    env = f"alfworld:{alfworld_dir}"
+    (task,) = envrig.evaluate(env=env, agent="idle", limit=1).tasks
+    harness = envrig.Harness(env="alfworld", task=task.task, options={"engine": "fast"})
+    assert envrig.evaluate(env=env, harness=harness, agent="reference").success_rate == 1

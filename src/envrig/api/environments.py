@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import json
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -95,8 +96,9 @@ def bare_tasks(envs: Envs, source: Source, setup: Setup) -> list[Harness]:
                 raise InputError(f"{source.name}.tasks({split!r}) failed:\n{describe(error)}") from None
             if not found or not all(isinstance(task, str) for task in found):
                 raise InputError(f"{source.name}.tasks({split!r}) gave {found!r:.80}, not a list of task ids as text.")
-            if source.is_own and _stands_in(env, split, found):
-                raise InputError(f"{source.name} has no split {split!r}. Its `splits` are: {', '.join(env.splits)}.")
+            if source.is_own and (other := _same_split(env, split, found)):
+                note = f"{source.name} lists no split {split!r}, and gives the tasks of {other!r} for it."
+                warnings.warn(note, stacklevel=1)
             tasks += found
         tasks = list(dict.fromkeys(tasks))[: setup.limit]
         env._vet(tasks)
@@ -105,13 +107,13 @@ def bare_tasks(envs: Envs, source: Source, setup: Setup) -> list[Harness]:
     return [Harness.model_validate({"task": task, **common}) for task in tasks]
 
 
-def _stands_in(env: Env, split: str, found: Sequence[str]) -> bool:
-    """Whether an unlisted name got a listed split's tasks, as from a `tasks` that ignores it or ends in an `else`."""
+def _same_split(env: Env, split: str, found: Sequence[str]) -> str | None:
+    """The listed split whose tasks an unlisted name got, as from a `tasks` that ignores it or ends in an `else`."""
     for other in () if split in env.splits else env.splits:
         with suppress(Exception):  # an environment that lists no splits may have no `train`
             if found == env.tasks(other):
-                return True
-    return False
+                return other
+    return None
 
 
 def read_harnesses(given: Sequence[Harness | PathArg]) -> list[tuple[str | None, Harness]]:

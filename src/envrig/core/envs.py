@@ -80,14 +80,14 @@ class Envs:
         def lend(name: str, options: Mapping[str, Any] | None = None) -> Env:
             given = source = self.source(name)
             if options:
-                _refuse_untrusted(options, given, None if given.is_own else given.factory()[0])
+                _refuse_untrusted(options, given, given.factory()[0] if _is_guarded(given) else None)
                 source = replace(given, options={**options, **given.options})
             key = source.name + (json.dumps(source.options, sort_keys=True, default=repr) if source.options else "")
             if key not in lent:
                 with self._lock:
                     idle = self._idle[key].pop() if self._idle[key] else None
                 lent[key] = idle or Original(self._host(key, source), self.max_steps, self.success_at)
-            if options and not given.is_own:  # a function declares nothing before it has made an instance
+            if options and _is_guarded(given):  # a function declares nothing before it has made an instance
                 _refuse_untrusted(options, given, lent[key])
             return lent[key]
 
@@ -146,6 +146,11 @@ class Envs:
         if self._runs_in[key] == "inline":
             return source.make()
         return (InProcess if self._runs_in[key] == "process" else InThread)(source.make, self.timeout)
+
+
+def _is_guarded(source: Source) -> bool:
+    """Whether only the user may set its `local_options`. ALFWorld's one, the engine, is harmless."""
+    return not source.is_own and source.name in BUILT_IN and source.name != "alfworld"
 
 
 def _refuse_untrusted(options: Mapping[str, Any], source: Source, declaring: object) -> None:
