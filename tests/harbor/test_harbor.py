@@ -11,7 +11,7 @@ import envrig
 from envrig import export_episodes
 from envrig.rigger.diagnosis import read_logs
 
-pytest.importorskip("harbor")
+pytest.importorskip("harbor.models")
 
 from harbor.models.trajectories import Agent, Observation, ObservationResult, Step, ToolCall, Trajectory
 from harbor.models.trial.error_policy import ERROR_POLICIES
