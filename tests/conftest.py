@@ -26,6 +26,14 @@ def pytest_make_collect_report():
     return _no_skipping((yield))
 
 
+@pytest.fixture(scope="module")
+def own_cache(tmp_path_factory):
+    """Keeps the marks of passed audits out of the user's cache, and theirs out of the test."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of outside data and cases. CI must have it; elsewhere its tests skip."""

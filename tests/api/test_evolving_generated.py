@@ -11,6 +11,7 @@ import envrig
 from envrig import InputError
 from envrig.cli import main
 
+pytestmark = pytest.mark.usefixtures("own_cache")
 SMALL = {"env": Post, "seeds": 1, "steps": 150, "checkpoints": 1, "held_out_sample": 3}
 
 

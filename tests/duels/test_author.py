@@ -10,6 +10,7 @@ from envrig import InputError, RunStopped
 from envrig.cli import main
 from envrig.duels.replies import file_in, judgement_in
 
+pytestmark = pytest.mark.usefixtures("own_cache")
 TOO_LONG = error(400, "This model's maximum context length is 8 tokens.", code="context_length_exceeded")
 
 

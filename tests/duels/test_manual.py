@@ -6,7 +6,7 @@ from scripted import Scripted
 import envrig
 from envrig.cli import main
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("own_cache")]
 NAMES = ("MODEL_A", "MODEL_B", "MODEL_C")
 
 

@@ -10,6 +10,7 @@ from envrig.cli import main
 from envrig.duels.audit import audit_source, bench
 from envrig.duels.pool import sound_sources
 
+pytestmark = pytest.mark.usefixtures("own_cache")
 slow = pytest.mark.slow
 SOUND = sound_sources()
 REFUND = 'call("refund", order_id=key)'
