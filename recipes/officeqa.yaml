@@ -1,8 +1,8 @@
 # OfficeQA
 # The three-arm protocol of EnvHarness (arXiv 2608.19880): 50 training questions; 172 held out, judged by exact match.
 #
-# envrig has no such environment yet. Bring your own, and name its splits with --split and --held-out:
-#   envrig evolve --config recipes/officeqa.yaml --env py:FILE:NAME --agent MODEL --dry-run
+# The splits are envrig's own, so the tasks drawn are not the paper's:
+#   envrig evolve --config recipes/officeqa.yaml --env officeqa:CSV -o docs=DIR --agent MODEL --dry-run
 format: 1
 env: officeqa
 sample: 50

@@ -2,8 +2,8 @@
 # The three-arm protocol of EnvHarness (arXiv 2608.19880): 80 training tasks; 635 held out.
 # The paper's code also evaluates on its training tasks. evolve refuses that, so the splits must share none.
 #
-# envrig has no such environment yet. Bring your own, and name its splits with --split and --held-out:
-#   envrig evolve --config recipes/webarena.yaml --env py:FILE:NAME --agent MODEL --dry-run
+# The splits are envrig's own, so the tasks drawn are not the paper's:
+#   envrig evolve --config recipes/webarena.yaml --env webarena:sites.json -o reset=./reset.sh --agent MODEL --dry-run
 format: 1
 env: webarena
 sample: 80
