@@ -1,6 +1,6 @@
 """What the run cost."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from envrig.report.run import Json, Run
 from envrig.rollout.ledger import Ledger
@@ -9,9 +9,9 @@ _MESSAGES = 10
 
 
 def cost(run: Run) -> Json:
-    work: dict[str, Counter[str]] = {}
+    work: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for entry in run.entries:
-        tally = work.setdefault(entry.kind, Counter())
+        tally = work[entry.kind]
         tally["episodes" if entry.error is None else "errors"] += 1
         tally["steps"] += entry.steps
     errors = Counter(entry.error[:600] for entry in run.entries if entry.error is not None)
