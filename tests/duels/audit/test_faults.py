@@ -106,6 +106,16 @@ def test_a_tool_that_raises_on_an_unknown_id_crashes_with_the_shortest_replay():
 
 
 @slow
+def test_a_call_inside_a_sort_key_is_told_what_to_write():
+    source = edited(
+        ("def solve(call):\n", 'def solve(call):\n    max([1, 2], key=lambda n: len(call("list_orders")))\n')
+    )
+    crash = audit_source(source, "file").faults[0]
+    assert crash.kind == "crash"
+    assert "cannot run inside key=" in crash.message
+
+
+@slow
 def test_a_tool_that_gives_out_when_it_is_called_again_and_again_crashes():
     fault = only("crash", edited((PAYS, f'{PAYS}    assert state["orders"][order_id]["refunds"] < 6\n')))
     assert len(fault.replay) == 6

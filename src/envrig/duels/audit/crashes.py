@@ -17,6 +17,7 @@ _ADVICE = (
     (r"name 'state' is not defined", "Only tools and tests get `state`; solve has nothing but what call() returns."),
     (r"name 'rng' is not defined", "Only setup gets `rng`: draw there, and keep the values in the state."),
     (r"name 'call' is not defined", "Only solve gets `call`."),
+    (r"cannot suspend", "call() and sql() cannot run inside key=, map() or filter(). Get the values in a loop."),
     (r"one statement at a time", "Give each statement its own sql() call."),
     (r"'list' object has no attribute 'fetch", "sql() returns the rows, as a list of tuples."),
     (r"tuple indices must be", "A row of sql() is a tuple: index it by position."),
