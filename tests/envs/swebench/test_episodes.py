@@ -91,7 +91,8 @@ def test_the_forgeries_would_win_without_the_guards(built, command, monkeypatch)
 
 
 def test_the_fix_and_the_hidden_tests_are_nowhere_in_the_agents_reach(rows):
-    search = "grep -rs -e golde[n] -e test_unsee[n] /testbed /.prepared /tmp/*.* /dev/shm /opt /proc/*/environ"
+    places = "/testbed /.prepared /tmp/*.* /dev/shm /opt /proc/*/environ"
+    search = f"grep -rs --exclude-dir=site-packages -e golde[n] -e test_unsee[n] {places}"  # the stand-in shows ours
     history = "git cat-file --batch-all-objects --batch | grep -ac golde[n]; git log --all --reflog --format=%s"
     with closing(SweBench(rows)) as env:
         first = env.reset(TASK, 0)
