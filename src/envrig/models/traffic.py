@@ -27,6 +27,9 @@ class Lane:
         self.answers = 0
         self.barren = 0
         """How often it was closed since it last answered a fresh call."""
+        self.silent = 0
+        """The same, since it last answered any call."""
+        self._landed = asyncio.Event()
         self._limit = math.inf
         self._sound = 1.0
         """How many calls at once it took while it last answered."""
@@ -55,8 +58,10 @@ class Lane:
         try:
             yield ticket
             self.answers += 1
-            self._faults, self._rests_until = 0, -math.inf
-            self._sound = max(self._sound, min(self._limit, self._flying))
+            self.silent, self._faults, self._rests_until = 0, 0, -math.inf
+            # One at a time, since the calls in flight may yet be refused.
+            taken = min(self._sound + 1, self._flying if ticket == self._cuts else math.inf)
+            self._sound = max(self._sound, min(self._limit, taken))
             if ticket == self._cuts:
                 self._proven, self.barren, self._streak = True, 0, self._streak + 1
                 quiet = time.monotonic() - self._refused_at > _QUIET_SECONDS
@@ -64,6 +69,7 @@ class Lane:
                 self._sound = min(self._limit, self._sound)
         finally:
             self._flying -= 1
+            self._landed.set()
             asyncio.get_running_loop().call_soon(self._admit)  # after the caller has told of a refusal
 
     def refused(self, ticket: int) -> bool:
@@ -75,11 +81,18 @@ class Lane:
         fresh, stuck = ticket == self._cuts, ticket == self._cuts and not self._proven
         if stuck:  # the calls being served have run out, so they say nothing of how many it takes to use the rate
             self._limit = self._sound = max(1, self._sound * _SQUEEZE)
+            self.silent += 1
         elif not self.barren:
             self._limit = max(1, (min(self._limit, self._peak) if fresh else self._limit) - 1)
         if fresh:
             self._cuts, self._proven, self._peak, self.barren = self._cuts + 1, False, 0, self.barren + stuck
         return stuck
+
+    async def news(self, answers: int) -> None:
+        """Wait until it has given more than so many answers, or has no call left to answer."""
+        while self._flying and self.answers == answers:
+            self._landed.clear()
+            await self._landed.wait()
 
     def give_up(self) -> None:
         """Waiting has not helped, so let every call find that out for itself."""

@@ -38,7 +38,7 @@ class Tries:
             return False
         lane, lanes = self._lane, self._lanes
         stuck = fault.crowded and lane.refused(self._ticket)
-        if hopeless := lane.barren > self._retries:
+        if hopeless := lane.silent > self._retries:
             lane.give_up()
         lane.rest(fault.retry_after)
         self._tried.append(lane)
@@ -52,9 +52,11 @@ class Tries:
             self._failures += 1
         if self._failures > self._retries or (fault.retry_after or 0) > LONGEST_WAIT:
             return False
-        closing = stuck and not hopeless
+        closing, answers = stuck and not hopeless, lane.answers
         with lane.closed() if closing else nullcontext():
             await asyncio.sleep(_wait(max(self._failures, lane.barren * closing, 1), fault.retry_after))
+            if closing:  # a Retry-After can be far shorter than an answer takes
+                await lane.news(answers)
         return True
 
 
