@@ -15,7 +15,7 @@ from envrig.models.lookup import open_model
 from envrig.rigger import diagnosis
 from envrig.rigger.diagnosis import Finding
 from envrig.rollout.ledger import Ledger, Spending
-from envrig.rollout.store import FILE_NAME, Store
+from envrig.rollout.store import FILE_NAME, Store, run_folder
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +55,7 @@ diagnose = blocking(diagnose_async)
 
 
 def _read(path: Path) -> tuple[dict[str, Episode], dict[str, list[Action]]]:
-    folder = path.parent if path.name == FILE_NAME else path
+    folder = run_folder(path)
     if not (folder / FILE_NAME).is_file():
         return diagnosis.read_logs(path), {}
     with closing(Store.read(folder)) as store:

@@ -20,7 +20,7 @@ from envrig.core.playthrough import describe
 from envrig.interop.atif import trajectory
 from envrig.interop.chats import chat
 from envrig.interop.selection import Declared, Leg, Selection
-from envrig.rollout.store import FILE_NAME, Store
+from envrig.rollout.store import Store, run_folder
 
 LEFT_OUT = {
     "error": "ended in an error",
@@ -66,7 +66,7 @@ def export_episodes(
     overwrite: bool = False,
 ) -> Export:
     """Write what the agent saw and did: ATIF as a folder of JSON files, or chats as one JSONL file."""
-    folder = Path(run).parent if Path(run).name == FILE_NAME else Path(run)
+    folder = run_folder(Path(run))
     form = format or ("chat" if Path(out or "").suffix.lower() in _LINES else "atif")
     require_one_of("format", form, "atif", "chat")
     target = _target(folder, form, out)

@@ -22,7 +22,7 @@ from envrig.rigger.diagnosis import read_logs
 from envrig.rollout.ledger import Ledger, Spending
 from envrig.rollout.recorded_model import RecordedModel
 from envrig.rollout.runner import Runner, all_of
-from envrig.rollout.store import FILE_NAME, Store
+from envrig.rollout.store import FILE_NAME, Store, run_folder
 
 _CONCURRENCY = 16
 
@@ -113,7 +113,7 @@ def _lessons(path: Path, wanted: Sequence[str]) -> dict[str, list[Episode]]:
 
 
 def _by_task(path: Path) -> dict[str, Collection[list[Episode]]]:
-    folder = path.parent if path.name == FILE_NAME else path
+    folder = run_folder(path)
     if (folder / FILE_NAME).is_file():
         with closing(Store.read(folder)) as store:
             found = store.episodes(purposes=["eval", "baseline", "measure"])

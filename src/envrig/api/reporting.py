@@ -5,14 +5,13 @@ from pathlib import Path
 
 from envrig.api.options import PathArg, listed, require_positive
 from envrig.report import EPISODES, write_page
-from envrig.rollout.store import FILE_NAME
+from envrig.rollout.store import run_folder
 
 
 def write_report(run: PathArg, *, task: str | Sequence[str] = (), episodes: int = EPISODES) -> Path:
     """Write `report.html` into a run's folder, finished or not. `task` and `episodes` choose what its viewer holds."""
     require_positive("episodes", episodes)
-    folder = Path(run)
-    return write_page(folder.parent if folder.name == FILE_NAME else folder, listed(task), episodes)
+    return write_page(run_folder(Path(run)), listed(task), episodes)
 
 
 def leave_report(folder: Path, say: Callable[[str], None]) -> None:

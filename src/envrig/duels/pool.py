@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 
 from envrig.core.errors import InputError
+from envrig.core.machine import cache_folder
 from envrig.duels.audit import audit_source
 from envrig.envs.authored import Authored, Program
 from envrig.envs.authored.program import MAX_SOURCE
@@ -99,7 +100,7 @@ def sound_sources() -> dict[str, str]:
 def _sound(text: str, name: str) -> Program:
     """A mark in the user's cache folder spares other processes, such as workers, the audit of the same text."""
     digest = hashlib.sha256(f"{_auditor()}\n{text}".encode()).hexdigest()
-    mark = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "envrig", "audited", digest)
+    mark = cache_folder() / "audited" / digest
     if text in sound_sources().values() or os.path.exists(mark):  # noqa: PTH110 (Path.exists may raise)
         return Program.of(text, name)
     audit = audit_source(text, name)

@@ -29,7 +29,6 @@ def rigged(run: Run) -> Json:
         "tasks": rows,
         "harnesses": [card(o.bare, o.harness, o.attempts) for o in tried[:MOST_HARNESSES]],
         "kept": [harness_id(h) for outcome in outcomes.values() for h in (outcome.bare, outcome.harness) if h],
-        "designer_calls": sum(outcome.designer_calls for outcome in outcomes.values()),
     }
 
 

@@ -221,6 +221,11 @@ class Store:
             raise RunStopped(f"{self._path}: {error}. What was written before is kept.") from None
 
 
+def run_folder(path: Path) -> Path:
+    """A run may be named by its folder or by the store in it."""
+    return path.parent if path.name == FILE_NAME else path
+
+
 def differences(was: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     """One line for each setting that differs."""
     lines = []

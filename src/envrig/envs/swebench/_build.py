@@ -16,6 +16,7 @@ from urllib.parse import urljoin
 from filelock import FileLock
 
 from envrig.core.errors import EpisodeError, InputError
+from envrig.core.machine import cache_folder
 from envrig.envs.swebench._git import FIRST_COMMIT, GIT_VARIABLES
 from envrig.envs.swebench._rows import Recipe
 
@@ -65,7 +66,7 @@ def _pythons(minor: str) -> Iterator[Path | str]:
 
 def _cached(name: str, build: Callable[[Path, Path], None]) -> Path:
     """`build` is given the folder to make and one for scratch. A folder has its name only once it is whole."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "envrig" / "swebench" / _FORMAT
+    home = cache_folder() / "swebench" / _FORMAT
     folder, scratch = home / name, home / f"{name}.partial"
     if folder.is_dir():
         return folder
