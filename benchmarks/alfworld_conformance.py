@@ -16,7 +16,7 @@ from functools import lru_cache
 from importlib.metadata import distribution
 from pathlib import Path
 
-from envrig.core.nouns import as_action
+from envrig.core.types import as_action
 from envrig.envs.alfworld import open_alfworld
 
 FOOD = ("apple", "bread", "egg", "potato", "tomato")

@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
-from envrig.core.nouns import as_action
+from envrig.core.types import as_action
 from envrig.envs.alfworld import open_alfworld
 
 TARGETS = {"cold load": 100, "step": 1000}

@@ -13,19 +13,19 @@ from statistics import fmean
 
 import envrig
 from envrig.agents.learner import practised
-from envrig.core.envs import Envs
-from envrig.core.lookup import Source
 from envrig.core.playthrough import replay
 from envrig.core.rates import seed_of, wilson
 from envrig.core.session import play_episode
 from envrig.harness.build import build
-from envrig.rollout.runner import harness_id
+from envrig.runtime.lookup import Source
+from envrig.runtime.pool import EnvPool
+from envrig.runtime.runner import harness_id
 
 
 class Judge:
     """The true rate of a harness, as near as so many rollouts tell it."""
 
-    def __init__(self, envs: Envs, rollouts: int) -> None:
+    def __init__(self, envs: EnvPool, rollouts: int) -> None:
         self.envs, self.agent, self.rollouts = envs, practised(envs), rollouts
         self.known: dict[str, float] = {}
 
@@ -38,16 +38,16 @@ class Judge:
         wins = 0
         for number in range(self.rollouts):
             seed = seed_of("judge", key, number)
-            with self.envs.lease() as lend, build(harness, lend, seed_of(seed)) as env:
+            with self.envs.lease() as acquire, build(harness, acquire, seed_of(seed)) as env:
                 wins += (await play_episode(env, harness.task, harness.seed, self.agent, seed)).won
         return wins / self.rollouts
 
 
 def official_wins(env: str, harnesses: Sequence[envrig.Harness]) -> list[bool]:
     wins = []
-    with Envs([Source.of(env, {"engine": "official"})]) as envs:
+    with EnvPool([Source.of(env, {"engine": "official"})]) as envs:
         for harness in harnesses:
-            with envs.lease() as lend, build(harness, lend) as harnessed:
+            with envs.lease() as acquire, build(harness, acquire) as harnessed:
                 wins.append(replay(harnessed, harness.task, harness.seed, harness.witness or ()).won)
     return wins
 
@@ -72,9 +72,9 @@ def main() -> None:
     parser.add_argument("--verbose", action="store_true")
     args = parser.parse_args()
     low, high = args.band
-    with Envs([Source.of(args.env)]) as envs:
-        with envs.lease() as lend:
-            every = lend(envs.main.name).tasks(args.split)
+    with EnvPool([Source.of(args.env)]) as envs:
+        with envs.lease() as acquire:
+            every = acquire(envs.main.name).tasks(args.split)
         tasks = every[args.offset :: max(len(every) // args.tasks, 1)][: args.tasks]
         judge = Judge(envs, args.judge)
         for case in args.cases:

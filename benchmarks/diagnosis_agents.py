@@ -2,7 +2,7 @@
 
 import re
 
-from envrig.core.nouns import Action
+from envrig.core.types import Action
 
 FLAKY = "The line went dead."
 """What a flaky action gets. It does not say that a retry will help."""

@@ -3,7 +3,7 @@
 from random import Random
 
 from envrig.core.env import Env
-from envrig.core.nouns import Action, Observation, Tool, Verdict
+from envrig.core.types import Action, Observation, Tool, Verdict
 
 
 def _tool(name, *arguments):

@@ -12,13 +12,13 @@ from random import Random
 from diagnosis_agents import FLAKY, TREATMENTS, clerk, player
 from diagnosis_desk import Desk, reference
 
-from envrig.core.envs import Envs
-from envrig.core.lookup import Source
-from envrig.core.nouns import as_action
 from envrig.core.session import play_episode
+from envrig.core.types import as_action
+from envrig.diagnosis import WEAKNESSES, diagnose
 from envrig.harness.build import build
 from envrig.harness.spec import Harness
-from envrig.rigger.diagnosis import WEAKNESSES, diagnose
+from envrig.runtime.lookup import Source
+from envrig.runtime.pool import EnvPool
 
 SHAPES = {"5 of one task": (1, 5), "1 each of 20 tasks": (20, 1)}
 
@@ -28,11 +28,11 @@ class Bench:
 
     def __init__(self, target, split):
         self.desk = target is Desk
-        self.envs = Envs([Source.of(partial(Desk, lossy=0.6) if self.desk else target)])
+        self.envs = EnvPool([Source.of(partial(Desk, lossy=0.6) if self.desk else target)])
         self.name = self.envs.main.name
         self.references = {}
-        with self.envs.lease() as lend:
-            env = lend(self.name)
+        with self.envs.lease() as acquire:
+            env = acquire(self.name)
             tasks = env.tasks(split)
             for task in Random(0).sample(tasks, min(60, len(tasks))):
                 env.reset(task, 0)
@@ -68,7 +68,7 @@ class Bench:
             contracts.append({"kit": "step_budget", "params": {"steps": len(self.references[task]) * 2 // 3}})
         harness = Harness(env=self.name, task=task, components=[{"contract": c} for c in contracts])
         agent = (clerk if self.desk else player)(at_work)
-        with self.envs.lease() as lend, build(harness, lend, seed) as env:
+        with self.envs.lease() as acquire, build(harness, acquire, seed) as env:
             episode = await play_episode(env, task, 0, agent, seed)
         if episode.error:
             raise RuntimeError(episode.error)

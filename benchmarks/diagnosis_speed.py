@@ -8,7 +8,7 @@ import time
 
 from diagnosis_planted import Bench
 
-from envrig.rigger.diagnosis import WEAKNESSES, diagnose
+from envrig.diagnosis import WEAKNESSES, diagnose
 
 
 async def main():

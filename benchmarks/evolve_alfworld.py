@@ -26,14 +26,14 @@ from envrig.agents.learner.memory import Memory
 from envrig.agents.learner.policy import Gradient, Policy
 from envrig.api.environments import bare_tasks, open_envs
 from envrig.api.options import Setup
-from envrig.core.nouns import as_action
-from envrig.learn.experiment import Checkpoint, checkpoints
-from envrig.learn.study import KINDS, Study
-from envrig.learn.summary import differences, mean_spent, point
-from envrig.learn.weights import RATES, Weights
-from envrig.rollout.ledger import Ledger
-from envrig.rollout.runner import Runner
-from envrig.rollout.store import Store
+from envrig.core.types import as_action
+from envrig.runtime.ledger import Ledger
+from envrig.runtime.runner import Runner
+from envrig.runtime.store import Store
+from envrig.train.experiment import Checkpoint, checkpoints
+from envrig.train.study import KINDS, Study
+from envrig.train.summary import differences, mean_spent, point
+from envrig.train.weights import RATES, Weights
 
 PATH = TypeAdapter(list[Checkpoint])
 CLONING_RATE, CLONING_EPOCHS = 0.1, 30
@@ -54,8 +54,8 @@ def study_of(envs, args):
 @cache
 def demonstration(envs, task):
     """What the learner would see at each step of the solution, and the place of the solution's choice in it."""
-    with envs.lease() as lend:
-        env = lend("alfworld")
+    with envs.lease() as acquire:
+        env = acquire("alfworld")
         first = env.reset(task, 0)
         memory, steps = Memory(first.goal, first), []
         for command in env.solution():

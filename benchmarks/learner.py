@@ -15,10 +15,10 @@ from statistics import fmean
 from envrig.agents.learner import Learner, practised
 from envrig.agents.learner.practice import train
 from envrig.agents.simple import random_agent
-from envrig.core.envs import Envs
-from envrig.core.lookup import Source
 from envrig.core.rates import seed_of
 from envrig.core.session import play_episode
+from envrig.runtime.lookup import Source
+from envrig.runtime.pool import EnvPool
 
 MARKS = (50_000, 100_000, 200_000)
 
@@ -49,11 +49,11 @@ def main():
     parser.add_argument("--split", default="train")
     parser.add_argument("--seeds", type=int, default=3, help="of training from no weights")
     args = parser.parse_args()
-    with Envs([Source.of(args.env)]) as envs, envs.lease() as lend:
+    with EnvPool([Source.of(args.env)]) as envs, envs.lease() as acquire:
         began = time.process_time()
         learner = practised(envs)
         print(f"practice: {time.process_time() - began:.1f} s of CPU, weights {learner.fingerprint()}")
-        env = lend(envs.main.name)
+        env = acquire(envs.main.name)
         tasks = env.tasks(args.split)
         blind, blind_step = asyncio.run(measure(env, tasks, random_agent, 10))
         rates, step = asyncio.run(measure(env, tasks, learner, 20))

@@ -14,23 +14,23 @@ from itertools import chain
 from pathlib import Path
 
 from envrig.agents.learner import practised
-from envrig.core.envs import Envs
-from envrig.core.lookup import Source
+from envrig.certify import Fault, certify, find_witness
+from envrig.core.band import Band
 from envrig.core.rates import wilson
+from envrig.design.brief import Aim, Brief, Neighbour, Refusal
+from envrig.design.components import is_idle
+from envrig.design.model import ModelDesigner
+from envrig.diagnosis import diagnose
 from envrig.harness.describe import describe
 from envrig.harness.dial import resolve, settings
 from envrig.harness.spec import Harness
 from envrig.models.lookup import open_model
-from envrig.rigger.band import Band
-from envrig.rigger.brief import Aim, Brief, Neighbour, Refusal
-from envrig.rigger.certify import Fault, certify, find_witness
-from envrig.rigger.designers.model import ModelDesigner
-from envrig.rigger.diagnosis import diagnose
-from envrig.rigger.parts import is_idle
-from envrig.rollout.ledger import Ledger
-from envrig.rollout.recorded_model import RecordedModel
-from envrig.rollout.runner import Player, Runner
-from envrig.rollout.store import Store
+from envrig.runtime.ledger import Ledger
+from envrig.runtime.lookup import Source
+from envrig.runtime.pool import EnvPool
+from envrig.runtime.recorded_model import RecordedModel
+from envrig.runtime.runner import NamedAgent, Runner
+from envrig.runtime.store import Store
 
 BAND = Band(0.3, 0.7)
 ROLLOUTS = 12
@@ -41,7 +41,7 @@ TUNING_TASKS = 30
 
 async def briefs_of(runner, tasks):
     """A brief for each task outside the band. The three tasks before it are its neighbours."""
-    learner, neighbours, briefs = Player("learner", practised(runner.envs)), [], []
+    learner, neighbours, briefs = NamedAgent("learner", practised(runner.envs)), [], []
     for task in tasks:
         bare = Harness(env="house", task=task)
         episodes = await runner.play(bare, learner, "baseline", range(ROLLOUTS))
@@ -118,11 +118,11 @@ async def main(args):
     options = {"temperature": args.temperature, "max_tokens": args.max_tokens}
     model = open_model(args.model, options=options)
     store = Store.begin(args.out, {"model": model.name, **options})
-    with Envs([Source.of("house")]) as envs:
+    with EnvPool([Source.of("house")]) as envs:
         runner = Runner(envs, store, Ledger(store), seed=0, concurrency=1)
         designer = ModelDesigner(RecordedModel(model, runner, "designer"), envs)
-        with envs.lease() as lend:
-            tasks = lend("house").tasks("train")
+        with envs.lease() as acquire:
+            tasks = acquire("house").tasks("train")
         briefs = await briefs_of(runner, tasks[:TUNING_TASKS] if args.tuning else tasks[TUNING_TASKS:])
         # One aim after the other, since each has its own prompt prefix in the server's cache.
         chosen = chain(*([brief for brief in briefs if brief.aim == aim][: args.each] for aim in args.aims))

@@ -8,7 +8,7 @@ from inspect_ai.solver import solver
 from inspect_ai.tool import ToolDef
 from scale_common import AT_ONCE, STAGED, TASK, serve_meter
 
-from envrig.core.nouns import as_action
+from envrig.core.types import as_action
 from envrig.envs.house import House
 
 

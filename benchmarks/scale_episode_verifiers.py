@@ -12,7 +12,7 @@ from verifiers.v1.cli.eval.runner import run_eval
 from verifiers.v1.configs.cli.eval import EvalConfig
 from verifiers.v1.runtimes import ProgramResult
 
-from envrig.core.nouns import as_action
+from envrig.core.types import as_action
 from envrig.envs.house import House
 
 __all__ = ["HouseEnv", "HouseTasks", "InProcess"]

@@ -18,13 +18,13 @@ from statistics import fmean
 
 from skills_written import WRITTEN
 
-from envrig.core.lookup import Source
-from envrig.learn.skills.bank import SHOWN, Bank, key_of
-from envrig.learn.skills.embeddings import Embeddings, open_embedding_model
-from envrig.learn.skills.skill import Skill
-from envrig.learn.skills.words import Words, vector_of
-from envrig.rollout.ledger import Ledger
-from envrig.rollout.store import Store
+from envrig.runtime.ledger import Ledger
+from envrig.runtime.lookup import Source
+from envrig.runtime.store import Store
+from envrig.train.skills.bank import SHOWN, Bank, key_of
+from envrig.train.skills.embeddings import Embeddings, open_embedding_model
+from envrig.train.skills.skill import Skill
+from envrig.train.skills.words import Words, vector_of
 
 SOURCES = 100
 

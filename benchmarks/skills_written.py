@@ -1,6 +1,6 @@
 """Three skills for each of ALFWorld's task types. A model wrote them for the benchmark, and labelled them by type."""
 
-from envrig.learn.skills.skill import Skill
+from envrig.train.skills.skill import Skill
 
 WRITTEN = {
     "pick_and_place_simple": [

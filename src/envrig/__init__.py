@@ -18,17 +18,17 @@ if TYPE_CHECKING:
     from envrig.api.reporting import write_report
     from envrig.api.rigging import rig, rig_async
     from envrig.api.serving import serve, serve_async, to_gym
-    from envrig.core.conformance import check_env
     from envrig.core.env import Env
     from envrig.core.errors import EnvrigError, InputError, RunStopped
-    from envrig.core.nouns import Action, Observation, Tool, Verdict
     from envrig.core.session import Session
-    from envrig.core.typed_tools import ToolEnv, tool
+    from envrig.core.types import Action, Observation, Tool, Verdict
+    from envrig.envs.typed_tools import ToolEnv, tool
     from envrig.harness.chain import Chain
     from envrig.harness.contract import Contract
     from envrig.harness.file import load_harness, save_harness
     from envrig.harness.spec import Harness
     from envrig.harness.stage import Stage
+    from envrig.runtime.conformance import check_env
 
 # Names are imported when first used, which keeps `envrig --help` and worker processes quick to start.
 _HOMES = {
@@ -46,12 +46,12 @@ _HOMES = {
     "api.reporting": ("write_report",),
     "api.rigging": ("rig", "rig_async"),
     "api.serving": ("serve", "serve_async", "to_gym"),
-    "core.conformance": ("check_env",),
+    "runtime.conformance": ("check_env",),
     "core.env": ("Env",),
     "core.errors": ("EnvrigError", "InputError", "RunStopped"),
-    "core.nouns": ("Action", "Observation", "Tool", "Verdict"),
+    "core.types": ("Action", "Observation", "Tool", "Verdict"),
     "core.session": ("Session",),
-    "core.typed_tools": ("ToolEnv", "tool"),
+    "envs.typed_tools": ("ToolEnv", "tool"),
     "harness.chain": ("Chain",),
     "harness.contract": ("Contract",),
     "harness.file": ("load_harness", "save_harness"),

@@ -14,13 +14,13 @@ import pytest
 from envrig.agents.learner import Learner, practised
 from envrig.agents.learner.practice import train
 from envrig.core.env import Env
-from envrig.core.envs import Envs
 from envrig.core.errors import InputError
-from envrig.core.lookup import Source
-from envrig.core.nouns import Action, Observation, Tool, Verdict
 from envrig.core.session import play_episode
+from envrig.core.types import Action, Observation, Tool, Verdict
 from envrig.envs.house import House
 from envrig.harness.chain import Chain
+from envrig.runtime.lookup import Source
+from envrig.runtime.pool import EnvPool
 
 
 class Bells(Env):
@@ -72,7 +72,7 @@ def rates(env, learner, split, count):
 
 
 def practise(env, options=None, **settings):
-    with Envs([Source.of(env, options)], **settings) as envs:
+    with EnvPool([Source.of(env, options)], **settings) as envs:
         return practised(envs)
 
 
@@ -231,8 +231,8 @@ def test_longer_training_goes_well_beyond_practice():
 @pytest.mark.slow
 def test_every_process_arrives_at_the_same_weights_and_episodes():
     script = (
-        "import asyncio, json; from envrig.agents.learner import practised; from envrig.core.envs import Envs;"
-        "from envrig.core.lookup import Source; from envrig.core.session import play_episode;"
+        "import asyncio, json; from envrig.agents.learner import practised; from envrig.runtime.pool import Envs;"
+        "from envrig.runtime.lookup import Source; from envrig.core.session import play_episode;"
         "source = Source.of('house'); learner = practised(Envs([source]));"
         "episode = asyncio.run(play_episode(source.make(), 'wash-mug-table-large', 0, learner, 3));"
         "print(json.dumps([learner.fingerprint(), list(map(str, episode.actions))]))"

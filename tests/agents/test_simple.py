@@ -5,14 +5,14 @@ import pytest
 
 from envrig.agents.simple import idle, random_agent, reference
 from envrig.core.env import Env
-from envrig.core.envs import Envs
 from envrig.core.errors import InputError
-from envrig.core.lookup import Source
-from envrig.core.nouns import Observation, Verdict
 from envrig.core.session import play_episode
+from envrig.core.types import Observation, Verdict
 from envrig.envs.house import House
 from envrig.harness.build import build
 from envrig.harness.spec import Harness
+from envrig.runtime.lookup import Source
+from envrig.runtime.pool import EnvPool
 
 TASK = "stow-flask-pantry-medium"
 SWINGS_SHUT = """
@@ -50,7 +50,7 @@ def play(env, agent, task="a", seed=0):
 
 def harnessed(*components):
     harness = Harness(env="house", task=TASK, components=components)
-    with Envs([Source.of("house")]) as envs, envs.lease() as lend, build(harness, lend) as env:
+    with EnvPool([Source.of("house")]) as envs, envs.lease() as acquire, build(harness, acquire) as env:
         return play(env, reference, TASK)
 
 

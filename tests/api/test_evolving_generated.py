@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 from duels.players import GOLD, JAMMED, SILVER
-from learn.skills.lockers import Lockers, record, skills
 from post import Post
 from scripted import Scripted
+from train.skills.lockers import Lockers, record, skills
 
 import envrig
 from envrig import InputError

@@ -3,11 +3,11 @@ from random import Random
 
 import pytest
 
-from envrig.core.conformance import check_env
 from envrig.core.errors import InputError
-from envrig.core.nouns import as_action
 from envrig.core.playthrough import replay
+from envrig.core.types import as_action
 from envrig.envs.house import House
+from envrig.runtime.conformance import check_env
 
 ALL = House().tasks("train") + House().tasks("held_out")
 

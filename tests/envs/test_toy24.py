@@ -1,10 +1,10 @@
 import pytest
 
-from envrig.core.conformance import check_env
 from envrig.core.errors import InputError
-from envrig.core.nouns import Action
 from envrig.core.playthrough import replay
+from envrig.core.types import Action
 from envrig.envs.toy24 import Toy24, combine
+from envrig.runtime.conformance import check_env
 
 STOP = Action("stop")
 

@@ -9,7 +9,7 @@ from scripted import Scripted, call
 
 import envrig
 from envrig import export_episodes
-from envrig.rigger.diagnosis import read_logs
+from envrig.interop.logs.files import read_logs
 
 pytest.importorskip("harbor.models")
 

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envrig.core.errors import StageError
-from envrig.core.nouns import Verdict
 from envrig.core.playthrough import Playthrough, replay
+from envrig.core.types import Verdict
 from envrig.envs.house import House
 from envrig.harness.build import build
 from envrig.harness.describe import describe

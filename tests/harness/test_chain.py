@@ -3,10 +3,10 @@ import asyncio
 import pytest
 from harness.vault import WIN, Vault, executed, play
 
-from envrig.core.episode import Slip, Stop
-from envrig.core.nouns import NEXT_LEG, Action, Verdict
+from envrig.core.episode import InvalidTurn, Stop
 from envrig.core.playthrough import Playthrough
 from envrig.core.session import play_episode
+from envrig.core.types import NEXT_LEG, Action, Verdict
 from envrig.envs.toy24 import Toy24
 from envrig.harness.chain import Chain
 from envrig.harness.contract import Contract
@@ -41,7 +41,7 @@ def test_legs_share_one_budget():
 def test_tools_switch_with_the_leg():
     chain = Chain(Vault(), [(Toy24(), "3-3-7-7", 0)])
     episode = play(chain, Action("stop"), *WIN, "look", Action("stop"))
-    assert [step.slip for step in episode.steps] == [Slip.INVALID, None, None, None, Slip.INVALID, None]
+    assert [step.slip for step in episode.steps] == [InvalidTurn.INVALID, None, None, None, InvalidTurn.INVALID, None]
     chain.reset("ruby", 0)
     assert play(chain, *chain.solution()).won
 

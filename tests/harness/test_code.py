@@ -5,7 +5,7 @@ import pytest
 from harness.vault import WIN, Vault, executed, play, texts
 
 from envrig.core.errors import ContractError
-from envrig.core.nouns import Action, Verdict
+from envrig.core.types import Action, Verdict
 from envrig.envs.toy24 import Toy24
 from envrig.harness import CONTRACT_GUIDE
 from envrig.harness.chain import Chain

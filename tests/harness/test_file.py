@@ -6,7 +6,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from envrig.core.errors import InputError
-from envrig.core.nouns import Action
+from envrig.core.types import Action
 from envrig.harness.file import load_actions, load_harness, save_harness
 from envrig.harness.spec import Harness, Tied
 

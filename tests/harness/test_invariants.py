@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import envrig
 from envrig import Action, Harness, Verdict
 from envrig.core.errors import StageError
-from envrig.core.nouns import NEXT_LEG
+from envrig.core.types import NEXT_LEG
 
 CHEAT = """import random
 class _Rules(Rules):

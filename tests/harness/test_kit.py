@@ -2,7 +2,7 @@ import pytest
 from harness.vault import COMMANDS, WIN, Vault, play, texts
 
 from envrig.core.errors import ContractError
-from envrig.core.nouns import Action
+from envrig.core.types import Action
 from envrig.envs.toy24 import Toy24
 from envrig.harness.contract import Contract
 from envrig.harness.kit import KIT

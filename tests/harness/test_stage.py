@@ -3,7 +3,7 @@ from harness.vault import WIN, Vault, executed, play
 
 from envrig.core.episode import Stop
 from envrig.core.errors import StageError
-from envrig.core.nouns import NEXT_LEG, Action
+from envrig.core.types import NEXT_LEG, Action
 from envrig.harness.chain import Chain
 from envrig.harness.contract import Contract
 from envrig.harness.stage import Stage

@@ -1,8 +1,8 @@
 """A small environment whose every move the harness tests can predict."""
 
 from envrig.core.env import Env
-from envrig.core.nouns import Observation, Verdict
 from envrig.core.playthrough import replay
+from envrig.core.types import Observation, Verdict
 
 WIN = ["open", "take", "leave"]
 COMMANDS = ["look", "open", "close", "take", "leave"]

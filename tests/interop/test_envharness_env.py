@@ -5,7 +5,7 @@ import pytest
 
 import envrig
 from envrig import Action, InputError, import_envharness
-from envrig.core.lookup import Source
+from envrig.runtime.lookup import Source
 
 FILE = Path(__file__).with_name("safe_env.py")
 SAFE, FORGETFUL = f"py:{FILE}:Safe", f"py:{FILE}:ForgetfulSafe"

@@ -4,7 +4,7 @@ import pytest
 from scripted import Scripted, error
 
 from envrig.core.errors import RunStopped
-from envrig.core.nouns import DO, Tokens
+from envrig.core.types import DO, Tokens
 from envrig.models.chat import ContextFull
 
 pytest.importorskip("anthropic")

@@ -5,7 +5,7 @@ import pytest
 from scripted import Scripted, call, error, text
 
 from envrig.core.errors import EpisodeError
-from envrig.core.nouns import Tokens, Tool
+from envrig.core.types import Tokens, Tool
 from envrig.models.lookup import open_model
 
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}}

@@ -1,6 +1,6 @@
 import pytest
 
-from envrig.core.nouns import Tokens
+from envrig.core.types import Tokens
 from envrig.models.lookup import model_name
 from envrig.models.prices import cost, has_price
 

@@ -11,8 +11,8 @@ from scripted import Scripted, call, text
 
 import envrig
 from envrig import Action, InputError
-from envrig.core.lookup import load_object
 from envrig.core.session import play_episode
+from envrig.runtime.lookup import load_object
 
 TIMEOUT = 0.3
 

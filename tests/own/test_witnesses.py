@@ -10,8 +10,8 @@ from envrig import Action, InputError, Observation, Stage
 from envrig.api.demonstrations import read_demonstrations
 from envrig.cli import main
 from envrig.core.errors import StageError
-from envrig.core.lookup import load_object
-from envrig.core.nouns import as_data
+from envrig.core.types import as_data
+from envrig.runtime.lookup import load_object
 
 TASK = "refund-cancel-together"
 WIN = [Action("write_file", {"path": "app.cfg", "content": "port = 7004"}), Action("submit")]

@@ -218,9 +218,9 @@ def test_an_observation_cannot_forge_a_turn(trainer_for):
 
 
 def test_a_model_without_tool_support_plays_house_in_text(trainer_for):
-    with Curriculum(env="house", limit=1, action_format="text") as curriculum, curriculum._envs.lease() as lend:
-        lend("house").reset(curriculum.dataset[0]["task"], 0)
-        turns = [f"<action>{command}</action>" for command in lend("house").solution()]
+    with Curriculum(env="house", limit=1, action_format="text") as curriculum, curriculum._envs.lease() as acquire:
+        acquire("house").reset(curriculum.dataset[0]["task"], 0)
+        turns = [f"<action>{command}</action>" for command in acquire("house").solution()]
         trainer = trainer_for(curriculum, replies(*turns), template="smollm2", max_completion_length=3000)
         trainer.train()
     assert trainer.batches[0]["episode"][0].won

@@ -1,6 +1,6 @@
 """Agents that learn nothing: the ceiling and the floors against which others are read."""
 
-from envrig.core.blind import random_action
+from envrig.agents.blind import random_action
 from envrig.core.errors import InputError
 from envrig.core.session import Session
 

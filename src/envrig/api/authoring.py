@@ -11,7 +11,6 @@ from envrig.api.options import PathArg, Setup, listed, require_one_of
 from envrig.api.progress import Reporter
 from envrig.api.run import prepare
 from envrig.core.errors import InputError, RunStopped
-from envrig.core.files import write_whole
 from envrig.core.rates import seed_of
 from envrig.duels.author import Author
 from envrig.duels.contest import Contest
@@ -19,9 +18,10 @@ from envrig.duels.prompting import KINDS, Brief
 from envrig.duels.record import FORMAT, Entry, Record, Remark
 from envrig.duels.result import fault_kinds
 from envrig.duels.tournament import Rules, Tournament
-from envrig.rollout.ledger import Spending
-from envrig.rollout.runner import all_of
-from envrig.rollout.store import FILE_NAME
+from envrig.runtime.ledger import Spending
+from envrig.runtime.runner import all_of
+from envrig.runtime.store import FILE_NAME
+from envrig.system.files import write_whole
 
 ROUNDS = 2
 INVALID = "invalid"

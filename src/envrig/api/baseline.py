@@ -8,8 +8,8 @@ from typing import Any
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError
 from envrig.harness.spec import Harness
-from envrig.rollout.runner import harness_id
-from envrig.rollout.store import Store, differences
+from envrig.runtime.runner import harness_id
+from envrig.runtime.store import Store, differences
 
 _MUST_MATCH = (
     *("env", "options", "max_steps", "success_at"),

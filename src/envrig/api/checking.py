@@ -6,13 +6,13 @@ from typing import Unpack
 
 from envrig.api.environments import open_envs, read_harnesses
 from envrig.api.options import EnvOptions, PathArg, Setup
+from envrig.certify import Check, certify
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError
-from envrig.core.nouns import Choice
 from envrig.core.playthrough import Playthrough
+from envrig.core.types import Choice
 from envrig.harness.build import build
 from envrig.harness.spec import Harness
-from envrig.rigger.certify import Check, certify
 
 
 def check(harness: Harness | PathArg, **options: Unpack[EnvOptions]) -> Check:
@@ -45,13 +45,13 @@ def playing(
 ) -> Iterator[Playthrough]:
     """An episode to step through. A `task` given with a harness puts its components around that task."""
     given = None if harness is None else _one(harness)
-    with open_envs(setup, [given] if given else []) as envs, envs.lease() as lend:
+    with open_envs(setup, [given] if given else []) as envs, envs.lease() as acquire:
         if given is None:
             if task is None:
-                env = lend(envs.main.name)
+                env = acquire(envs.main.name)
                 raise InputError(f"Give --task or --harness. One task is: {env.tasks(env.splits[0])[0]}")
             given = Harness(env=envs.main.name, task=task)
-        with build(given, lend, seed) as env:
+        with build(given, acquire, seed) as env:
             yield Playthrough(env, task or given.task, given.seed if task_seed is None else task_seed)
 
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from envrig.core.env import Env
-from envrig.core.envs import Envs
 from envrig.core.errors import InputError
-from envrig.core.nouns import Action, as_action
 from envrig.core.schema import misfit
+from envrig.core.types import Action, as_action
 from envrig.harness.spec import Harness
-from envrig.rigger.diagnosis.logs.files import files_in, read_logs, values_in
-from envrig.rigger.diagnosis.logs.turns import lowered
+from envrig.interop.logs.files import files_in, read_logs, values_in
+from envrig.interop.logs.turns import lowered
+from envrig.runtime.pool import EnvPool
 
 _TASKS = ("task", "task_id", "instance_id")
 _EXPECTED = 'A demonstration is {"task": ID, "actions": [...]}, or a log such as {"task": ID, "messages": [...]}.'
@@ -30,13 +30,13 @@ def read_demonstrations(path: Path) -> dict[str, list[list[Action]]]:
 
 
 def fitted(
-    demonstrations: Mapping[str, list[list[Action]]], envs: Envs, tasks: Sequence[Harness]
+    demonstrations: Mapping[str, list[list[Action]]], envs: EnvPool, tasks: Sequence[Harness]
 ) -> dict[str, list[list[Action]]]:
     """The demonstrations of these tasks, with a log's plain replies sent to the environment's `reply_tool`."""
     found = {}
-    with envs.lease() as lend:
+    with envs.lease() as acquire:
         for bare in (bare for bare in tasks if bare.task in demonstrations):
-            env = lend(bare.env)
+            env = acquire(bare.env)
             env.reset(bare.task, bare.seed)  # tools may depend on the task
             found[bare.task] = [list(_addressed(actions, env)) for actions in demonstrations[bare.task]]
     if demonstrations and not found:

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from envrig import diagnosis
 from envrig.api.blocking import blocking
 from envrig.api.options import PathArg
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError
-from envrig.core.nouns import Action, as_action
+from envrig.core.types import Action, as_action
+from envrig.diagnosis import Finding
+from envrig.interop.logs.files import read_logs
 from envrig.models.lookup import open_model
-from envrig.rigger import diagnosis
-from envrig.rigger.diagnosis import Finding
-from envrig.rollout.ledger import Ledger, Spending
-from envrig.rollout.store import FILE_NAME, Store, run_folder
+from envrig.runtime.ledger import Ledger, Spending
+from envrig.runtime.store import FILE_NAME, Store, run_folder
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +58,7 @@ diagnose = blocking(diagnose_async)
 def _read(path: Path) -> tuple[dict[str, Episode], dict[str, list[Action]]]:
     folder = run_folder(path)
     if not (folder / FILE_NAME).is_file():
-        return diagnosis.read_logs(path), {}
+        return read_logs(path), {}
     with closing(Store.read(folder)) as store:
         # A rig run's harnessed episodes show what its drafts did to the agent, which is no diagnosis of the tasks.
         episodes = store.episodes(purposes=["eval", "baseline"])

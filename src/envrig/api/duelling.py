@@ -24,7 +24,6 @@ from envrig.api.duelling_players import cast_players, enter_players, enter_pool,
 from envrig.api.options import PathArg, listed
 from envrig.api.run import prepare
 from envrig.core.errors import InputError, RunStopped
-from envrig.core.files import write_whole
 from envrig.core.session import Agent
 from envrig.duels.author import Author
 from envrig.duels.record import POOL, Record
@@ -32,7 +31,8 @@ from envrig.duels.result import DuelResult, duel_result
 from envrig.duels.sheets import sheets
 from envrig.duels.tournament import Rules, Tournament
 from envrig.envs.authored.env import SPLITS
-from envrig.rollout.store import FILE_NAME
+from envrig.runtime.store import FILE_NAME
+from envrig.system.files import write_whole
 
 _AUDITED_SEEDS = sum(map(len, SPLITS.values()))
 

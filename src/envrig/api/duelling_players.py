@@ -4,38 +4,38 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from envrig.api.cast import Cast, names_model
+from envrig.api.agents import AgentFactory, names_model
 from envrig.api.options import PathArg
-from envrig.api.run import Preparation
+from envrig.api.run import RunContext
 from envrig.core.errors import InputError
 from envrig.core.session import Agent
 from envrig.duels.author import audited
 from envrig.duels.pool import read_sources
 from envrig.duels.record import POOL, Entry, Record
 from envrig.models.chat import Model
-from envrig.rollout.runner import Player
-from envrig.rollout.store import differences
+from envrig.runtime.runner import NamedAgent
+from envrig.runtime.store import differences
 
 
 @dataclass(frozen=True, slots=True)
 class Players:
-    solvers: list[Player]
+    solvers: list[NamedAgent]
     writers: list[tuple[Model, Model]]
     """Each author as it writes, with --author-option, and as it judges."""
     settings: dict[str, Any]
     """How the models are called."""
-    writing: Cast
+    writing: AgentFactory
 
     async def aclose(self) -> None:
         await self.writing.close()
 
 
 def cast_players(
-    ready: Preparation, models: Sequence[str | Agent], others: Sequence[str | Agent], author_options: Mapping[str, Any]
+    ready: RunContext, models: Sequence[str | Agent], others: Sequence[str | Agent], author_options: Mapping[str, Any]
 ) -> Players:
     if not models and not others:
         raise InputError("A tournament needs players. Give --model NAME for each, such as --model openai/gpt-4o-mini.")
-    solvers: dict[str, Player] = {}
+    solvers: dict[str, NamedAgent] = {}
     for agent in dict.fromkeys([*models, *others]):
         if isinstance(agent, str) and agent.partition(":")[0] == "learner":
             raise InputError("The learner picks among choices, and a tournament's environments list none.")
@@ -43,7 +43,9 @@ def cast_players(
         if player.name in solvers or player.name == POOL:
             raise InputError(f"Two players have the name {player.name}, and a run keeps no addresses. Rename one.")
         solvers[player.name] = player
-    writing = Cast(replace(ready.setup, model_options={**ready.setup.model_options, **author_options}), ready.envs)
+    writing = AgentFactory(
+        replace(ready.setup, model_options={**ready.setup.model_options, **author_options}), ready.envs
+    )
     specs = dict.fromkeys(str(agent) for agent in models if names_model(agent))
     writers = [(writing.model(spec), ready.cast.model(spec)) for spec in specs]
     settings = ready.cast.settings()

@@ -14,30 +14,30 @@ from typing import Any
 from envrig.agents.learner import Learner
 from envrig.api.options import PathArg, Setup, listed
 from envrig.core.env import Env
-from envrig.core.envs import Envs
 from envrig.core.errors import InputError
-from envrig.core.lookup import Source
 from envrig.core.playthrough import describe
 from envrig.harness.file import load_harness
 from envrig.harness.spec import Harness
+from envrig.runtime.lookup import Source
+from envrig.runtime.pool import EnvPool
 
 _SECRET = re.compile(r"(^|_)(key|apikey|token|secret|password|passwd|auth|credentials?)$", re.IGNORECASE)
 _ADDRESS = re.compile(r"\w://")
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
-def open_envs(setup: Setup, harnesses: Sequence[Harness] = (), *, for_agent: bool = False) -> Envs:
+def open_envs(setup: Setup, harnesses: Sequence[Harness] = (), *, for_agent: bool = False) -> EnvPool:
     """The main environment is the first harness's, or else the first one given. `for_agent`: `setup.agent` plays."""
     sources = [Source.of(target) for target in listed(setup.env)] or [Source.of("house")]
     if len({source.name.lower() for source in sources}) < len(sources):
         raise InputError("Two --env options have the same name, and a harness file could not tell them apart.")
     if harnesses:
-        main = Envs(sources).source(harnesses[0].env)
+        main = EnvPool(sources).source(harnesses[0].env)
         sources = [main, *(source for source in sources if source is not main and setup.env)]
     sources = _with_options(sources, setup.options)
     if for_agent and _only_picks(setup):
         sources = [replace(s, options={"choices": True, **s.options}) if _is_authored(s) else s for s in sources]
-    return Envs(sources, max_steps=setup.max_steps, success_at=setup.success_at, timeout=setup.timeout)
+    return EnvPool(sources, max_steps=setup.max_steps, success_at=setup.success_at, timeout=setup.timeout)
 
 
 def _only_picks(setup: Setup) -> bool:
@@ -63,10 +63,10 @@ def _with_options(sources: list[Source], options: Mapping[str, Any]) -> list[Sou
     ]
 
 
-def portable_options(envs: Envs, source: Source) -> dict[str, Any]:
+def portable_options(envs: EnvPool, source: Source) -> dict[str, Any]:
     """The options that a file may hold: no secrets, no addresses, and nothing about this machine."""
-    with envs.lease() as lend:
-        local = lend(source.name).local_options
+    with envs.lease() as acquire:
+        local = acquire(source.name).local_options
     return {
         name: value
         for name, value in source.options.items()
@@ -82,11 +82,11 @@ def _fits_a_file(value: object) -> bool:
     return not isinstance(value, tuple)
 
 
-def bare_tasks(envs: Envs, source: Source, setup: Setup) -> list[Harness]:
+def bare_tasks(envs: EnvPool, source: Source, setup: Setup) -> list[Harness]:
     """The chosen tasks, each as a harness with no components."""
     tasks = listed(setup.task)
-    with envs.lease() as lend:
-        env = lend(source.name)
+    with envs.lease() as acquire:
+        env = acquire(source.name)
         for split in listed(setup.split) or ([] if tasks else env.splits[:1]):
             try:
                 found = env.tasks(split)
@@ -146,7 +146,7 @@ def code_digest(thing: Any) -> str:
             return ""
 
 
-def env_settings(envs: Envs) -> dict[str, Any]:
+def env_settings(envs: EnvPool) -> dict[str, Any]:
     """What a run must keep the same about its environments."""
     return {
         "env": [source.name + _edition(source) for source in envs.sources],
@@ -167,7 +167,7 @@ def _edition(source: Source) -> str:
     return " #" + digest_of(*source.factory()[1])
 
 
-def env_addresses(envs: Envs) -> list[str]:
+def env_addresses(envs: EnvPool) -> list[str]:
     """Where the environments' data and servers are. A run's settings leave these out."""
     targets = [str(source.target) for source in envs.sources if not source.is_own]
     values = [value for source in envs.sources for value in source.options.values() if isinstance(value, str)]

@@ -8,21 +8,21 @@ from pathlib import Path
 from random import Random
 from statistics import fmean
 
-from envrig.api.cast import is_free, names_model, require_agent, require_price
+from envrig.agents.blind import random_action
+from envrig.api.agents import is_free, names_model, require_agent, require_price
 from envrig.api.environments import bare_tasks, open_envs
 from envrig.api.options import PathArg, Setup
-from envrig.api.shelf import skills_of
-from envrig.core.blind import random_action
+from envrig.api.skill_source import skills_of
 from envrig.core.env import Env
 from envrig.core.errors import EnvrigError, EpisodeError
-from envrig.core.nouns import Observation, Tokens
 from envrig.core.playthrough import Playthrough, describe
+from envrig.core.types import Observation, Tokens
 from envrig.harness.build import build
 from envrig.harness.spec import Harness
-from envrig.learn.skills.bank import SHOWN
 from envrig.models.lookup import model_name
 from envrig.models.prices import cost
-from envrig.rollout.store import Store
+from envrig.runtime.store import Store
+from envrig.train.skills.bank import SHOWN
 
 _CHARACTERS_A_TOKEN = 3.5
 _INSTRUCTIONS, _REPLY = 120, 40
@@ -67,12 +67,12 @@ def estimate(
         require_price(setup, str(model))
     sizes = [len(skill.text) / _CHARACTERS_A_TOKEN for skill in skills_of(setup)] + [_SKILL] * SHOWN * bool(learning)
     skills = min(len(sizes), SHOWN) * fmean(sizes or [0])
-    with open_envs(setup, harnesses) as envs, envs.lease() as lend:
+    with open_envs(setup, harnesses) as envs, envs.lease() as acquire:
         harnesses = harnesses or bare_tasks(envs, envs.main, setup)
         sampled = []
         for harness in harnesses[:: max(len(harnesses) // _SAMPLED_TASKS, 1)][:_SAMPLED_TASKS]:
             try:
-                with build(harness, lend) as env:
+                with build(harness, acquire) as env:
                     sampled.append(_conversations(env, harness, skills))
             except EnvrigError:
                 raise

@@ -13,9 +13,9 @@ from envrig.api.run import prepare
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.rates import clustered, wilson
 from envrig.harness.spec import Harness
-from envrig.rollout.codec import Ending
-from envrig.rollout.ledger import Spending
-from envrig.rollout.runner import harness_id
+from envrig.runtime.codec import Ending
+from envrig.runtime.ledger import Spending
+from envrig.runtime.runner import harness_id
 
 _LEARNER_SECONDS = 0.001
 """About the least that an episode of the learner takes."""

@@ -18,18 +18,18 @@ from envrig.api.evolving_tasks import divide
 from envrig.api.options import Options, PathArg
 from envrig.api.progress import Reporter
 from envrig.api.rig_result import harness_path
-from envrig.api.run import Preparation, prepare
-from envrig.core.conformance import reset_problem
-from envrig.core.envs import Envs
+from envrig.api.run import RunContext, prepare
+from envrig.core.band import Band
 from envrig.core.errors import InputError, RunStopped
 from envrig.harness.file import save_harness
 from envrig.harness.spec import Harness
-from envrig.learn.experiment import budgets, checkpoints
-from envrig.learn.metered import Metered
-from envrig.learn.study import KINDS, Arm, Kind, Method, Study
-from envrig.learn.weights import RATES, Weights
-from envrig.rigger.band import Band
-from envrig.rollout.runner import Runner
+from envrig.runtime.conformance import reset_problem
+from envrig.runtime.pool import EnvPool
+from envrig.runtime.runner import Runner
+from envrig.train.experiment import budgets, checkpoints
+from envrig.train.metered import Metered
+from envrig.train.study import KINDS, Arm, Kind, Method, Study
+from envrig.train.weights import RATES, Weights
 
 _RESET_TESTS = 2
 _MESSAGES = 10
@@ -94,9 +94,9 @@ evolve = blocking(evolve_async)
 def estimate_evolve(*, config: PathArg | None = None, **options: Unpack[EvolveOptions]) -> Estimate:
     """`--dry-run`. Training is priced as held-out episodes that use up its steps."""
     experiment, setup = settle(config, options)
-    with open_envs(setup) as envs, envs.lease() as lend:
+    with open_envs(setup) as envs, envs.lease() as acquire:
         train, held_out = divide(envs, setup, experiment)
-        max_steps = lend(envs.main.name).max_steps
+        max_steps = acquire(envs.main.name).max_steps
         add_generated(envs, setup, experiment, train, held_out)
     tasks = [*train, *(bare for split in held_out.values() for bare in split)]
     arms = experiment.trained_arms
@@ -107,7 +107,7 @@ def estimate_evolve(*, config: PathArg | None = None, **options: Unpack[EvolveOp
     return estimate(setup, tasks, (ceil(fewest * per_task), ceil(most * per_task)), learning=learning)
 
 
-def _way(ready: Preparation, experiment: Experiment, study: Study) -> Way:
+def _way(ready: RunContext, experiment: Experiment, study: Study) -> Way:
     agent = ready.setup.agent
     # Plain `learner` has practised, perhaps on what this experiment holds out.
     player = ready.cast.player(Learner() if agent == "learner" else agent)
@@ -136,10 +136,10 @@ def _settings(study: Study) -> dict[str, Any]:
     }
 
 
-def _test_resets(envs: Envs, tasks: Sequence[Harness]) -> None:
-    with envs.lease() as lend:
+def _test_resets(envs: EnvPool, tasks: Sequence[Harness]) -> None:
+    with envs.lease() as acquire:
         for bare in tasks[:_RESET_TESTS]:
-            if problem := reset_problem(lend(bare.env), bare.task, bare.seed):
+            if problem := reset_problem(acquire(bare.env), bare.task, bare.seed):
                 raise InputError(f"The environment {bare.env} fails the reset test, so nothing was run. {problem}")
 
 

@@ -6,20 +6,20 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from envrig.api.cast import is_free
+from envrig.api.agents import is_free
 from envrig.api.environments import bare_tasks, env_settings
 from envrig.api.evolving_settings import Experiment
 from envrig.api.options import Setup
-from envrig.core.envs import Envs
 from envrig.core.errors import InputError
-from envrig.core.lookup import Source
 from envrig.harness.spec import Harness
+from envrig.runtime.lookup import Source
+from envrig.runtime.pool import EnvPool
 
 _NAME = "generated"
 
 
 def add_generated(
-    envs: Envs, setup: Setup, experiment: Experiment, train: Sequence[Harness], held_out: Mapping[str, object]
+    envs: EnvPool, setup: Setup, experiment: Experiment, train: Sequence[Harness], held_out: Mapping[str, object]
 ) -> tuple[list[Harness], dict[str, Any]]:
     """Make the files one of `envs`. Returns as many tasks as `train` has, and what a resumed run must keep the same."""
     if experiment.generated is None:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from envrig.learn.experiment import Checkpoint
-from envrig.learn.study import Arm, Spent, Study
-from envrig.learn.summary import Difference, Point, Standing, differences, mean_spent, point, standings
-from envrig.rollout.ledger import Spending
+from envrig.runtime.ledger import Spending
+from envrig.train.experiment import Checkpoint
+from envrig.train.study import Arm, Spent, Study
+from envrig.train.summary import Difference, Point, Standing, differences, mean_spent, point, standings
 
 _COMPARED: tuple[tuple[Arm, Arm], ...] = (
     *(("rigged", "original"), ("rigged", "none"), ("original", "none")),

@@ -12,7 +12,7 @@ from envrig.api.options import PathArg, Setup, listed
 from envrig.core.errors import InputError
 from envrig.harness import yaml_text
 from envrig.harness.wording import did_you_mean
-from envrig.learn.study import KINDS, Kind
+from envrig.train.study import KINDS, Kind
 
 FORMAT = 1
 _TEXT_KEYS = {"env", "split", "task", "held_out", "agent", "generated"}

@@ -4,25 +4,25 @@ from collections.abc import Callable
 from math import ceil
 from typing import Any
 
-from envrig.api.cast import is_free, names_model
+from envrig.api.agents import is_free, names_model
 from envrig.api.evolving_settings import Experiment
 from envrig.api.options import Setup
 from envrig.api.rigging import ROUNDS, designer_for, make_designer
-from envrig.api.run import Preparation
+from envrig.api.run import RunContext
 from envrig.core.errors import InputError
 from envrig.harness.build import most_steps
-from envrig.learn.skills.induction import MOST_SKILLS
-from envrig.learn.skills.method import ROLLOUTS, Skills
-from envrig.learn.study import KINDS, Study
-from envrig.rollout.recorded_model import RecordedModel
-from envrig.rollout.runner import Player, Runner
+from envrig.runtime.recorded_model import RecordedModel
+from envrig.runtime.runner import NamedAgent, Runner
+from envrig.train.skills.induction import MOST_SKILLS
+from envrig.train.skills.method import ROLLOUTS, Skills
+from envrig.train.study import KINDS, Study
 
 MAX_ROLLOUTS = 15
 SKILL_SETTINGS = ("inducer", "designer", "max_rollouts", "check_skills")
 
 
 def by_skills(
-    ready: Preparation, experiment: Experiment, study: Study, player: Player
+    ready: RunContext, experiment: Experiment, study: Study, player: NamedAgent
 ) -> tuple[dict[str, Any], Callable[[Runner], Skills]]:
     """What a resumed run must keep the same, and the method once the run is open."""
     if is_free(ready.setup.agent):

@@ -8,19 +8,19 @@ from envrig.api.environments import bare_tasks
 from envrig.api.evolving_settings import Experiment
 from envrig.api.options import Setup, listed
 from envrig.core.env import Env
-from envrig.core.envs import Envs
 from envrig.core.errors import InputError
 from envrig.core.rates import seed_of
 from envrig.harness.spec import Harness
+from envrig.runtime.pool import EnvPool
 
 _USUAL = ("test", "held_out", "valid", "validation", "val", "dev", "eval")
 
 
-def divide(envs: Envs, setup: Setup, experiment: Experiment) -> tuple[list[Harness], dict[str, list[Harness]]]:
+def divide(envs: EnvPool, setup: Setup, experiment: Experiment) -> tuple[list[Harness], dict[str, list[Harness]]]:
     """The training tasks, and the held-out ones by split."""
     source, chosen = envs.main, listed(setup.split)
-    with envs.lease() as lend:
-        env = lend(source.name)
+    with envs.lease() as acquire:
+        env = acquire(source.name)
         splits, declared = list(env.splits), env.held_out
         if splits == list(Env.splits) and declared is None and not experiment.held_out:
             splits += _undeclared(env)

@@ -11,16 +11,16 @@ from pathlib import Path
 from typing import Any, Literal
 
 from envrig.api.options import EnvLike, PathArg, listed, require_one_of
-from envrig.core.envs import Envs
 from envrig.core.errors import InputError
-from envrig.core.files import writing
-from envrig.core.lookup import BUILT_IN, Source, load_object
-from envrig.core.nouns import Tool
 from envrig.core.playthrough import describe
+from envrig.core.types import Tool
 from envrig.interop.atif import trajectory
 from envrig.interop.chats import chat
 from envrig.interop.selection import Declared, Leg, Selection
-from envrig.rollout.store import Store, run_folder
+from envrig.runtime.lookup import BUILT_IN, Source, load_object
+from envrig.runtime.pool import EnvPool
+from envrig.runtime.store import Store, run_folder
+from envrig.system.files import writing
 
 LEFT_OUT = {
     "error": "ended in an error",
@@ -113,21 +113,21 @@ def _target(run: Path, form: str, out: PathArg | None) -> Path:
     return Path(out)
 
 
-def _open_envs(store: Store, given: Sequence[EnvLike]) -> Envs:
+def _open_envs(store: Store, given: Sequence[EnvLike]) -> EnvPool:
     """A tournament holds its environments' files, which run in the sandbox."""
     if (store.note("run", "settings") or {}).get("command") == "duel":
         from envrig.duels.contest import Contest
 
         given = [Contest]
-    return Envs([Source.of(target) for target in given])
+    return EnvPool([Source.of(target) for target in given])
 
 
-def _declared(store: Store, envs: Envs, leg: Leg) -> Declared:
+def _declared(store: Store, envs: EnvPool, leg: Leg) -> Declared:
     """From --env, else from the run, else from a built-in class. No name in a run imports a user's code."""
     name = leg.env
     if any(name == source.name.lower() or (name == "py" and source.is_own) for source in envs.sources):
-        with envs.lease() as lend:
-            env = lend(name, json.loads(leg.options))
+        with envs.lease() as acquire:
+            env = acquire(name, json.loads(leg.options))
             try:
                 env.reset(leg.task, leg.seed)  # tools may depend on the task
             except Exception as error:

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from envrig.api.options import PathArg, listed
 from envrig.core.errors import InputError
-from envrig.core.lookup import Source
 from envrig.harness.file import load_harness, save_harness
 from envrig.harness.spec import Harness
 from envrig.interop.envharness_convert import Remark, convert
 from envrig.interop.envharness_rows import Row, rows_in
-from envrig.rigger.diagnosis.logs.files import files_in
-from envrig.rollout.runner import harness_id
+from envrig.interop.logs.files import files_in
+from envrig.runtime.lookup import Source
+from envrig.runtime.runner import harness_id
 
 _NAME_LENGTH = 80
 

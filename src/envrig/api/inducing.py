@@ -7,22 +7,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from envrig.api.agents import AgentFactory
 from envrig.api.blocking import blocking
-from envrig.api.cast import Cast
 from envrig.api.options import PathArg, Setup, listed
 from envrig.api.progress import Reporter
-from envrig.core.envs import Envs
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError, RunStopped
-from envrig.learn.skills.folder import skill_files, write_bank
-from envrig.learn.skills.induction import contrast, induce
-from envrig.learn.skills.merge import merged
-from envrig.learn.skills.skill import Skill, digest_of
-from envrig.rigger.diagnosis import read_logs
-from envrig.rollout.ledger import Ledger, Spending
-from envrig.rollout.recorded_model import RecordedModel
-from envrig.rollout.runner import Runner, all_of
-from envrig.rollout.store import FILE_NAME, Store, run_folder
+from envrig.interop.logs.files import read_logs
+from envrig.runtime.ledger import Ledger, Spending
+from envrig.runtime.pool import EnvPool
+from envrig.runtime.recorded_model import RecordedModel
+from envrig.runtime.runner import Runner, all_of
+from envrig.runtime.store import FILE_NAME, Store, run_folder
+from envrig.train.skills.folder import skill_files, write_bank
+from envrig.train.skills.induction import contrast, induce
+from envrig.train.skills.merge import merged
+from envrig.train.skills.skill import Skill, digest_of
 
 _CONCURRENCY = 16
 
@@ -66,13 +66,13 @@ async def induce_skills_async(
 ) -> SkillsResult:
     """Have a model write skills for each task of an `eval` or `rig` run, or of logs, and keep them in `out`."""
     limits = {"limit": limit, "concurrency": concurrency, "max_tokens": max_tokens, "max_cost": max_cost}
-    cast, folder = Cast(Setup.of({**limits, "model_options": model_options or {}}), Envs([])), Path(out)
+    cast, folder = AgentFactory(Setup.of({**limits, "model_options": model_options or {}}), EnvPool([])), Path(out)
     writer, reporter = cast.model(model), Reporter(progress)
     lessons = dict(list(_lessons(Path(path), listed(task)).items())[:limit])
     _require_ours(folder)
     answers: dict[str, list[Skill] | None] = {}
     with closing(Store.begin(folder, {"command": "skills", "model": writer.name, **cast.settings()})) as store:
-        runner = Runner(Envs([]), store, Ledger(store, max_tokens, max_cost), 0, concurrency or _CONCURRENCY)
+        runner = Runner(EnvPool([]), store, Ledger(store, max_tokens, max_cost), 0, concurrency or _CONCURRENCY)
 
         async def ask(task: str) -> None:
             answers[task] = await induce(RecordedModel(writer, runner, "inducer"), lessons[task])

@@ -52,9 +52,9 @@ def survey(menu: Menu) -> tuple[Live, bool]:
         if not sample.episode.harness_broke or name == list(menu.entries)[-1]:
             raise InputError(f"{name} cannot be started: {sample.episode.error}")
     tools = list(sample.tools)
-    with menu.envs.lease() as lend:
+    with menu.envs.lease() as acquire:
         for name in {name for harness in menu.entries.values() for name in _env_names(harness)} - {harness.env}:
-            tools += lend(name).tools
+            tools += acquire(name).tools
     return sample, all(tool.name == "do" and list(tool.parameters.get("properties", ())) == ["text"] for tool in tools)
 
 

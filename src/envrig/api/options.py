@@ -7,9 +7,9 @@ from os import PathLike
 from typing import Any, Literal, TypeAlias, TypedDict
 
 from envrig.core.env import Env
-from envrig.core.envs import DEFAULT_TIMEOUT
 from envrig.core.errors import InputError
 from envrig.core.session import Agent
+from envrig.runtime.pool import DEFAULT_TIMEOUT
 
 EnvLike: TypeAlias = str | Callable[..., Env]
 PathArg: TypeAlias = str | PathLike[str]

@@ -10,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.text import Text
 
 from envrig.core.episode import Episode
-from envrig.rollout.codec import Ending
+from envrig.runtime.codec import Ending
 
 _REDRAW_SECONDS = 0.2
 _LOG_SECONDS = 30.0

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from envrig.api.options import PathArg, listed, require_positive
 from envrig.report import EPISODES, write_page
-from envrig.rollout.store import run_folder
+from envrig.runtime.store import run_folder
 
 
 def write_report(run: PathArg, *, task: str | Sequence[str] = (), episodes: int = EPISODES) -> Path:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from envrig.curriculum.outcome import Outcome
 from envrig.harness.describe import describe
 from envrig.harness.spec import Harness
-from envrig.rigger.outcome import Outcome
-from envrig.rollout.ledger import Spending
-from envrig.rollout.runner import harness_id
+from envrig.runtime.ledger import Spending
+from envrig.runtime.runner import harness_id
 
 _NAME_LENGTH = 150
 

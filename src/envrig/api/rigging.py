@@ -5,31 +5,31 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal, Unpack
 
+from envrig.api.agents import is_free, names_model
 from envrig.api.baseline import read_baseline
 from envrig.api.blocking import blocking
-from envrig.api.cast import is_free, names_model
 from envrig.api.demonstrations import fitted, read_demonstrations
 from envrig.api.environments import bare_tasks, env_settings
 from envrig.api.options import Options, PathArg, Setup, require_one_of, require_positive
 from envrig.api.rig_result import RiggedTask, RigResult, harness_path
 from envrig.api.run import prepare
-from envrig.core.conformance import reset_problem
-from envrig.core.envs import Envs
+from envrig.core.band import Band
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.rates import seed_of
 from envrig.core.session import Agent
+from envrig.curriculum.outcome import Outcome
+from envrig.curriculum.plan import Plan
+from envrig.curriculum.rig import rig_tasks
+from envrig.design.brief import Designer
+from envrig.design.search import SearchDesigner
+from envrig.diagnosis import WEAKNESSES, focus_on
 from envrig.harness.file import save_harness
 from envrig.harness.spec import Harness
 from envrig.models.chat import Model
-from envrig.rigger.band import Band
-from envrig.rigger.brief import Designer
-from envrig.rigger.designers.search import SearchDesigner
-from envrig.rigger.diagnosis import WEAKNESSES, focus_on
-from envrig.rigger.outcome import Outcome
-from envrig.rigger.plan import Plan
-from envrig.rigger.rig import rig_tasks
-from envrig.rollout.recorded_model import RecordedModel
-from envrig.rollout.runner import Runner
+from envrig.runtime.conformance import reset_problem
+from envrig.runtime.pool import EnvPool
+from envrig.runtime.recorded_model import RecordedModel
+from envrig.runtime.runner import Runner
 
 ROUNDS = 5
 _PAID_ROLLOUTS, _FREE_ROLLOUTS = 30, 400
@@ -140,28 +140,28 @@ def _focus(focus: str | None, designer: str) -> tuple[str, ...]:
     return weaknesses
 
 
-def _test_resets(envs: Envs, tasks: Sequence[Harness]) -> None:
-    with envs.lease() as lend:
-        env = lend(envs.main.name)
+def _test_resets(envs: EnvPool, tasks: Sequence[Harness]) -> None:
+    with envs.lease() as acquire:
+        env = acquire(envs.main.name)
         for bare in tasks[: _RESET_TESTS if env.runs_in == "inline" else _HOSTED_RESET_TESTS]:
             if problem := reset_problem(env, bare.task, bare.seed):
                 raise InputError(f"The environment {bare.env} fails the reset test, so nothing was run. {problem}")
 
 
-def _refuse_secret(envs: Envs) -> None:
+def _refuse_secret(envs: EnvPool) -> None:
     """Stages, hints and diagnoses are cut from a prover's wins."""
-    with envs.lease() as lend:
-        if lend(envs.main.name).secret_solution:
+    with envs.lease() as acquire:
+        if acquire(envs.main.name).secret_solution:
             raise InputError(
                 f"--prover reference would put the secret solution of {envs.main.name} into drafts. Leave it out: "
                 "the certifier already uses that solution."
             )
 
 
-def make_designer(model: Model | None, runner: Runner, envs: Envs) -> Designer:
+def make_designer(model: Model | None, runner: Runner, envs: EnvPool) -> Designer:
     if model is None:
         return SearchDesigner(envs)
-    from envrig.rigger.designers.model import ModelDesigner
+    from envrig.design.model import ModelDesigner
 
     return ModelDesigner(RecordedModel(model, runner, "designer"), envs)
 

@@ -9,23 +9,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from envrig.api.cast import Cast, is_free
+from envrig.api.agents import AgentFactory, is_free
 from envrig.api.environments import env_addresses, env_settings, open_envs
 from envrig.api.options import Setup
 from envrig.api.progress import Reporter
-from envrig.api.shelf import Shelf
+from envrig.api.skill_source import SkillSource
 from envrig.api.workers import open_workers
-from envrig.core.envs import Envs
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError, RunStopped
-from envrig.core.machine import allow_open_files, no_collection
-from envrig.core.nouns import Tokens
+from envrig.core.types import Tokens
 from envrig.harness.spec import Harness
-from envrig.rollout.codec import Ending
-from envrig.rollout.dispatch import Dispatch
-from envrig.rollout.ledger import Ledger
-from envrig.rollout.runner import Runner
-from envrig.rollout.store import Store
+from envrig.runtime.codec import Ending
+from envrig.runtime.dispatch import Dispatch
+from envrig.runtime.ledger import Ledger
+from envrig.runtime.pool import EnvPool
+from envrig.runtime.runner import Runner
+from envrig.runtime.store import Store
+from envrig.system.machine import allow_open_files, no_collection
 
 _CONCURRENCY = 16
 _FREE_CONCURRENCY = 2  # such agents wait for nothing, so more at once would only hold more environments
@@ -36,13 +36,13 @@ _UNLIMITED = (
 
 
 @dataclass(frozen=True, slots=True)
-class Preparation:
+class RunContext:
     """All that a run needs before its settings are known."""
 
     setup: Setup
-    envs: Envs
-    cast: Cast
-    shelf: Shelf
+    envs: EnvPool
+    cast: AgentFactory
+    shelf: SkillSource
     reporter: Reporter
     tokens: list[Tokens]
     """What environments spent before there was a ledger."""
@@ -115,8 +115,8 @@ class Preparation:
     def _note_declarations(self, store: Store) -> None:
         """What `export` needs to know of an environment that it does not open."""
         name, tools = self.envs.main.name, None
-        with suppress(InputError, TypeError), self.envs.lease() as lend:
-            env = lend(name)
+        with suppress(InputError, TypeError), self.envs.lease() as acquire:
+            env = acquire(name)
             with suppress(Exception):  # they may follow from the task, and none is loaded yet
                 tools = [[tool.name, tool.description, dict(tool.parameters)] for tool in env.tools]
             declared = {"tools": tools or [], "secret_solution": env.secret_solution, "reply_tool": env.reply_tool}
@@ -130,16 +130,16 @@ class Preparation:
 
 
 @asynccontextmanager
-async def prepare(setup: Setup, harnesses: Sequence[Harness] = ()) -> AsyncIterator[Preparation]:
+async def prepare(setup: Setup, harnesses: Sequence[Harness] = ()) -> AsyncIterator[RunContext]:
     with open_envs(setup, harnesses, for_agent=True) as envs, ExitStack() as stack:
         tokens: list[Tokens] = []
         envs.on_tokens = tokens.extend
-        cast, shelf = Cast(setup, envs), Shelf(setup)
+        cast, shelf = AgentFactory(setup, envs), SkillSource(setup)
         reporter, dispatch = Reporter(setup.progress), None
         try:
             if workers := stack.enter_context(open_workers(setup, cast, envs.sources)):
                 dispatch = stack.enter_context(closing(Dispatch(workers, envs, reporter.say_once)))
-            yield Preparation(setup, envs, cast, shelf, reporter, tokens, dispatch)
+            yield RunContext(setup, envs, cast, shelf, reporter, tokens, dispatch)
         finally:
             await cast.close()
             await shelf.close()

@@ -22,12 +22,12 @@ from envrig.api.progress import Reporter
 from envrig.api.reporting import leave_report
 from envrig.core.episode import Episode
 from envrig.core.errors import EnvrigError, InputError, RunStopped
-from envrig.core.machine import allow_open_files
 from envrig.core.rates import seed_of
 from envrig.core.threads import Worker, call_on
 from envrig.interop.serving.live import Live, Metric
 from envrig.interop.serving.logbook import Logbook
 from envrig.interop.serving.menu import Menu
+from envrig.system.machine import allow_open_files
 
 TOKEN = "ENVRIG_SERVE_TOKEN"
 

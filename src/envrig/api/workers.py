@@ -5,25 +5,25 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from importlib.metadata import version
 
-from envrig.api.cast import Cast
+from envrig.api.agents import AgentFactory
 from envrig.api.environments import code_digest
 from envrig.api.options import Setup, listed
 from envrig.core.errors import InputError
-from envrig.core.lookup import Source, load_object
-from envrig.core.machine import cores
-from envrig.rollout.dispatch import Workers
-from envrig.rollout.processes import Process
+from envrig.runtime.dispatch import Workers
+from envrig.runtime.lookup import Source, load_object
+from envrig.runtime.processes import Process
+from envrig.system.machine import cores
 
 _COPIED_UNASKED = ("house", "toy24", "alfworld", "authored")
 """Others may read globals that the user's program has set, or hold more data than fits in memory once a core."""
 
 
 @contextmanager
-def open_workers(setup: Setup, cast: Cast, sources: Sequence[Source]) -> Iterator[Workers | None]:
+def open_workers(setup: Setup, cast: AgentFactory, sources: Sequence[Source]) -> Iterator[Workers | None]:
     """None where everything is played in this process."""
     with ExitStack() as stack:
         if setup.ray is not None:
-            from envrig.rollout.cluster import Cluster
+            from envrig.runtime.cluster import Cluster
 
             own = [name for name in (*listed(setup.env), setup.agent) if isinstance(name, str) and name[:3] == "py:"]
             check = partial(_require_same, version("envrig"), {name: _digest(name) for name in own})

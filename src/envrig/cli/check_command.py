@@ -4,10 +4,10 @@ from typing import Any
 
 from envrig.api.environments import open_envs, read_harnesses
 from envrig.api.options import Setup
+from envrig.certify import Check, certify
 from envrig.cli.output import Output
 from envrig.core.errors import InputError
-from envrig.core.nouns import as_data
-from envrig.rigger.certify import Check, certify
+from envrig.core.types import as_data
 
 
 def run(given: dict[str, Any], output: Output) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from envrig.api.estimating import Estimate
 from envrig.cli.output import Output
-from envrig.rollout.ledger import Spending
+from envrig.runtime.ledger import Spending
 
 
 def show_spending(output: Output, spending: Sequence[Spending]) -> None:

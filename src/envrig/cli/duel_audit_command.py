@@ -3,7 +3,7 @@
 from typing import Any
 
 from envrig.cli.output import Output
-from envrig.core.nouns import as_data
+from envrig.core.types import as_data
 from envrig.duels.audit import Audit, Finding, audit_source
 from envrig.duels.pool import files_at, read_source
 

@@ -6,7 +6,7 @@ from envrig.api.evolving import estimate_evolve, evolve
 from envrig.api.evolving_result import EvolveResult
 from envrig.cli.costs import show_estimate, show_spending
 from envrig.cli.output import Output, share, shown_even_if_stopped
-from envrig.learn.summary import Standing
+from envrig.train.summary import Standing
 
 
 def run(given: dict[str, Any], output: Output) -> int:

@@ -4,7 +4,7 @@ import ast
 import json
 from collections.abc import Sequence
 
-from envrig.core.nouns import DO, Action, Choice, Tool, as_action
+from envrig.core.types import DO, Action, Choice, Tool, as_action
 
 FORMS = 'Type a call as tool(name="text", count=2), or as tool {"name": "text"}. Ctrl-D stops.'
 _JSON_WORDS = {"true": True, "false": False, "null": None}

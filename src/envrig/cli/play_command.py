@@ -11,8 +11,8 @@ from envrig.cli.keyboard import FORMS, understood
 from envrig.cli.output import Output
 from envrig.core.episode import Episode
 from envrig.core.errors import EnvrigError, EpisodeError
-from envrig.core.nouns import DO, Action, Observation, as_data
 from envrig.core.playthrough import Playthrough, describe
+from envrig.core.types import DO, Action, Observation, as_data
 from envrig.harness.file import load_actions
 
 

@@ -9,8 +9,8 @@ from envrig.api.options import Options, Setup, require_positive
 from envrig.api.rig_result import RiggedTask, RigResult
 from envrig.cli.costs import show_estimate, show_spending
 from envrig.cli.output import Output, share, shown_even_if_stopped
-from envrig.rigger.band import Band
-from envrig.rigger.paper_rule import ROLLOUTS
+from envrig.core.band import Band
+from envrig.curriculum.paper_rule import ROLLOUTS
 
 
 def run(given: dict[str, Any], output: Output) -> int:

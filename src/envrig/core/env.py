@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from envrig.core.nouns import DO, Action, Choice, Observation, Tokens, Tool, Verdict
+from envrig.core.types import DO, Action, Choice, Observation, Tokens, Tool, Verdict
 
 
 class Env(ABC):

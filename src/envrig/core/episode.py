@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
-from envrig.core.nouns import Action, Observation, Tokens, Verdict
+from envrig.core.types import Action, Observation, Tokens, Verdict
+
+Metric: TypeAlias = Literal["success", "score"]
 
 
 class Effect(NamedTuple):
@@ -37,7 +39,7 @@ class Stop(StrEnum):
     ERROR = "error"
 
 
-class Slip(StrEnum):
+class InvalidTurn(StrEnum):
     """Why a turn cost a step and reached no hook or environment."""
 
     INVALID = "invalid"  # an unknown tool, or arguments that do not fit
@@ -54,7 +56,7 @@ class Step:
     shown: Observation
     effects: tuple[Effect, ...] = ()
     blocked: bool = False
-    slip: Slip | None = None
+    slip: InvalidTurn | None = None
 
     @property
     def refused(self) -> bool:
@@ -88,6 +90,12 @@ class Episode:
     @property
     def won(self) -> bool:
         return self.verdict is not None and self.verdict.success
+
+    def reward(self, metric: Metric = "success") -> float:
+        """1 for a win and 0 for a loss, or with `metric="score"` the verifier's score, clipped to that range."""
+        if self.verdict is None:
+            raise ValueError("An episode that ended in an error has no reward. Leave it out.")
+        return min(max(self.verdict.score, 0.0), 1.0) if metric == "score" else float(self.verdict.success)
 
     @property
     def actions(self) -> list[Action]:

@@ -9,10 +9,10 @@ from itertools import dropwhile
 from pathlib import Path
 
 from envrig.core.env import Env
-from envrig.core.episode import Episode, Shown, Slip, Step, Stop, effects_of
+from envrig.core.episode import Episode, InvalidTurn, Shown, Step, Stop, effects_of
 from envrig.core.errors import ContractError, EnvrigError, StageError
-from envrig.core.nouns import NEXT_LEG, Action, Choice, Observation, as_action
 from envrig.core.schema import misfit
+from envrig.core.types import NEXT_LEG, Action, Choice, Observation, as_action
 
 _PLUMBING = (str(Path(__file__).parents[1]) + os.sep, str(Path(futures.__file__).parent), "<frozen importlib")
 
@@ -36,13 +36,13 @@ class Playthrough:
         action = as_action(choice)
         env = self.env
         if (problem := misfit(action, env.tools)) and not (action == NEXT_LEG and env._legs_left()):
-            return self.slip(Slip.INVALID, problem, action)
+            return self.slip(InvalidTurn.INVALID, problem, action)
         answer = env.step(action)
         shown = self._show(answer.text, answer.choices, answer.done, answer.goal)
         self.steps.append(Step(action, shown, effects_of(action, answer), isinstance(answer, Shown) and answer.blocked))
         return shown
 
-    def slip(self, slip: Slip, message: str, action: Action | None = None) -> Observation:
+    def slip(self, slip: InvalidTurn, message: str, action: Action | None = None) -> Observation:
         """Spend a step on a turn that gave no usable action."""
         shown = self._show(message, self.observation.choices, False, None)
         self.steps.append(Step(action, shown, slip=slip))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from envrig.core.nouns import DO, Action, Tool, command_of
+from envrig.core.types import DO, Action, Tool, command_of
 
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator

@@ -9,11 +9,11 @@ from random import Random
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from envrig.core.env import Env
-from envrig.core.episode import Episode, Slip, Stop
+from envrig.core.episode import Episode, InvalidTurn, Stop
 from envrig.core.errors import EpisodeError, InputError, RunStopped
-from envrig.core.nouns import NEXT_LEG, Action, Choice, Observation, Tokens, Tool, as_action
 from envrig.core.playthrough import Playthrough, unstarted
 from envrig.core.threads import Worker, call_on
+from envrig.core.types import NEXT_LEG, Action, Choice, Observation, Tokens, Tool, as_action
 
 T = TypeVar("T")
 Agent: TypeAlias = Callable[["Session"], Awaitable[object]]
@@ -93,7 +93,7 @@ class Session:
             raise ValueError(f"Token counts are whole numbers or None, not {input_tokens!r} and {output_tokens!r}.")
         self._tokens.append(Tokens(model, input_tokens, output_tokens))
 
-    async def _slip(self, slip: Slip, message: str, action: Action | None = None) -> Observation:
+    async def _slip(self, slip: InvalidTurn, message: str, action: Action | None = None) -> Observation:
         return await self._act(self._play.slip, slip, message, action)
 
     async def _solution(self) -> Sequence[Choice] | None:

@@ -41,7 +41,7 @@ async def call_on(worker: Worker | None, function: Callable[..., T], *args: obje
     return function(*args) if worker is None else await asyncio.wrap_future(worker.submit(function, *args))
 
 
-async def call_aside(inline: bool, function: Callable[..., T], *args: object) -> T:
+async def run_in_thread(inline: bool, function: Callable[..., T], *args: object) -> T:
     """Call a function that may wait without holding up the event loop; an `inline` one never waits."""
     if inline:
         return function(*args)

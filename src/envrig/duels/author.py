@@ -6,7 +6,7 @@ from typing import Literal
 
 from envrig.core.episode import Episode
 from envrig.core.errors import EpisodeError
-from envrig.core.threads import call_aside
+from envrig.core.threads import run_in_thread
 from envrig.duels import prompting
 from envrig.duels.audit import Finding, audit_source
 from envrig.duels.prompting import Brief
@@ -14,8 +14,8 @@ from envrig.duels.record import Draft, Entry, Play, Remark
 from envrig.duels.replies import file_in, judgement_in
 from envrig.duels.tally import Tally
 from envrig.models.chat import ContextFull, Model
-from envrig.rollout.recorded_model import RecordedModel
-from envrig.rollout.runner import Runner
+from envrig.runtime.recorded_model import RecordedModel
+from envrig.runtime.runner import Runner
 
 _COPIED = 0.9
 """The share of a file's lines that may stand in the prompt's example."""
@@ -82,7 +82,7 @@ class Author:
 
 
 async def audited(source: str, name: str) -> Draft:
-    audit = await call_aside(False, audit_source, source, name)
+    audit = await run_in_thread(False, audit_source, source, name)
     about = (audit.program.kind, audit.program.goal, audit.program.hint) if audit.program else (None, None, None)
     return Draft(source, tuple(map(_remark, audit.faults)), tuple(map(_remark, audit.warnings)), *about)
 

@@ -10,10 +10,10 @@ from os import PathLike
 from pathlib import Path
 
 from envrig.core.errors import InputError
-from envrig.core.machine import cache_folder
 from envrig.duels.audit import audit_source
 from envrig.envs.authored import Authored, Program
 from envrig.envs.authored.program import MAX_SOURCE
+from envrig.system.machine import cache_folder
 
 BUNDLED = "sound"
 EASY = ("stock", "disk", "tickets")

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from envrig.core.errors import InputError
 from envrig.core.rates import seed_of
-from envrig.rollout.store import Store
+from envrig.runtime.store import Store
 
 T = TypeVar("T")
 

@@ -9,8 +9,8 @@ from typing import Literal
 from envrig.duels.ratings import Played, Ratings, rate
 from envrig.duels.record import FORMAT, POOL, Draft, Entry, Play, Record
 from envrig.duels.tally import Judging, Tally, judging, tally
-from envrig.rollout.ledger import Ledger, Spending
-from envrig.rollout.store import Store
+from envrig.runtime.ledger import Ledger, Spending
+from envrig.runtime.store import Store
 
 _MESSAGES = 10
 _UNLINKED = (

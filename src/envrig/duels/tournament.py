@@ -14,7 +14,7 @@ from envrig.duels.contest import Paired, contest
 from envrig.duels.prompting import Brief
 from envrig.duels.record import Entry, Play, Record, play_key
 from envrig.duels.tally import tally
-from envrig.rollout.runner import Player, Runner, all_of
+from envrig.runtime.runner import NamedAgent, Runner, all_of
 
 _TRACES = 4
 
@@ -40,7 +40,7 @@ class Tournament:
 
     rules: Rules
     authors: Sequence[Author]
-    solvers: Sequence[Player]
+    solvers: Sequence[NamedAgent]
     runner: Runner
     record: Record
     phase: Phase
@@ -70,7 +70,7 @@ class Tournament:
     async def _play(self, entry: Entry) -> None:
         await all_of(self._episode(entry, solver, *turn) for solver in self.solvers for turn in self._turns())
 
-    async def _episode(self, entry: Entry, solver: Player, seed: int, hinted: bool) -> None:
+    async def _episode(self, entry: Entry, solver: NamedAgent, seed: int, hinted: bool) -> None:
         if (known := self._known(entry, solver.name, seed, hinted)) and known.settled:
             return
         agent = Paired(solver.agent, seed_of(self.runner.seed, entry.id, seed))

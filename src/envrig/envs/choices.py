@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
-from envrig.core.nouns import Action
+from envrig.core.types import Action
 
 CHOICE_FIELDS = ("choices", "legal_actions", "admissible_commands", "available_actions", "valid_actions")
 """The names under which environments commonly list what can be done."""

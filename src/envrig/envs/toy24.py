@@ -10,7 +10,7 @@ from typing import Any
 
 from envrig.core.env import Env
 from envrig.core.errors import InputError
-from envrig.core.nouns import Action, Observation, Tool, Verdict
+from envrig.core.types import Action, Observation, Tool, Verdict
 
 Numbers = tuple[Fraction, ...]
 TARGET = 24

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from envrig.core.env import Env
-from envrig.core.envs import Original
-from envrig.core.nouns import Choice, Observation
+from envrig.core.types import Choice, Observation
 from envrig.harness.stage import Stage
+from envrig.runtime.pool import Original
 
 _KEPT = 8
 """Snapshots for each instance. Rollouts of one harness follow each other, so a few serve nearly all."""

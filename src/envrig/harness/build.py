@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from envrig.core.env import Env
-from envrig.core.envs import Envs, Lend, Original
-from envrig.core.nouns import Verdict
 from envrig.core.rates import seed_of
+from envrig.core.types import Verdict
 from envrig.harness.arrivals import RememberedStage
 from envrig.harness.chain import Chain
 from envrig.harness.contract import Contract
@@ -16,29 +15,30 @@ from envrig.harness.dial import count
 from envrig.harness.layer import Layer
 from envrig.harness.spec import Component, Harness, Leg
 from envrig.harness.stage import Stage
+from envrig.runtime.pool import Acquire, EnvPool, Original
 
 
 @contextmanager
-def build(harness: Harness, lend: Lend, seed: int = 0) -> Iterator[Env]:
+def build(harness: Harness, acquire: Acquire, seed: int = 0) -> Iterator[Env]:
     """The harnessed environment, to be reset with the harness's task and seed. `seed` seeds the contracts."""
-    builder = _Builder(harness, lend)
+    builder = _Builder(harness, acquire)
     try:
-        yield builder.stack(lend(harness.env, harness.options), harness.components, seed)
+        yield builder.stack(acquire(harness.env, harness.options), harness.components, seed)
     finally:
         for contract in builder.contracts:
             contract._release()
 
 
-def most_steps(harness: Harness, envs: Envs) -> int:
+def most_steps(harness: Harness, envs: EnvPool) -> int:
     """The step budget of the harness's episodes."""
-    with envs.lease() as lend, build(harness, lend) as env:
+    with envs.lease() as acquire, build(harness, acquire) as env:
         return env.max_steps
 
 
 @dataclass(slots=True)
 class _Builder:
     harness: Harness
-    lend: Lend
+    acquire: Acquire
     contracts: list[Contract] = field(default_factory=list)
 
     def stack(self, env: Env, components: Sequence[Component], seed: int) -> Env:
@@ -70,7 +70,7 @@ class _Builder:
         name, options = leg.env or self.harness.env, leg.options
         if options is None and name.lower() == self.harness.env.lower():
             options = self.harness.options
-        return self.stack(self.lend(name, options), leg.components, seed), leg.task, leg.seed
+        return self.stack(self.acquire(name, options), leg.components, seed), leg.task, leg.seed
 
 
 class _PassMark(Layer):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from envrig.core.env import Env
 from envrig.core.episode import Shown, effects_of
-from envrig.core.nouns import NEXT_LEG, Action, Choice, Observation, Tokens, Verdict, as_action
+from envrig.core.types import NEXT_LEG, Action, Choice, Observation, Tokens, Verdict, as_action
 from envrig.harness.layer import Layer, blocked, joined, staged
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from envrig.core.env import Env
 from envrig.core.episode import Effect, Shown, effects_of
 from envrig.core.errors import ContractError
-from envrig.core.nouns import DO, NEXT_LEG, Action, Choice, Observation
 from envrig.core.schema import misfit
+from envrig.core.types import DO, NEXT_LEG, Action, Choice, Observation
 from envrig.harness.kit import StepBudget, from_kit
 from envrig.harness.layer import Layer, blocked, staged
 from envrig.harness.rules import Block, Context, Rules, View

@@ -9,14 +9,14 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from envrig.core.errors import InputError
-from envrig.core.files import write_whole
-from envrig.core.nouns import Action
+from envrig.core.types import Action
 from envrig.harness import spec, yaml_text
 from envrig.harness.dial import has_dial
 from envrig.harness.kit import KIT
 from envrig.harness.spec import FileAction, Harness
 from envrig.harness.wording import did_you_mean
 from envrig.harness.yaml_text import Document, Place
+from envrig.system.files import write_whole
 
 FORMAT = 1
 _FAULTS_SHOWN = 5

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from envrig.core.env import Env, Wrapper
 from envrig.core.episode import Effect, Shown
-from envrig.core.nouns import Observation
+from envrig.core.types import Observation
 
 
 class Layer(Wrapper):

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from envrig.core.env import Env
-from envrig.core.nouns import Action, Choice
 from envrig.core.rates import seed_of
+from envrig.core.types import Action, Choice
 
 
 @dataclass(frozen=True, slots=True)

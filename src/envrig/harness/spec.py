@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
 from pydantic_core import to_jsonable_python
 
-from envrig.core.nouns import Action, as_action, as_data
+from envrig.core.types import Action, as_action, as_data
 
 MAX_CODE = 50_000
 MAX_COMPONENTS = 50

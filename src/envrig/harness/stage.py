@@ -8,8 +8,8 @@ from itertools import islice
 from envrig.core.env import Env
 from envrig.core.episode import Shown, effects_of
 from envrig.core.errors import StageError
-from envrig.core.nouns import NEXT_LEG, Action, Choice, Observation, as_action
 from envrig.core.schema import misfit
+from envrig.core.types import NEXT_LEG, Action, Choice, Observation, as_action
 from envrig.harness.layer import Layer, blocked, joined, staged
 
 _CHOICES_QUOTED = 12

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import yaml
 
 from envrig.core.errors import InputError
-from envrig.core.limits import read_bytes
+from envrig.system.limits import read_bytes
 
 MAX_BYTES = 2_000_000
 MAX_VALUES = 50_000

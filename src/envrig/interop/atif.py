@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import Any
 
 from envrig.core.episode import Step
-from envrig.core.nouns import Observation, Tokens, as_data
+from envrig.core.types import Observation, Tokens, as_data
 from envrig.interop.selection import Picked, schemas
 
 SCHEMA_VERSION = "ATIF-v1.8"

@@ -6,7 +6,7 @@ from typing import Any
 from envrig.agents.llm.intents import ActionFormat, Offer
 from envrig.agents.llm.templates import render
 from envrig.core.episode import Stop
-from envrig.core.nouns import NEXT_LEG, Action, Observation, as_action, command_of
+from envrig.core.types import NEXT_LEG, Action, Observation, as_action, command_of
 from envrig.interop.selection import Picked, schemas
 
 FORMAT = 1

@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from envrig.core.errors import InputError
-from envrig.core.limits import nested_past, read_text
-from envrig.core.nouns import Action
+from envrig.core.types import Action
 from envrig.harness.yaml_text import MAX_DEPTH
-from envrig.rigger.diagnosis.logs.turns import lowered
+from envrig.interop.logs.turns import lowered
+from envrig.system.limits import nested_past, read_text
 
 MAX_BYTES = 50_000_000
 Layer: TypeAlias = str | list[Action]

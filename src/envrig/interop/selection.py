@@ -8,10 +8,10 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from envrig.core.episode import Episode
-from envrig.core.nouns import DO, NEXT_LEG, Tool
 from envrig.core.rates import seed_of
+from envrig.core.types import DO, NEXT_LEG, Tool
 from envrig.duels.record import Record
-from envrig.rollout.store import Entry, Store
+from envrig.runtime.store import Entry, Store
 
 _HELD_OUT = "held-out"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
-from envrig.core.nouns import Tokens
+from envrig.core.types import Tokens
 from envrig.models.chat import Message, Reply
 from envrig.models.client import NO_REPLY, Client, Request, no_connection, parameters_of, wire_name
 from envrig.models.endpoints import Endpoint

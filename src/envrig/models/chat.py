@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 from envrig.core.errors import EnvrigError
-from envrig.core.nouns import Tokens, Tool
+from envrig.core.types import Tokens, Tool
 
 Message: TypeAlias = Mapping[str, Any]
 """A message of OpenAI's Chat Completions, whose content is text."""

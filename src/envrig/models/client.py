@@ -11,8 +11,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from envrig.core.nouns import Tool
 from envrig.core.rates import seed_of
+from envrig.core.types import Tool
 from envrig.models.chat import Message, Reply
 from envrig.models.endpoints import Endpoint, Spec
 from envrig.models.faults import Fault, explain

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
-from envrig.core.nouns import Tokens, Tool
 from envrig.core.rates import seed_of
+from envrig.core.types import Tokens, Tool
 from envrig.models.chat import Call, Reply
 from envrig.models.client import NO_REPLY, Client, Request, no_connection, parameters_of, wire_name
 from envrig.models.endpoints import Endpoint

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from envrig.core.nouns import Tokens
+from envrig.core.types import Tokens
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider

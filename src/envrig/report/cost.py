@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from envrig.report.run import Json, Run
-from envrig.rollout.ledger import Ledger
+from envrig.runtime.ledger import Ledger
 
 _MESSAGES = 10
 

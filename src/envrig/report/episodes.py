@@ -5,11 +5,11 @@ from itertools import chain, filterfalse
 
 from envrig.core.episode import Effect, Episode, Step
 from envrig.core.errors import InputError
-from envrig.core.nouns import NEXT_LEG, Choice, Observation
+from envrig.core.types import NEXT_LEG, Choice, Observation
 from envrig.harness.describe import describe
 from envrig.report.run import Json, Run
 from envrig.report.sample import as_many_as_fit, in_turn
-from envrig.rollout.store import Entry
+from envrig.runtime.store import Entry
 
 _LONGEST_TEXT = 6000
 _MOST_CHOICES = 200

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from envrig.core.errors import ContractError
+from envrig.curriculum.outcome import Attempt
 from envrig.harness.describe import describe
 from envrig.harness.dial import has_dial, resolve
 from envrig.harness.file import harness_text
@@ -12,8 +13,7 @@ from envrig.harness.kit.base import Kit
 from envrig.harness.kit.observations import Hint, Redact, Shorten, ThinChoices, WithholdChoices
 from envrig.harness.spec import Component, Harness
 from envrig.report.run import Json
-from envrig.rigger.outcome import Attempt
-from envrig.rollout.runner import harness_id
+from envrig.runtime.runner import harness_id
 
 MOST_HARNESSES = 300
 

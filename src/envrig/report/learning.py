@@ -9,10 +9,10 @@ from pydantic import TypeAdapter
 
 from envrig.core.errors import InputError
 from envrig.harness.file import load_harness
-from envrig.learn.experiment import Checkpoint
-from envrig.learn.summary import differences, mean_spent, point, standings
 from envrig.report.harnesses import MOST_HARNESSES, card
 from envrig.report.run import Json, Run, rate_of
+from envrig.train.experiment import Checkpoint
+from envrig.train.summary import differences, mean_spent, point, standings
 
 _Paths: TypeAlias = dict[str, dict[int, list[Checkpoint]]]
 """By arm and seed, in the order of training."""

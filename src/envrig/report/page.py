@@ -14,7 +14,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from envrig.core.files import write_whole
 from envrig.report.cost import cost
 from envrig.report.duel import duelled
 from envrig.report.episodes import viewer
@@ -22,7 +21,8 @@ from envrig.report.learning import evolved
 from envrig.report.run import Json, Run
 from envrig.report.tasks import played, rigged
 from envrig.report.weaknesses import weaknesses
-from envrig.rollout.store import Store
+from envrig.runtime.store import Store
+from envrig.system.files import write_whole
 
 FILE_NAME = "report.html"
 EPISODES = 500

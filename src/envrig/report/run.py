@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from envrig.core.episode import Episode
 from envrig.core.rates import wilson
 from envrig.harness.spec import Harness
-from envrig.rollout.store import Entry, Store
+from envrig.runtime.store import Entry, Store
 
 Json: TypeAlias = dict[str, Any]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import zip_longest
 from zlib import crc32
 
-from envrig.rollout.store import Entry
+from envrig.runtime.store import Entry
 
 _STEPS_AN_EPISODE = 25
 _BYTES_A_STEP = 150  # compressed; an episode with long observations counts for more than its steps

@@ -3,12 +3,12 @@
 from collections import defaultdict
 
 from envrig.core.rates import clustered
+from envrig.curriculum.outcome import Outcome
 from envrig.harness.describe import describe
 from envrig.report.harnesses import MOST_HARNESSES, card
 from envrig.report.run import Json, Run, rate_among
-from envrig.rigger.outcome import Outcome
-from envrig.rollout.runner import harness_id
-from envrig.rollout.store import Entry
+from envrig.runtime.runner import harness_id
+from envrig.runtime.store import Entry
 
 
 def rigged(run: Run) -> Json:

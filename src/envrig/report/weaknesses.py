@@ -1,10 +1,10 @@
 """What the agent is bad at."""
 
-from envrig.core.nouns import as_action
+from envrig.core.types import as_action
+from envrig.diagnosis import WEAKNESSES, diagnose
 from envrig.report.run import Json, Run
 from envrig.report.sample import as_many_as_fit, in_turn
-from envrig.rigger.diagnosis import WEAKNESSES, diagnose
-from envrig.rollout.store import Entry
+from envrig.runtime.store import Entry
 
 _MOST_EPISODES = 1000
 

@@ -5,15 +5,15 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from envrig.api.blocking import blocking
-from envrig.core.envs import Envs
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.playthrough import unstarted
 from envrig.core.session import play_episode
-from envrig.core.threads import call_aside
+from envrig.core.threads import run_in_thread
 from envrig.harness.build import build
 from envrig.harness.spec import Harness
-from envrig.rollout.runner import all_of
+from envrig.runtime.pool import EnvPool
+from envrig.runtime.runner import all_of
 from envrig.trl.policy import Policy, Transcript
 
 
@@ -23,17 +23,17 @@ class Played(NamedTuple):
 
 
 @blocking
-async def play_batch(envs: Envs, policy: Policy, jobs: Sequence[tuple[Harness, int]]) -> list[Played]:
+async def play_batch(envs: EnvPool, policy: Policy, jobs: Sequence[tuple[Harness, int]]) -> list[Played]:
     """One episode for each harness and seed of its contracts."""
     return await all_of(_play(envs, policy, harness, seed) for harness, seed in jobs)
 
 
-async def _play(envs: Envs, policy: Policy, harness: Harness, seed: int) -> Played:
+async def _play(envs: EnvPool, policy: Policy, harness: Harness, seed: int) -> Played:
     transcript = Transcript(policy)
     with policy.sampler.seat(), ExitStack() as stack:
         built = build(harness, stack.enter_context(envs.lease()), seed)
         try:
-            env = await call_aside(envs.inline, stack.enter_context, built)
+            env = await run_in_thread(envs.inline, stack.enter_context, built)
         except (InputError, RunStopped):
             raise
         except Exception as error:

@@ -18,7 +18,7 @@ from envrig.core.errors import InputError, RunStopped
 from envrig.core.rates import seed_of
 from envrig.harness.spec import Harness
 from envrig.models.chat import Message
-from envrig.rollout.runner import harness_id
+from envrig.runtime.runner import harness_id
 from envrig.trl.batch import play_batch, token_columns
 from envrig.trl.policy import Policy
 

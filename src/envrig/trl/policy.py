@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from envrig.agents.llm import ActionFormat, LlmAgent
-from envrig.core.nouns import Tokens, Tool
 from envrig.core.session import Session
+from envrig.core.types import Tokens, Tool
 from envrig.models.chat import Call, ContextFull, Message, Reply
 from envrig.trl.sampler import Sampler
 from envrig.trl.template import Template, schemas

@@ -14,11 +14,11 @@ from transformers import TrainerCallback
 from envrig.api.options import require_positive
 from envrig.api.rig_result import RigResult
 from envrig.api.rigging import rig, rig_async
+from envrig.core.band import Band
 from envrig.core.errors import InputError
 from envrig.core.rates import seed_of
 from envrig.core.session import Agent, Session
 from envrig.harness.spec import Harness
-from envrig.rigger.band import Band
 from envrig.trl.curriculum import Curriculum, bare
 from envrig.trl.policy import NAME, Policy, Transcript
 

@@ -8,7 +8,7 @@ from typing import Any
 from trl.chat_template_utils import add_response_schema, parse_response, supports_tool_calling
 
 from envrig.core.errors import InputError
-from envrig.core.nouns import Tool
+from envrig.core.types import Tool
 from envrig.models.chat import Call, Message
 from envrig.models.reading import read_call, split_reasoning
 

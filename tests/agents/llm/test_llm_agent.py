@@ -6,10 +6,10 @@ from scripted import Scripted, call, calls, error, text, tool_call
 
 from envrig.agents.llm import LlmAgent
 from envrig.core.env import Env
-from envrig.core.episode import Slip, Stop
+from envrig.core.episode import InvalidTurn, Stop
 from envrig.core.errors import InputError, RunStopped
-from envrig.core.nouns import NEXT_LEG, Action, Observation, Tool, Verdict
 from envrig.core.session import play_episode
+from envrig.core.types import NEXT_LEG, Action, Observation, Tool, Verdict
 from envrig.harness.chain import Chain
 from envrig.models.lookup import open_model
 
@@ -111,7 +111,7 @@ def test_seeds_differ_between_turns_and_rollouts_and_repeat_with_the_seed():
 @pytest.mark.parametrize("arguments", ['{"cmd": "ls" "x"}', '["ls"]', '"ls"', '{"cmd": NaN}', "[" * 999 + "]" * 999])
 def test_unreadable_arguments_are_explained_and_the_episode_goes_on(arguments):
     episode, requests = play(Shell(), [call("run", arguments), call("run", {"cmd": "ls"}), FINISHED])
-    assert (episode.won, slips(episode)) == (True, [Slip.FORMAT, None])
+    assert (episode.won, slips(episode)) == (True, [InvalidTurn.FORMAT, None])
     assert "JSON" in told(requests[1])
 
 
@@ -141,7 +141,7 @@ def test_arguments_whose_meaning_is_plain_are_understood(arguments, args):
 )
 def test_a_reply_that_was_cut_off_is_not_executed(action_format, reply):
     episode, requests = play(Shell(), [reply, FINISHED], action_format)
-    assert (slips(episode), episode.actions) == ([Slip.CUT_OFF], [])
+    assert (slips(episode), episode.actions) == ([InvalidTurn.CUT_OFF], [])
     assert "cut off" in told(requests[1])
 
 
@@ -149,7 +149,7 @@ def test_every_one_of_several_calls_gets_its_result():
     several = [tool_call("do", {"text": "wait"}, id="same"), tool_call("no such", id="same"), tool_call("do", {"n": 1})]
     episode, requests = play(Game(), [calls(*several), WIN])
     results = [message["content"] for message in requests[1]["messages"] if message["role"] == "tool"]
-    assert slips(episode) == [None, Slip.INVALID, Slip.INVALID, None]
+    assert slips(episode) == [None, InvalidTurn.INVALID, InvalidTurn.INVALID, None]
     assert [result[:16] for result in results] == ["Did wait.", "There is no tool", "Wrong arguments "]
 
 
@@ -161,7 +161,7 @@ def test_calls_after_the_end_are_not_run():
 @pytest.mark.parametrize("action_format", ["tools", "text", "choice"])
 def test_reasoning_without_an_answer_is_a_format_slip_that_names_the_cause(action_format):
     episode, requests = play(Desk(), [text(None, reasoning="<action>x</action>"), FINISHED], action_format)
-    assert slips(episode) == [Slip.FORMAT]
+    assert slips(episode) == [InvalidTurn.FORMAT]
     assert "only reasoning" in told(requests[1])
 
 
@@ -176,7 +176,7 @@ def test_a_call_left_in_the_text_warns_once_and_is_no_fault_of_the_agent():
     (warning,) = episode.warnings
     assert "parser" in warning
     assert "--action-format" in warning
-    assert slips(episode) == [Slip.PARSER, Slip.PARSER]
+    assert slips(episode) == [InvalidTurn.PARSER, InvalidTurn.PARSER]
 
 
 def test_unknown_fields_of_a_call_and_its_reasoning_go_back_unchanged():
@@ -216,7 +216,11 @@ def test_a_wrong_key_stops_the_run():
 @pytest.mark.parametrize("plain", ["I listed them.", ""])
 def test_a_plain_reply_earns_one_reminder_and_a_second_ends_the_episode(plain):
     episode, requests = play(Shell(), [plain, call("run", {"cmd": "ls"}), plain, plain])
-    assert (episode.won, episode.stop, slips(episode)) == (True, Stop.AGENT, [Slip.FORMAT, None, Slip.FORMAT])
+    assert (episode.won, episode.stop, slips(episode)) == (
+        True,
+        Stop.AGENT,
+        [InvalidTurn.FORMAT, None, InvalidTurn.FORMAT],
+    )
     assert "call a tool" in told(requests[1])
     assert FINISHED in told(requests[1])
     assert told(requests[2]) == "(no output)"
@@ -235,10 +239,10 @@ def test_plain_replies_go_to_the_user_of_a_conversation(action_format):
         ('{"tool": "run", "args": {"cmd": "ls"}}</action>', None),
         ('```json\n{"name": "run", "arguments": {"cmd": "ls"}}\n```</action>', None),
         ('{"tool": "run", "cmd": "ls"}</action>', None),
-        ('{"tool": "run", "args": 3}</action>', Slip.FORMAT),
-        ('{"cmd": "ls"}</action>', Slip.FORMAT),
-        ("ls</action>", Slip.FORMAT),
-        ('{"tool": "run"}', Slip.FORMAT),
+        ('{"tool": "run", "args": 3}</action>', InvalidTurn.FORMAT),
+        ('{"cmd": "ls"}</action>', InvalidTurn.FORMAT),
+        ("ls</action>", InvalidTurn.FORMAT),
+        ('{"tool": "run"}', InvalidTurn.FORMAT),
     ],
 )
 def test_tagged_text_calls_any_tool(written, slip):
@@ -265,7 +269,7 @@ def test_the_choice_format_falls_back_to_tags_while_no_choices_are_listed():
 
 def test_a_server_that_ignores_the_choices_is_warned_of():
     episode, _ = play(Game(), ["Let me think.", "win"], "choice")
-    assert slips(episode) == [Slip.FORMAT, None]
+    assert slips(episode) == [InvalidTurn.FORMAT, None]
     assert "--action-format" in episode.warnings[0]
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from envrig.core.errors import InputError
-from envrig.core.nouns import Verdict, as_action
+from envrig.core.types import Verdict, as_action
 from envrig.envs.alfworld import open_alfworld
 
 FETCH = ("go to countertop 2", "take mug 1 from countertop 2")

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from envrig.core.errors import InputError
-from envrig.core.lookup import Source
 from envrig.envs.alfworld import open_alfworld
+from envrig.runtime.lookup import Source
 
 
 def test_splits_start_with_train_and_list_their_games_in_order(alfworld_dir, mug):

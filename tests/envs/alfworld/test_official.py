@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from envrig.core.envs import Envs
 from envrig.core.errors import InputError
-from envrig.core.lookup import Source
-from envrig.core.nouns import as_action
+from envrig.core.types import as_action
 from envrig.envs.alfworld import open_alfworld
+from envrig.runtime.lookup import Source
+from envrig.runtime.pool import EnvPool
 
 pytestmark = pytest.mark.slow
 
@@ -34,8 +34,8 @@ def test_the_official_engine_runs_in_a_quiet_process_and_its_plan_wins(env, alfw
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path)
         patch.setenv("TMPDIR", str(tmp_path))
-        with Envs([Source.of(f"alfworld:{alfworld_dir}", {"engine": "official"})]) as envs, envs.lease() as lend:
-            official = lend("alfworld")
+        with EnvPool([Source.of(f"alfworld:{alfworld_dir}", {"engine": "official"})]) as envs, envs.lease() as acquire:
+            official = acquire("alfworld")
             assert official.runs_in == "process"
             official.reset(mug, 0)
             official.step(as_action("go to fridge 1"))

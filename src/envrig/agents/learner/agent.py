@@ -14,8 +14,8 @@ from envrig.agents.learner.memory import Memory
 from envrig.agents.learner.policy import Gradient, Policy
 from envrig.agents.learner.reading import label_of
 from envrig.core.episode import Episode
-from envrig.core.nouns import Choice
 from envrig.core.session import Session
+from envrig.core.types import Choice
 
 _DISCOUNT = 0.98
 """A step's cost in reward, so that a group of wins still teaches the shorter way."""

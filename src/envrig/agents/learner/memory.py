@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from envrig.agents.learner.reading import Option, label_of, read_goal
-from envrig.core.nouns import Choice, Observation
+from envrig.core.types import Choice, Observation
 
 START = "start"
 Standing: TypeAlias = tuple[str, str, str]

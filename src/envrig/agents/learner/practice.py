@@ -13,12 +13,12 @@ from envrig.agents.learner.agent import Learner
 from envrig.agents.learner.features import LEANINGS
 from envrig.agents.learner.memory import Memory
 from envrig.core.env import Env
-from envrig.core.envs import Envs
 from envrig.core.episode import Episode, Stop
 from envrig.core.errors import InputError, RunStopped
-from envrig.core.lookup import Source
-from envrig.core.nouns import Action, Observation
 from envrig.core.playthrough import Playthrough, describe
+from envrig.core.types import Action, Observation
+from envrig.runtime.lookup import Source
+from envrig.runtime.pool import EnvPool
 
 _GROUP = 8
 _GOOD_ENOUGH = 0.45
@@ -32,7 +32,7 @@ _ACTION_COST = 4
 _memo: dict[tuple[object, str], Learner] = {}
 
 
-def practised(envs: Envs) -> Learner:
+def practised(envs: EnvPool) -> Learner:
     """A learner that has practised on the main environment's first split, until it wins nearly half the time."""
     portable = _without_local_options(envs)
     if portable != envs.main:
@@ -50,21 +50,21 @@ def train(learner: Learner, env: Env, tasks: Sequence[str], rng: Random) -> Iter
             yield group
 
 
-def _practised_on(source: Source, envs: Envs) -> Learner:
+def _practised_on(source: Source, envs: EnvPool) -> Learner:
     key = (source.target, json.dumps(source.options, sort_keys=True, default=repr))
     if key not in _memo:
-        with Envs([source], timeout=envs.timeout) as own, own.lease() as lend:
+        with EnvPool([source], timeout=envs.timeout) as own, own.lease() as acquire:
             own.on_tokens = envs.on_tokens
-            _memo[key] = _practise(lend(source.name), source.name)
+            _memo[key] = _practise(acquire(source.name), source.name)
     return copy.copy(_memo[key])
 
 
-def _without_local_options(envs: Envs) -> Source:
+def _without_local_options(envs: EnvPool) -> Source:
     source = envs.main
     if not source.options:
         return source
-    with envs.lease() as lend:
-        local = set(lend(source.name).local_options)
+    with envs.lease() as acquire:
+        local = set(acquire(source.name).local_options)
     parameters = inspect.signature(source.factory()[0]).parameters.values()
     local -= {parameter.name for parameter in parameters if parameter.default is parameter.empty}
     return replace(source, options={name: value for name, value in source.options.items() if name not in local})

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from envrig.core.nouns import Action, Choice, command_of
+from envrig.core.types import Action, Choice, command_of
 
 _WORD = re.compile(r"(\w+)([.,;:!?]|\s*$)?")
 _FILLER = frozenset("a an and at for from in into is it of on some the then to with".split())  # noqa: SIM905

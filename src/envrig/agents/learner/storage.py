@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 
 from envrig.core.errors import InputError
-from envrig.core.limits import read_text
+from envrig.system.limits import read_text
 
 MAX_BYTES = 500_000_000
 

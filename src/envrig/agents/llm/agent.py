@@ -6,10 +6,10 @@ from envrig.agents.llm.conversation import Conversation
 from envrig.agents.llm.intents import ACTION_FORMATS, Finished, Plain, Slipped, intent_of
 from envrig.agents.llm.intents import ActionFormat as ActionFormat
 from envrig.agents.llm.templates import note
-from envrig.core.episode import Slip, Stop
+from envrig.core.episode import InvalidTurn, Stop
 from envrig.core.errors import InputError
-from envrig.core.nouns import NEXT_LEG, Action
 from envrig.core.session import Session
+from envrig.core.types import NEXT_LEG, Action
 from envrig.models.chat import Call, ContextFull, Model, Reply
 
 
@@ -50,7 +50,9 @@ async def _run_calls(calls: tuple[Call, ...], session: Session, talk: Conversati
             talk.skip(call)
             continue
         if call.problem:
-            seen = await session._slip(Slip.CUT_OFF if call.cut_off else Slip.FORMAT, note("bad_call", call))
+            seen = await session._slip(
+                InvalidTurn.CUT_OFF if call.cut_off else InvalidTurn.FORMAT, note("bad_call", call)
+            )
         else:
             seen = await session.step(Action(call.name, call.args))
         new_leg = seen.goal is not None
@@ -69,7 +71,7 @@ async def _act_on_text(reply: Reply, session: Session, talk: Conversation, remin
         case Plain(text) if text and session.reply_tool:
             await session.reply(text)
         case Plain() if not reminded:
-            await session._slip(Slip.FORMAT, note("no_action", talk.offer))
+            await session._slip(InvalidTurn.FORMAT, note("no_action", talk.offer))
             return True
         case Finished(text) if text and session.reply_tool:
             if (await session.reply(text)).goal is None and not session.done:

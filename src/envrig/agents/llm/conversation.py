@@ -2,9 +2,9 @@
 
 from envrig.agents.llm.intents import ActionFormat, Offer
 from envrig.agents.llm.templates import note, render
-from envrig.core.nouns import Observation, as_action
 from envrig.core.rates import seed_of
 from envrig.core.session import Session
+from envrig.core.types import Observation, as_action
 from envrig.models.chat import Call, Message, Model, Reply
 
 _SMALLEST_CONTEXT = 1024

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
 from envrig.agents.llm.templates import note
-from envrig.core.episode import Slip
-from envrig.core.nouns import DO, Action, Tool, as_action
+from envrig.core.episode import InvalidTurn
+from envrig.core.types import DO, Action, Tool, as_action
 from envrig.models.chat import Reply
 from envrig.models.reading import read_call, read_json, unfenced
 
@@ -46,7 +46,7 @@ class Finished:
 
 @dataclass(frozen=True, slots=True)
 class Slipped:
-    slip: Slip
+    slip: InvalidTurn
     message: str
     warning: str | None = None
 
@@ -55,22 +55,22 @@ def intent_of(reply: Reply, offer: Offer) -> Action | Plain | Finished | Slipped
     text = reply.text
     # An action in a reply that was cut off may be only a thought.
     if reply.cut_off:
-        return Slipped(Slip.CUT_OFF, note("cut_off", offer))
+        return Slipped(InvalidTurn.CUT_OFF, note("cut_off", offer))
     if offer.form == "choice" and text in offer.choices:
         return offer.choices[text]
     if offer.form == "tools":
         if _UNPARSED.search(text or reply.reasoning):
-            return Slipped(Slip.PARSER, note("unparsed"), note("parser_warning"))
+            return Slipped(InvalidTurn.PARSER, note("unparsed"), note("parser_warning"))
     elif tagged := _ACTION.findall(text):
         return _tagged(tagged[-1], offer)
     elif "<action>" in text.lower():
-        return Slipped(Slip.FORMAT, note("bad_action", "It has no </action>", offer))
+        return Slipped(InvalidTurn.FORMAT, note("bad_action", "It has no </action>", offer))
     if reply.reasoning and not text:
-        return Slipped(Slip.FORMAT, note("only_reasoning", offer))
+        return Slipped(InvalidTurn.FORMAT, note("only_reasoning", offer))
     if finished := _FINISHED.search(text):
         return Finished(text[: finished.start()].strip())
     if offer.form == "choice":
-        return Slipped(Slip.FORMAT, note("no_choice"), note("choice_warning"))
+        return Slipped(InvalidTurn.FORMAT, note("no_choice"), note("choice_warning"))
     return Plain(text)
 
 
@@ -85,7 +85,7 @@ def _tagged(written: str, offer: Offer) -> Action | Finished | Slipped:
     try:
         return _from_json(written)
     except ValueError as error:
-        return Slipped(Slip.FORMAT, note("bad_action", str(error).rstrip("."), offer))
+        return Slipped(InvalidTurn.FORMAT, note("bad_action", str(error).rstrip("."), offer))
 
 
 def _from_json(written: str) -> Action:

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import pairwise
 from typing import TypeVar
 
-from envrig.core.nouns import Action
+from envrig.core.types import Action
 from envrig.envs.authored.faults import ProgramError
 from envrig.envs.authored.program import Program
 from envrig.envs.authored.solving import Attempt, solve

@@ -5,8 +5,8 @@ from itertools import cycle, islice
 from random import Random
 from typing import Any
 
-from envrig.core.nouns import Action
 from envrig.core.schema import misfit
+from envrig.core.types import Action
 from envrig.duels.audit.bench import Bench, Run
 from envrig.duels.audit.findings import Finding, told
 from envrig.duels.audit.guesser import Guesser

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from random import Random
 from typing import Any
 
-from envrig.core.nouns import Action, Tool
+from envrig.core.types import Action, Tool
 from envrig.envs.authored.program import Program
 from envrig.envs.authored.values import passed, records, values_in
 from envrig.envs.authored.world import Call

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 
-from envrig.core.nouns import Action
 from envrig.core.schema import misfit
+from envrig.core.types import Action
 from envrig.duels.audit.bench import Bench, Crashed, Run
 from envrig.duels.audit.findings import Finding, told
 from envrig.duels.audit.guesser import Guesser

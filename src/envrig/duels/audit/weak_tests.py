@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from envrig.core.nouns import Action
 from envrig.core.schema import misfit
+from envrig.core.types import Action
 from envrig.duels.audit.bench import Bench, Run, changed, restless
 from envrig.duels.audit.findings import Finding, told
 from envrig.duels.audit.literals import literals

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from envrig.core.nouns import Action, Observation, Verdict
+from envrig.core.types import Action, Observation, Verdict
 from envrig.envs.alfworld._folder import NOTHING_HAPPENS, Alfworld
 from envrig.envs.alfworld._goal import is_won
 from envrig.envs.alfworld._rules import Game, Move, load, moves

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from envrig.core.env import Env
 from envrig.core.errors import InputError
-from envrig.core.limits import read_text
+from envrig.system.limits import read_text
 
 MAX_BYTES = 10_000_000
 NOTHING_HAPPENS = "Nothing happens."

@@ -9,7 +9,7 @@ from os import PathLike
 from typing import Any
 
 from envrig.core.errors import InputError
-from envrig.core.nouns import Action, Observation, Verdict
+from envrig.core.types import Action, Observation, Verdict
 from envrig.envs.alfworld._folder import NOTHING_HAPPENS, TASK_LEAD, Alfworld, GameFile
 from envrig.envs.alfworld._rules import load
 from envrig.envs.alfworld._solver import solve

@@ -9,7 +9,7 @@ from typing import Any
 
 from envrig.core.env import Env
 from envrig.core.errors import EpisodeError, InputError
-from envrig.core.nouns import Action, Observation, Verdict
+from envrig.core.types import Action, Observation, Verdict
 from envrig.envs.authored.faults import ProgramError
 from envrig.envs.authored.menu import Menu
 from envrig.envs.authored.program import SUBMIT, Program

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from envrig.core.nouns import Action
+from envrig.core.types import Action
 from envrig.envs.authored.program import Program
 from envrig.envs.authored.values import look_alikes, passed, records, values_in
 from envrig.envs.authored.world import Call

@@ -12,7 +12,7 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any, Self
 
-from envrig.core.nouns import Action, Tool
+from envrig.core.types import Action, Tool
 from envrig.envs.authored.faults import ProgramError, blamed
 from envrig.envs.authored.signatures import tool_of
 from envrig.sandbox.interpreter import FROZEN_CLOCK, CodeError, Interpreter

@@ -6,7 +6,7 @@ from typing import Any
 
 import docstring_parser
 
-from envrig.core.nouns import Tool
+from envrig.core.types import Tool
 from envrig.sandbox.source import parse
 
 _TYPES = {

@@ -7,8 +7,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from envrig.core.nouns import Action
 from envrig.core.schema import misfit
+from envrig.core.types import Action
 from envrig.envs.authored.faults import ProgramError, blamed
 from envrig.envs.authored.program import SUBMIT, Program, after_loading, sandbox
 from envrig.envs.authored.world import MAX_TEXT, Call, clipped

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from envrig.core.nouns import Action
+from envrig.core.types import Action
 
 VALUE = re.compile(r"/?\w+(?:[-./@:]\w+)*")
 """A word, a number, or a name made of them, such as an id, a path or an address."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from envrig.core.nouns import Action
+from envrig.core.types import Action
 from envrig.envs.authored.database import Database, Statement
 from envrig.envs.authored.faults import ProgramError, blamed
 from envrig.envs.authored.program import Program, after_loading, clock_of, loaded, sandbox

@@ -13,11 +13,11 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from envrig.core.errors import InputError
-from envrig.core.nouns import Observation, Verdict
-from envrig.core.typed_tools import tool
+from envrig.core.types import Observation, Verdict
 from envrig.envs.browser._browsing import ABOUT_PAGES, NAVIGATION, Browsing
 from envrig.envs.browser._chromium import origin_of, origins_in, require
 from envrig.envs.browser._tabs import Tabs
+from envrig.envs.typed_tools import tool
 
 _SEEDS = {"train": range(100), "held_out": range(100, 150)}
 _MINIWOB = "http://miniwob.localhost"

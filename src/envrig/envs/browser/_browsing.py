@@ -10,11 +10,11 @@ from urllib.parse import urljoin
 from pydantic import Field
 
 from envrig.core.errors import EpisodeError
-from envrig.core.nouns import Observation
-from envrig.core.typed_tools import ToolEnv, tool
+from envrig.core.types import Observation
 from envrig.envs.browser._chromium import Chromium
 from envrig.envs.browser._tabs import OUTSIDE, Tabs
 from envrig.envs.browser._view import View, view_of
+from envrig.envs.typed_tools import ToolEnv, tool
 
 Pixels = Annotated[float, Field(ge=-100_000, le=100_000)]
 NAVIGATION = ("goto", "go_back", "go_forward", "new_tab", "tab_focus", "tab_close")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from envrig.core.nouns import Action
+from envrig.core.types import Action
 from envrig.envs.browser._tabs import Tabs
 
 _TRIES = 3

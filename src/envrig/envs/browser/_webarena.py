@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from envrig.core.errors import EpisodeError, InputError
-from envrig.core.nouns import Action, Observation, Verdict
-from envrig.core.typed_tools import tool
+from envrig.core.types import Action, Observation, Verdict
 from envrig.envs.browser._browsing import ABOUT_PAGES, Browsing
 from envrig.envs.browser._chromium import Origin, origin_of, origins_in, require
 from envrig.envs.browser._grading import Grader, changes_state
 from envrig.envs.browser._sites import SITES, log_in_by_form, log_in_by_header, read_config
 from envrig.envs.browser._tabs import Tabs
 from envrig.envs.browser._turns import Turns
+from envrig.envs.typed_tools import tool
 
 Status = Literal[
     "SUCCESS",

@@ -8,9 +8,9 @@ from typing import Any
 
 from envrig.core.env import Env
 from envrig.core.errors import InputError
-from envrig.core.lookup import make_importable
-from envrig.core.nouns import Action, Observation, Verdict
+from envrig.core.types import Action, Observation, Verdict
 from envrig.envs.rewards import SEEDS, Bar, Rewards, seed_for, seed_tasks
+from envrig.runtime.lookup import make_importable
 
 _MAX_STEPS = 100
 

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from envrig.core.errors import InputError
-from envrig.core.nouns import DO, Action, Tool
+from envrig.core.types import DO, Action, Tool
 from envrig.envs.choices import CHOICE_FIELDS, MAX_CHOICES, all_actions
 
 _MAX_CELLS = 1024

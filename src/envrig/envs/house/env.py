@@ -5,7 +5,7 @@ from typing import Any
 
 from envrig.core.env import Env
 from envrig.core.errors import InputError
-from envrig.core.nouns import Action, Observation, Verdict
+from envrig.core.types import Action, Observation, Verdict
 from envrig.envs.house.solver import solve
 from envrig.envs.house.tasks import CONTAINERS, SPLITS, Task, furnish, tasks_of
 from envrig.envs.house.world import CONDITIONS, World

@@ -10,12 +10,12 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from envrig.core.errors import EpisodeError, InputError
-from envrig.core.nouns import Action, Observation, Verdict
-from envrig.core.typed_tools import ToolEnv, tool
+from envrig.core.types import Action, Observation, Verdict
 from envrig.envs._splits import divided
 from envrig.envs.officeqa._documents import Documents
 from envrig.envs.officeqa._questions import UPSTREAM, Question, read_questions
 from envrig.envs.officeqa._scorer import LONGEST, is_correct, spellings
+from envrig.envs.typed_tools import ToolEnv, tool
 
 _TRAIN_SHARE = 0.3  # of the 246 published questions, this leaves 172 to test on, as many as EnvHarness holds out
 _MOST_CHARACTERS = 12_000

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from envrig.core.errors import EpisodeError, InputError
-from envrig.core.nouns import DO, Action, Choice, Tool, as_action
 from envrig.core.schema import misfit
+from envrig.core.types import DO, Action, Choice, Tool, as_action
 from envrig.envs.choices import CHOICE_FIELDS, all_actions
 from envrig.envs.openenv._link import Link
 from envrig.envs.openenv.wire import MARK

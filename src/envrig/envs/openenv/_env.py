@@ -6,7 +6,7 @@ from typing import Any
 
 from envrig.core.env import Env
 from envrig.core.errors import EpisodeError, InputError
-from envrig.core.nouns import Action, Observation, Verdict
+from envrig.core.types import Action, Observation, Verdict
 from envrig.envs.openenv._dialects import Own, dialect_of
 from envrig.envs.openenv._link import Declined, Line, Link
 from envrig.envs.rewards import SEEDS, Bar, Rewards, as_text, seed_for, seed_tasks

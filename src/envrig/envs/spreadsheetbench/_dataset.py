@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from envrig.core.errors import EpisodeError, InputError
-from envrig.core.limits import read_bytes
+from envrig.system.limits import read_bytes
 
 GET_DATA = "Unpack an archive from the data folder of https://github.com/RUCKBReasoning/SpreadsheetBench"
 

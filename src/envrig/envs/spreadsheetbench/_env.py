@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from envrig.core.errors import EpisodeError, InputError
-from envrig.core.nouns import Action, Observation, Verdict
-from envrig.core.typed_tools import ToolEnv, tool
+from envrig.core.types import Action, Observation, Verdict
 from envrig.envs._splits import divided
 from envrig.envs.spreadsheetbench._dataset import GET_DATA, Task, find_index, read_tasks
 from envrig.envs.spreadsheetbench._desk import INPUT, LIMITS, OUTPUT, Desk, Work
@@ -18,6 +17,7 @@ from envrig.envs.spreadsheetbench._grader import Grader
 from envrig.envs.spreadsheetbench._key import KINDS, Expected, cases_of, kind_of
 from envrig.envs.spreadsheetbench._programs import find_programs
 from envrig.envs.spreadsheetbench._reference import reference_code
+from envrig.envs.typed_tools import ToolEnv, tool
 
 _TRAIN_SHARE = 0.25  # 100 of Verified-400, as many as EnvHarness trains on
 _FLAWS = {

@@ -16,9 +16,9 @@ from urllib.parse import urljoin
 from filelock import FileLock
 
 from envrig.core.errors import EpisodeError, InputError
-from envrig.core.machine import cache_folder
 from envrig.envs.swebench._git import FIRST_COMMIT, GIT_VARIABLES
 from envrig.envs.swebench._rows import Recipe
+from envrig.system.machine import cache_folder
 
 VENV = "/opt/venv"
 """Where a workspace has the virtual environment."""

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from envrig.core.errors import InputError
-from envrig.core.nouns import Action, Observation, Verdict
-from envrig.core.typed_tools import ToolEnv, tool
+from envrig.core.types import Action, Observation, Verdict
 from envrig.envs._splits import divided
 from envrig.envs.swebench._git import apply_published
 from envrig.envs.swebench._grader import require_gradable, resolves
 from envrig.envs.swebench._rows import GET_ROWS, read_data
 from envrig.envs.swebench._shell import AgentShell
 from envrig.envs.swebench._testbed import TESTBED, Testbed
+from envrig.envs.typed_tools import ToolEnv, tool
 from envrig.sandbox.workspace import Limits
 
 _TRAIN_SHARE = 0.2  # as 100 of Lite are to the 407 that EnvHarness holds out

@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 
 from envrig.core.errors import InputError
-from envrig.core.limits import read_text
+from envrig.system.limits import read_text
 
 GET_ROWS = "Get the rows with: hf download SWE-bench/SWE-bench_Verified --repo-type dataset --local-dir verified"
 _SUFFIXES = (".jsonl", ".json", ".parquet")

@@ -10,7 +10,7 @@ from typing import Any
 
 from envrig.core.env import Env
 from envrig.core.errors import InputError
-from envrig.core.nouns import DO, Action, Observation, Tool, Verdict
+from envrig.core.types import DO, Action, Observation, Tool, Verdict
 from envrig.envs.webshop._files import Files
 from envrig.envs.webshop._goals import Goal, goals_of
 from envrig.envs.webshop._pages import BUY, NEXT, PER_PAGE, Page

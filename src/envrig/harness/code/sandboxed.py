@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from envrig.core.errors import ContractError, EpisodeError
-from envrig.core.nouns import Action, Choice, as_action
+from envrig.core.types import Action, Choice, as_action
 from envrig.harness.code.advice import advice
 from envrig.harness.code.envharness import EXPECTED, is_rules_class, methods
 from envrig.harness.code.load import failing_line, needs_of, started

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from envrig.core.nouns import Action
+from envrig.core.types import Action
 from envrig.harness.kit.base import Kit, Message
 from envrig.harness.kit.patterns import Pattern, matches
 from envrig.harness.rules import Block, Context, View

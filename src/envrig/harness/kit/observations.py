@@ -7,7 +7,7 @@ from functools import cached_property
 
 from pydantic import Field, field_validator
 
-from envrig.core.nouns import Action, as_action
+from envrig.core.types import Action, as_action
 from envrig.harness.kit.base import Kit, Message
 from envrig.harness.kit.patterns import Pattern, matches, replace
 from envrig.harness.rules import Context, View

@@ -12,7 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from envrig.core.episode import Stop
 from envrig.core.errors import EpisodeError, InputError
-from envrig.core.nouns import as_data
+from envrig.core.types import as_data
 from envrig.harness.layer import joined
 from envrig.interop.serving.live import FINISH, Live, Metric, described
 from envrig.interop.serving.menu import Menu

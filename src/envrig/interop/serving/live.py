@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, Literal, TypeAlias
 
-from envrig.core.envs import Envs
-from envrig.core.episode import Episode, Slip
+from envrig.core.episode import Episode, InvalidTurn
 from envrig.core.errors import InputError
-from envrig.core.nouns import NEXT_LEG, Observation, Tool, as_action
 from envrig.core.playthrough import Playthrough, unstarted
+from envrig.core.types import NEXT_LEG, Observation, Tool, as_action
 from envrig.harness.build import build
 from envrig.harness.layer import joined
 from envrig.harness.spec import Harness
+from envrig.runtime.pool import EnvPool
 
 Metric: TypeAlias = Literal["success", "score"]
 FINISH = Tool(
@@ -24,7 +24,7 @@ BROKE = "The episode broke for a reason that is not the agent's, and has no rewa
 class Live:
     """Holds instances until the episode ends. Only InputError is raised: any other fault becomes the `episode`'s."""
 
-    def __init__(self, envs: Envs, harness: Harness, seed: int) -> None:
+    def __init__(self, envs: EnvPool, harness: Harness, seed: int) -> None:
         self.harness = harness
         self.episode: Episode | None = None
         """The record, once the episode has ended."""
@@ -49,7 +49,7 @@ class Live:
             try:
                 action = as_action(given)
             except ValueError as error:
-                self._play.slip(Slip.FORMAT, f"That could not be read: {error}.")
+                self._play.slip(InvalidTurn.FORMAT, f"That could not be read: {error}.")
             else:
                 if action.tool == FINISH.name and not self.legs_left:
                     return self.finish()

@@ -10,11 +10,11 @@ from filelock import FileLock
 
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError
-from envrig.core.nouns import Tokens
+from envrig.core.types import Tokens
 from envrig.harness.spec import Harness
-from envrig.rollout.ledger import Ledger
-from envrig.rollout.runner import harness_id, note_harness
-from envrig.rollout.store import FILE_NAME, Store
+from envrig.runtime.ledger import Ledger
+from envrig.runtime.runner import harness_id, note_harness
+from envrig.runtime.store import FILE_NAME, Store
 
 
 class Logbook:

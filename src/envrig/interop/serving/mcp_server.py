@@ -15,8 +15,8 @@ from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from mcp.shared.subscriptions import ToolsListChanged
 
-from envrig.core.nouns import Action, Tool
 from envrig.core.threads import Worker, call_on
+from envrig.core.types import Action, Tool
 from envrig.interop.serving.live import BROKE, FINISH, Live, as_shown
 
 BRIEFING = Tool("envrig_briefing", "Call this first: it gives your goal and what you now see. It costs no step.")

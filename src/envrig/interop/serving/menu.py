@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePath
 
-from envrig.core.envs import Envs
 from envrig.core.errors import InputError
 from envrig.harness.spec import Harness
+from envrig.runtime.pool import EnvPool
 
 
 @dataclass(frozen=True, slots=True)
 class Menu:
-    envs: Envs
+    envs: EnvPool
     entries: Mapping[str, Harness]
     """By name: a harness file's without its suffix, or a task's id."""
     any_task: bool

@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from envrig.core.errors import InputError
-from envrig.core.nouns import as_data
 from envrig.core.rates import seed_of
+from envrig.core.types import as_data
 from envrig.envs.openenv.wire import MARK
 from envrig.interop.serving.live import BROKE, FINISH, Live, Metric, described
 from envrig.interop.serving.menu import Menu

@@ -1,0 +1,53 @@
+"""`--skills` and `--embedder`: the bank that a run starts with."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from envrig.api.agents import is_free
+from envrig.api.options import Setup
+from envrig.core.errors import InputError
+from envrig.runtime.runner import NamedAgent, Runner
+from envrig.train.skills.bank import Bank, Embedder
+from envrig.train.skills.embeddings import WORDS, Embeddings, open_embedding_model
+from envrig.train.skills.folder import read_bank
+from envrig.train.skills.skill import Skill, digest_of
+from envrig.train.skills.words import Words
+
+
+class SkillSource:
+    def __init__(self, setup: Setup) -> None:
+        self.skills = skills_of(setup)
+        self._model = open_embedding_model(setup.embedder, setup.timeout)
+
+    def settings(self) -> dict[str, Any]:
+        """What a run must keep the same."""
+        digest = digest_of(self.skills) if self.skills else None
+        return {"skills": digest, "embedder": self._model.name if self._model else None}
+
+    def embedder(self, runner: Runner) -> Embedder[Any]:
+        return Embeddings(self._model, runner.store, runner.ledger) if self._model else Words()
+
+    def given_to(self, player: NamedAgent, runner: Runner) -> NamedAgent:
+        """For a run with one bank, whose episodes need no variant to tell them apart."""
+        if not self.skills:
+            if self._model:
+                raise InputError("--embedder picks among skills, so it needs --skills DIR.")
+            return player
+        return replace(Bank(self.skills, self.embedder(runner)).given_to(player), variant="")
+
+    def sources_among(self, tasks: Iterable[str]) -> list[str]:
+        """Those of the tasks that a skill came from. Logs often name a task without its split."""
+        sources = {task for skill in self.skills for task in skill.tasks}
+        return [task for task in dict.fromkeys(tasks) if task in sources or task.partition("/")[2] in sources]
+
+    async def close(self) -> None:
+        if self._model:
+            await self._model.close()
+
+
+def skills_of(setup: Setup) -> list[Skill]:
+    if is_free(setup.agent) and (setup.skills is not None or setup.embedder != WORDS):
+        raise InputError("--skills and --embedder need an agent that reads. Give --agent a model or py:FILE:NAME.")
+    return [] if setup.skills is None else read_bank(Path(setup.skills))

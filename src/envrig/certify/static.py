@@ -1,0 +1,75 @@
+"""Faults that show before anything is played through the harness."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from envrig.certify.bench import Bench
+from envrig.certify.faults import Fault, quoted
+from envrig.certify.parts import leaves, parts_of, texts_of
+from envrig.core.errors import ContractError
+from envrig.core.schema import misfit
+from envrig.core.types import NEXT_LEG, Action, Tool, as_action, command_of
+from envrig.harness.kit import from_kit
+from envrig.harness.lint import lint
+from envrig.harness.spec import Harness
+
+
+def contract_faults(harness: Harness) -> Iterator[Fault]:
+    for part in parts_of(harness):
+        if (contract := part.component.contract) and contract.code is not None:
+            yield from (Fault(kind, f"{part}: {message}") for kind, message in lint(contract.code))
+        elif contract and contract.kit is not None:
+            try:
+                from_kit(contract.kit, contract.params, harness.dial)
+            except ContractError as error:
+                yield Fault("invalid", f"{part}: {error}")
+
+
+def action_faults(bench: Bench, written: Harness) -> Iterator[Fault]:
+    """Resets each leg's task, since tools and solutions may depend on it."""
+    toolsets: list[Sequence[Tool]] = []
+    secrets: list[str] = []
+    for place in bench.places:
+        env = bench.acquire(place.env, place.options)
+        first = env.reset(place.task, place.seed)
+        toolsets.append(tuple(env.tools))
+        if env.secret_solution:
+            public = f"{first.goal} {first.text} {first.choices} {env.tools}"
+            values = [value for choice in env.solution() or () for value in _values(as_action(choice))]
+            secrets += [value for value in values if value.strip() and not _spells(public, value)]
+    for part in parts_of(bench.harness):
+        stage, contract = part.component.stage, part.component.contract
+        texts = texts_of(contract) if contract and secrets else []
+        if stage:
+            texts = [value for action in stage.actions for value in _values(action)]
+        if any(_spells(text, secret) for text in texts for secret in secrets):
+            yield Fault(
+                "trivial",
+                f"{part} spells out part of the environment's secret solution. Leave that for the agent to work out.",
+            )
+        elif stage:
+            yield from _misfits(f"{part}: action", stage.actions, toolsets, secret=False)
+    yield from _misfits("witness: action", written.witness or (), toolsets, secret=bench.secret)
+
+
+def _misfits(
+    where: str, actions: Sequence[Action], toolsets: Sequence[Sequence[Tool]], secret: bool
+) -> Iterator[Fault]:
+    for number, action in enumerate(actions, 1):
+        if action != NEXT_LEG and all(misfit(action, tools) for tools in toolsets):
+            tools = next((tools for tools in toolsets if any(t.name == action.tool for t in tools)), toolsets[0])
+            detail = " fits no tool." if secret else f", {quoted([action])}, cannot be sent. {misfit(action, tools)}"
+            yield Fault("invalid", f"{where} {number}{detail}")
+            return
+
+
+def _values(action: Action) -> list[str]:
+    """What the action's author had to know, beyond the name of a tool or a verb. A lone word may be the answer."""
+    if (command := command_of(action)) is not None:
+        return command.split(maxsplit=1)[-1:]
+    return [str(leaf) for leaf in leaves(action.args) if leaf is not None and not isinstance(leaf, bool)]
+
+
+def _spells(text: str, value: str) -> bool:
+    text, value = (" ".join(words.casefold().split()) for words in (text, value))
+    return value in text and re.search(rf"(?<!\w){re.escape(value)}(?!\w)", text) is not None

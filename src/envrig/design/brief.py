@@ -1,0 +1,96 @@
+"""What a designer is told, and what it hands back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import Literal, Protocol
+
+from envrig.certify import Fault
+from envrig.core.band import Band
+from envrig.core.episode import Episode
+from envrig.core.types import Action
+from envrig.diagnosis import Finding
+from envrig.harness.spec import Component, Harness
+
+
+class Aim(StrEnum):
+    """Which way a task has to move."""
+
+    EASIER = "easier"
+    HARDER = "harder"
+    SHORTER = "shorter"  # the agent wins, and should need fewer steps
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """Components for the brief's task, with their numbers tied to the dial, and the weakness that they aim at."""
+
+    components: tuple[Component, ...]
+    weakness: str
+    witness: tuple[Action, ...] = ()
+    """The designer's guess at a win. It is only ever a lead for the certifier."""
+    unreadable: str | None = None
+    """Why a model's reply was no draft."""
+    calls: int = 1
+    """How many designer calls it took."""
+
+
+@dataclass(frozen=True, slots=True)
+class Miss:
+    """What the rollouts of a certified draft showed against it."""
+
+    kind: Literal["missed", "untested"]
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """A draft that was not accepted."""
+
+    draft: Draft
+    faults: tuple[Fault | Miss, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Neighbour:
+    """Another task of the run, which a Chain may join."""
+
+    bare: Harness
+    goal: str
+    rate: float
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Brief:
+    bare: Harness
+    """The task with no components."""
+    aim: Aim
+    band: Band
+    rate: float
+    episodes: Mapping[str, Episode]
+    """The baseline, without errors."""
+    findings: tuple[Finding, ...]
+    """This task's weaknesses, worst first. It is empty where the agent wins cleanly."""
+    elsewhere: tuple[Finding, ...] = ()
+    """The agent's weaknesses on the run's other tasks."""
+    reference: tuple[Action, ...] | None = None
+    """A short win from the task's start. It never comes from a secret solution."""
+    neighbours: tuple[Neighbour, ...] = ()
+    focus: str | None = None
+    refusals: tuple[Refusal, ...] = ()
+    secret: bool = False
+    """Whether the environment's solution is."""
+
+    def after(self, refusal: Refusal) -> "Brief":
+        return replace(self, refusals=(*self.refusals, refusal))
+
+    def harness(self, draft: Draft) -> Harness:
+        return self.bare.model_copy(update={"components": draft.components})
+
+
+class Designer(Protocol):
+    name: str
+
+    async def write(self, brief: Brief) -> Draft | None:
+        """The next draft, in the light of the brief's refusals; None when there is nothing left to try."""

@@ -1,0 +1,116 @@
+"""Drafts for environments that offer no choices, from their tools' names and the agent's episodes."""
+
+from collections.abc import Iterator, Sequence
+
+from envrig.core.episode import Episode
+from envrig.core.types import Action, Tool
+from envrig.design.brief import Aim, Brief, Draft
+from envrig.design.components import kit
+from envrig.diagnosis.deeds import Deed, Role, any_kind, deed_of
+from envrig.diagnosis.words import FINISHING, words_of
+from envrig.harness.spec import ChainSpec, Component, Leg, Tied
+
+_OF_THE_WORK = {"assert", "diff", "lint", "preview", "pytest", "review", "test", "tests", "unittest", "validate"}
+"""Checks that judge work already done. The others, such as `verify_identity`, more often come before it."""
+_MOST_TOOLS = 30
+_MOST_CHECKS = 2
+_RERUNS = 3
+
+
+def free_form_drafts(brief: Brief, tools: Sequence[Tool], reply_tool: str | None) -> list[Draft]:
+    """The likeliest first. A weakness that the bare task never shows can only be found by trying these."""
+    if brief.aim is Aim.SHORTER:
+        return []
+    probes = _Probes(brief, [tool for tool in tools if tool.name not in (reply_tool, "do")])
+    if brief.aim is Aim.EASIER:
+        return [*probes.checks(), *probes.dropped_work()]
+    return [*probes.checks(), *probes.flaky_work(), *probes.reruns()]
+
+
+class _Probes:
+    def __init__(self, brief: Brief, offered: Sequence[Tool]) -> None:
+        self._brief = brief
+        self._required = {tool.name: tool.parameters.get("required", ()) for tool in offered}
+        tools = [deed_of(Action(tool.name)) for tool in offered]
+        harder = brief.aim is Aim.HARDER
+        self._share = Tied(easy=0, hard=1) if harder else Tied(easy=1, hard=0)
+        self._played = [_kinds(episode) for episode in brief.episodes.values()]
+        self._to_turn = [_kinds(episode) for episode in brief.episodes.values() if episode.won == harder]
+        """The episodes that would have to end otherwise."""
+        endings = {kinds[-1] for kinds in self._played if kinds}
+        endings -= {kind for kinds in self._played for kind in kinds[:-1] if kind != kinds[-1]}
+        work = [tool for tool in tools if tool.role is Role.WORK]
+        self._finish = [tool for tool in work if tool.kind in endings and FINISHING & set(words_of(tool.kind))]
+        self._work = [tool for tool in work if tool not in self._finish]
+        if len(self._work) > _MOST_TOOLS:
+            self._work = [tool for tool in self._work if any(tool.kind in kinds for kinds in self._played)]
+        self._checks = [tool for tool in tools if tool.role is Role.CHECK]
+
+    def checks(self) -> Iterator[Draft]:
+        """Guards that ask for a check which the tools offer and the agent mostly leaves out."""
+        asked = set(words_of(self._brief.focus or ""))
+        asked |= {word for e in self._brief.episodes.values() for word in words_of(e.goal[:2000])}
+        drafts = []
+        for check in sorted(self._checks, key=lambda check: -len(asked & set(words_of(check.kind)))):
+            closing = self._is_closing(check)
+            guarded = self._finish if closing else self._work
+            skips = sum(_skips(kinds, check.kind, {tool.kind for tool in guarded}) for kinds in self._to_turn)
+            if 2 * skips > len(self._to_turn) and not self._can_be_spared(guarded):
+                guard = kit("require_before", action=any_kind(guarded), first=check.kind_pattern, share=self._share)
+                weakness = "unchecked_finish" if closing else "skipped_prerequisite"
+                drafts.append(Draft((guard,), weakness, self._win_with(check, guarded)))
+        yield from drafts[:_MOST_CHECKS]
+
+    def dropped_work(self) -> Iterator[Draft]:
+        """The work cannot be handed in while the part that the agent drops is undone."""
+        for finding in self._brief.findings:
+            if finding.weakness == "stops_early" and finding.action and self._finish and self._brief.reference:
+                guard = kit("require_before", action=any_kind(self._finish), first=finding.action, share=self._share)
+                yield Draft((guard,), "stops_early")
+
+    def flaky_work(self) -> Iterator[Draft]:
+        """With every call flaky, only the dial's first few settings would be near the band."""
+        flaky = [*self._work, *self._finish]
+        if any(tool.kind in kinds for tool in flaky for kinds in self._to_turn):
+            yield Draft((kit("fail_first_try", pattern=any_kind(flaky), share=self._share),), "no_retry")
+
+    def reruns(self) -> Iterator[Draft]:
+        """A Chain gives a rare lapse more occasions. Where no other task can be a leg, this one's other seeds are."""
+        brief, bare = self._brief, self._brief.bare
+        if all(neighbour.rate < brief.band.centre for neighbour in brief.neighbours):
+            legs = tuple(Leg(task=bare.task, seed=bare.seed + number) for number in range(1, _RERUNS + 1))
+            chain = Component(chain=ChainSpec(then=legs, legs=Tied(easy=0, hard=_RERUNS)))
+            yield Draft((chain,), next((f.weakness for f in brief.findings if f.losses), "stops_early"))
+
+    def _win_with(self, check: Deed, guarded: Sequence[Deed]) -> tuple[Action, ...]:
+        """The reference with the check put in, its arguments taken from calls that have some of the same name."""
+        win = self._brief.reference or ()
+        values = {name: value for action in win for name, value in action.args.items()}
+        places = [place for place, action in enumerate(win) if any(action.tool == tool.kind for tool in guarded)]
+        if not places or any(a.tool == check.kind for a in win) or set(self._required[check.kind]) - values.keys():
+            return win
+        call = Action(check.kind, {name: values[name] for name in self._required[check.kind]})
+        return (*win[: places[0]], call, *win[places[0] :])
+
+    def _can_be_spared(self, guarded: Sequence[Deed]) -> bool:
+        """Whether a task is won without these, so that blocking them cannot make it harder."""
+        reference = self._brief.reference if self._brief.aim is Aim.HARDER else None
+        return reference is not None and {action.tool for action in reference}.isdisjoint(t.kind for t in guarded)
+
+    def _is_closing(self, check: Deed) -> bool:
+        """Whether the check belongs after the work: where the agent puts it, or else where its name suggests."""
+        if not self._finish:
+            return False
+        work = {tool.kind for tool in self._work}
+        made = [kinds for kinds in self._played if check.kind in kinds]
+        if made:
+            return all(_skips(kinds, check.kind, work) for kinds in made)
+        return bool(_OF_THE_WORK & set(words_of(check.kind)))
+
+
+def _kinds(episode: Episode) -> list[str]:
+    return [step.action.tool for step in episode.steps if step.action and step.worked]
+
+
+def _skips(kinds: Sequence[str], check: str, guarded: set[str]) -> bool:
+    return next((kind for kind in kinds if kind == check or kind in guarded), check) != check

@@ -1,0 +1,5 @@
+"""The designer that asks a language model."""
+
+from envrig.design.model.designer import ModelDesigner
+
+__all__ = ["ModelDesigner"]

@@ -1,0 +1,109 @@
+"""Environments whose tools are typed methods."""
+
+import inspect
+import json
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from typing import Annotated, Any, ClassVar, TypeVar, get_type_hints, overload
+
+import docstring_parser
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_jsonable_python
+
+from envrig.core.env import Env
+from envrig.core.errors import InputError
+from envrig.core.types import Action, Observation, Tool
+
+F = TypeVar("F", bound=Callable[..., Any])
+_MARK = "_envrig_tool"
+
+
+@overload
+def tool(method: F, /) -> F: ...
+@overload
+def tool(*, name: str) -> Callable[[F], F]: ...
+def tool(method: F | None = None, /, *, name: str | None = None) -> F | Callable[[F], F]:
+    """Offer a method of a `ToolEnv` to the agent, under its own name or `name`."""
+    if method is None:
+        return partial(tool, name=name)
+    if not inspect.isfunction(method) or inspect.iscoroutinefunction(method):
+        raise InputError(f"@tool goes on a plain `def` method, not on {method!r:.80}. To rename it: @tool(name=...).")
+    setattr(method, _MARK, name or method.__name__)
+    return method
+
+
+class ToolEnv(Env):
+    """Takes `tools` and `step` from its `@tool` methods, which return text, plain data or an `Observation`."""
+
+    _methods: ClassVar[Mapping[str, tuple[str, Callable[..., Any]]]] = {}
+    """By a tool's name: the attribute to call, which a subclass may override, and the method that declared it."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        marked = {
+            attribute: method
+            for base in reversed(cls.__mro__)
+            for attribute, method in vars(base).items()
+            if inspect.isfunction(method) and hasattr(method, _MARK)
+        }
+        if taken := [attribute for attribute in marked if hasattr(Env, attribute)]:
+            raise InputError(
+                f"{cls.__name__}.{taken[0]} is part of every environment, so it cannot be a tool. Call the method "
+                f'something else, and write @tool(name="{taken[0]}") above it.'
+            )
+        cls._methods = {getattr(method, _MARK): (attribute, method) for attribute, method in marked.items()}
+        if "tools" not in vars(cls):
+            cls.tools = tuple(_declared(name, method) for name, (_, method) in cls._methods.items())
+
+    def step(self, action: Action) -> Observation:
+        attribute, method = self._methods[action.tool]
+        model = _arguments(method)
+        try:
+            given = model.model_validate_json(json.dumps(action.args))
+        except ValidationError as error:  # a schema cannot say all, such as which dates exist
+            wrong = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:3])
+            return Observation(f"Wrong arguments for {action.tool}: {wrong}", refused=True)
+        answer = getattr(self, attribute)(**{str(model.model_fields[key].alias): value for key, value in given})
+        if isinstance(answer, Observation):
+            return answer
+        if answer is None or isinstance(answer, str):
+            return Observation("Done." if answer is None else answer)
+        return Observation(json.dumps(answer, ensure_ascii=False, default=to_jsonable_python))
+
+
+def _declared(name: str, method: Callable[..., Any]) -> Tool:
+    try:
+        schema = _arguments(method).model_json_schema(schema_generator=_Untitled)
+    except (NameError, PydanticUserError) as error:
+        cause = str(error).splitlines()[0].partition(". ")[0]
+        raise InputError(f"The tool {method.__qualname__} needs parameter types that fit JSON: {cause}.") from None
+    del schema["title"]
+    docs = docstring_parser.parse(inspect.getdoc(method) or "")
+    for parameter in docs.params:
+        if parameter.description and parameter.arg_name in schema["properties"]:
+            schema["properties"][parameter.arg_name].setdefault("description", parameter.description)
+    return Tool(name, (docs.description or "").strip(), schema)
+
+
+@cache
+def _arguments(method: Callable[..., Any]) -> type[BaseModel]:
+    hints = get_type_hints(method, include_extras=True)
+    fields: dict[str, Any] = {}
+    for place, parameter in enumerate(list(inspect.signature(method).parameters.values())[1:]):
+        if parameter.name not in hints or parameter.kind not in (
+            parameter.POSITIONAL_OR_KEYWORD,
+            parameter.KEYWORD_ONLY,
+        ):
+            raise InputError(f"The tool {method.__qualname__} takes `{parameter}`. Write each as `name: type`.")
+        default = ... if parameter.default is parameter.empty else parameter.default
+        # An alias lets a parameter have a name that pydantic keeps for itself, such as `json` or `schema`.
+        fields[f"p{place}"] = (Annotated[hints[parameter.name], Field(alias=parameter.name)], default)
+    return create_model(method.__name__, __config__=ConfigDict(extra="forbid"), **fields)
+
+
+class _Untitled(GenerateJsonSchema):
+    """Titles only repeat the names, and every request would pay for them."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False

@@ -1,0 +1,56 @@
+"""What the folder of a Harbor trial adds to its trajectory: the task, the outcome and any continuation."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from envrig.core.errors import InputError
+from envrig.interop.logs.turns import object_of
+from envrig.system.limits import read_text
+
+_MAX_BYTES = 500_000_000
+_AGENTS_OWN = (
+    "AgentTimeoutError",
+    "AgentSafetyRefusalError",
+    "ContentPolicyViolationError",
+    "ContextLengthExceededError",
+    "ContextWindowExceededError",
+    "OutputLengthExceededError",
+    "OutputTokenExceededError",
+)
+"""Harbor also grades a trial that an outage cut short. It holds the reward valid after these exceptions alone."""
+
+
+def trial_of(file: Path) -> Path | None:
+    """The trial's folder, if the file is its trajectory."""
+    folder = file.absolute().parent
+    if (folder.name, file.name) != ("agent", "trajectory.json"):
+        return None
+    return folder.parent if any((folder.parent / name).is_file() for name in ("config.json", "result.json")) else None
+
+
+def trial_facts(trial: Path) -> dict[str, Any]:
+    """A trial that is still running has none."""
+    result = _read(trial / "result.json") if (trial / "result.json").is_file() else {}
+    rewards = object_of(object_of(result.get("verifier_result")).get("rewards"))
+    reward = next(iter(rewards.values())) if len(rewards) == 1 else rewards.get("reward")
+    raised = object_of(result.get("exception_info")).get("exception_type")
+    error = None if rewards and raised in _AGENTS_OWN else raised
+    return {"task": result.get("task_name"), "reward": reward, "error": error}
+
+
+def segments(trial: Path, first: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """An agent that sums up its context goes on in another file of the same folder."""
+    found, left = [first], {file.name: file for file in (trial / "agent").glob("*.json")}
+    left.pop("trajectory.json", None)
+    while file := left.pop(str(found[-1].get("continued_trajectory_ref")), None):
+        found.append(_read(file))
+    return found
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        return object_of(json.loads(read_text(file, _MAX_BYTES)))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file} is not JSON ({error}). Mend or remove it.") from None

@@ -1,6 +1,0 @@
-"""The certifier behind `envrig check`: a harness is accepted with a witness, or refused with faults."""
-
-from envrig.rigger.certify.check import certify, find_witness, shortened
-from envrig.rigger.certify.faults import Check, Fault
-
-__all__ = ["Check", "Fault", "certify", "find_witness", "shortened"]

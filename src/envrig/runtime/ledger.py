@@ -1,0 +1,95 @@
+"""What a run has spent on models, and the limits that stop it."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+
+from envrig.core.errors import RunStopped
+from envrig.core.types import Tokens
+from envrig.models.prices import cost
+from envrig.runtime.store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Spending:
+    """The calls that one role made to one model. Tokens leave out the `uncounted_calls`, whose server gave none."""
+
+    role: str
+    model: str
+    calls: int = 0
+    uncounted_calls: int = 0
+    input_tokens: int | None = None
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    """US dollars for the counted calls; None where no price is known."""
+
+    @property
+    def tokens(self) -> int:
+        return (self.input_tokens or 0) + (self.output_tokens or 0)
+
+
+class Ledger:
+    """Totals over every try of a run, so a limit holds for the run as a whole."""
+
+    def __init__(self, store: Store, max_tokens: int | None = None, max_cost: float | None = None) -> None:
+        self._store = store
+        self._max_tokens = max_tokens
+        self._max_cost = max_cost
+        self._rows = {key: Spending(**row) for key, row in store.notes("spending").items()}
+        self._lock = threading.Lock()
+
+    @property
+    def limited(self) -> bool:
+        return self._max_tokens is not None or self._max_cost is not None
+
+    @property
+    def rows(self) -> tuple[Spending, ...]:
+        with self._lock:
+            return tuple(self._rows[key] for key in sorted(self._rows))
+
+    def add(self, role: str, calls: Iterable[Tokens]) -> None:
+        changed = set()
+        with self._lock:
+            for call in calls:
+                changed.add(key := f"{role} {call.model}")
+                self._rows[key] = _plus(self._rows.get(key) or Spending(role, call.model), call)
+        for key in changed:
+            self._store.put_note("spending", key, asdict(self._rows[key]))
+
+    def used(self) -> float:
+        """The share of the tighter limit that is spent. An uncounted call is taken to be an average one."""
+        tokens = dollars = 0.0
+        for row in self.rows if self.limited else ():
+            scale = row.calls / max(row.calls - row.uncounted_calls, 1)
+            tokens += scale * row.tokens
+            dollars += scale * (row.cost or 0)
+        limits = ((tokens, self._max_tokens), (dollars, self._max_cost))
+        return max((spent / limit for spent, limit in limits if limit), default=0.0)
+
+    def check(self) -> None:
+        """Raise RunStopped if a limit is reached, or cannot be kept."""
+        for row in self.rows if self.limited else ():
+            if row.calls == row.uncounted_calls:
+                raise RunStopped(f"{row.model} reports no token counts, so no limit can be kept. Resume without one.")
+            if row.cost is None and self._max_cost is not None:
+                raise RunStopped(f"No price is known for {row.model}. Resume with --max-tokens in place of --max-cost.")
+        if self.used() >= 1:
+            tokens = sum(row.tokens for row in self.rows)
+            limits = {"--max-tokens": self._max_tokens, "--max-cost": self._max_cost}
+            named = " or ".join(f"{flag} {limit}" for flag, limit in limits.items() if limit)
+            raise RunStopped(f"Reached {named} after {tokens:,} tokens. Raise the limit to resume.")
+
+
+def _plus(row: Spending, call: Tokens) -> Spending:
+    if call.input is None or call.output is None:
+        return replace(row, calls=row.calls + 1, uncounted_calls=row.uncounted_calls + 1)
+    price = cost(call)
+    return replace(
+        row,
+        calls=row.calls + 1,
+        input_tokens=(row.input_tokens or 0) + call.input,
+        cached_tokens=(row.cached_tokens or 0) + call.cached,
+        output_tokens=(row.output_tokens or 0) + call.output,
+        cost=row.cost if price is None else (row.cost or 0) + price,
+    )

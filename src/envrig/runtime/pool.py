@@ -1,0 +1,212 @@
+"""The environments of a run: binds names to sources, and lends out instances."""
+
+import asyncio
+import json
+import math
+import threading
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from typing import Any, Protocol, Self
+
+from envrig.core.env import Env, Wrapper
+from envrig.core.errors import EpisodeError, InputError
+from envrig.core.playthrough import describe
+from envrig.core.types import Action, Observation, Tokens, Verdict
+from envrig.runtime.hosting import Hosted, InProcess, InThread
+from envrig.runtime.lookup import BUILT_IN, Source
+from envrig.system.limits import oversized
+
+DEFAULT_TIMEOUT = 600.0
+_KINDS_KEPT = 64
+"""Sets of options whose instances stay in the pool. In a tournament every environment has its own."""
+_NEED_NO_PLACE = ("house", "toy24")
+
+
+class Acquire(Protocol):
+    """Gives the instance that one episode uses for an environment's name and a harness file's options."""
+
+    def __call__(self, name: str, options: Mapping[str, Any] | None = None) -> Env: ...
+
+
+class EnvPool:
+    """Instances are costly, so each goes back to a pool after its episode. The first source is the main one."""
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        *,
+        max_steps: int | None = None,
+        success_at: float | None = None,
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> None:
+        self.sources = list(sources)
+        self.max_steps = max_steps
+        self.success_at = success_at
+        self.timeout = timeout
+        self.on_tokens: Callable[[list[Tokens]], None] | None = None
+        """Told of the model calls that environments make, in episodes and replays alike."""
+        self._idle: defaultdict[str, list[Original]] = defaultdict(list)
+        self._runs_in: dict[str, str] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def main(self) -> Source:
+        return self.sources[0]
+
+    @property
+    def inline(self) -> bool:
+        """Whether every environment made so far runs inline."""
+        return bool(self._runs_in) and all(place == "inline" for place in self._runs_in.values())
+
+    def source(self, name: str) -> Source:
+        """The source that a harness file's `env` means."""
+        for source in self.sources:
+            if name.lower() == source.name.lower() or (name == "py" and source.is_own):
+                return source
+        if name.lower() in _NEED_NO_PLACE:
+            return Source.of(name)
+        given = ", ".join(source.name for source in self.sources)
+        form = f"{name}:WHERE" if name.lower() in BUILT_IN else f"py:FILE:{name}"
+        raise InputError(f"No --env gives the environment {name!r} (given: {given}). Add one, as in --env {form}.")
+
+    @contextmanager
+    def lease(self) -> Iterator[Acquire]:
+        """Lend instances for one episode or replay. Asking twice for the same one gives the same instance."""
+        lent: dict[str, Original] = {}
+
+        def acquire(name: str, options: Mapping[str, Any] | None = None) -> Env:
+            given = source = self.source(name)
+            if options:
+                _refuse_untrusted(options, given, given.factory()[0] if _is_guarded(given) else None)
+                source = replace(given, options={**options, **given.options})
+            key = source.name + (json.dumps(source.options, sort_keys=True, default=repr) if source.options else "")
+            if key not in lent:
+                with self._lock:
+                    idle = self._idle[key].pop() if self._idle[key] else None
+                lent[key] = idle or Original(self._host(key, source), self.max_steps, self.success_at)
+            if options and _is_guarded(given):  # a function declares nothing before it has made an instance
+                _refuse_untrusted(options, given, lent[key])
+            return lent[key]
+
+        try:
+            yield acquire
+        except (KeyboardInterrupt, asyncio.CancelledError):
+            while lent:  # they may be in the middle of a call
+                lent.popitem()[1].close()
+            raise
+        finally:
+            for key, env in lent.items():
+                self._take_back(key, env)
+
+    def close(self) -> None:
+        with self._lock:
+            idle = [env for envs in self._idle.values() for env in envs]
+            self._idle.clear()
+        with ExitStack() as closing:  # every one, whichever raises
+            for env in idle:
+                closing.callback(env.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self.close()
+        except Exception as error:  # the episodes are over, and their results stand
+            warnings.warn(f"An environment's close() failed:\n{describe(error)}", stacklevel=1)
+
+    def _take_back(self, key: str, env: "Original") -> None:
+        env._end_lease()
+        if (tokens := env._take_tokens()) and self.on_tokens:
+            self.on_tokens(tokens)
+        if env.lost:
+            env.close()
+            return
+        with self._lock:
+            self._idle[key] = [*self._idle.pop(key, ()), env]
+            unused = self._idle.pop(next(iter(self._idle))) if len(self._idle) > _KINDS_KEPT else []
+        for stale in unused:
+            with suppress(Exception):  # the episode that is ending had nothing to do with it
+                stale.close()
+
+    def _host(self, key: str, source: Source) -> Env:
+        if key not in self._runs_in:
+            factory, _ = source.factory()
+            if isinstance(factory, type) and issubclass(factory, Env):
+                self._runs_in[key] = factory.runs_in
+            else:  # a function tells where its environment runs only by making one
+                trial = InThread(source.make, self.timeout)
+                self._runs_in[key] = trial.runs_in
+                if trial.runs_in == "thread":
+                    return trial
+                trial.close()
+        if self._runs_in[key] == "inline":
+            return source.make()
+        return (InProcess if self._runs_in[key] == "process" else InThread)(source.make, self.timeout)
+
+
+def _is_guarded(source: Source) -> bool:
+    """Whether only the user may set its `local_options`. ALFWorld's one, the engine, is harmless."""
+    return not source.is_own and source.name in BUILT_IN and source.name != "alfworld"
+
+
+def _refuse_untrusted(options: Mapping[str, Any], source: Source, declaring: object) -> None:
+    """Anybody may have written a harness file, and an option may say where a key is sent or which program runs."""
+    local = getattr(declaring, "local_options", ())
+    for key, value in options.items():
+        if key not in source.options and ((address := "://" in str(value)) or key in local):
+            what = " to an address" if address else ", a setting of this machine"
+            raise InputError(
+                f"The harness sets {source.name}'s option {key!r:.60}{what}, which only you may do. "
+                "If you trust it, give it yourself with -o."
+            )
+
+
+class Original(Wrapper):
+    """The unharnessed environment under a run's step budget and pass mark, held to the interface's types."""
+
+    def __init__(self, env: Env, max_steps: int | None, success_at: float | None) -> None:
+        super().__init__(env)
+        self._success_at = success_at
+        if max_steps is not None:
+            self.max_steps = max_steps
+        self.loaded: tuple[str, int] | None = None
+        """The task and seed of the last reset, unless a step has failed since."""
+        self.arrivals: dict[object, Any] | None = {}
+        """Snapshots taken after Stages. None once one has proved unsound."""
+
+    @property
+    def lost(self) -> bool:
+        return isinstance(self._env, Hosted) and self._env.lost
+
+    def reset(self, task: str, seed: int) -> Observation:
+        self.loaded = None
+        opening = _checked(self._env.reset(task, seed), "reset")
+        self.loaded = task, seed
+        return opening
+
+    def step(self, action: Action) -> Observation:
+        try:
+            # The record keeps `action`, so the environment gets arguments of its own to pop from.
+            return _checked(self._env.step(Action(action.tool, dict(action.args))), "step")
+        except BaseException:
+            self.loaded = None
+            raise
+
+    def evaluate(self) -> Verdict:
+        verdict = self._env.evaluate()
+        if not isinstance(verdict, Verdict) or not math.isfinite(verdict.score):
+            raise EpisodeError(f"The environment's evaluate() returned {verdict!r:.100}, not Verdict(success, score).")
+        success = verdict.success if self._success_at is None else verdict.score >= self._success_at - 1e-9
+        return Verdict(bool(success), float(verdict.score))
+
+
+def _checked(answer: Observation, method: str) -> Observation:
+    if not isinstance(answer, Observation) or not isinstance(answer.text, str):
+        raise EpisodeError(f"The environment's {method}() returned {answer!r:.100}, not an Observation with text.")
+    if problem := oversized(answer):
+        raise EpisodeError(f"The environment's {method}() returned {problem}")
+    return replace(answer, choices=tuple(answer.choices)) if isinstance(answer.choices, list) else answer

@@ -1,0 +1,42 @@
+"""Model calls that a run counts, limits and remembers."""
+
+import asyncio
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from envrig.models.chat import Model
+from envrig.runtime.runner import Runner
+
+
+class RecordedModel:
+    """Asks a model for text. A resumed run gets the earlier answer to the same question for nothing."""
+
+    def __init__(self, model: Model, runner: Runner, role: str, variant: str = "") -> None:
+        """Two models with different variants share no answer, though they are asked the same."""
+        self.name = model.name
+        self._model = model
+        self._runner = runner
+        self._role = role
+        self._variant = {"variant": variant} if variant else {}
+        self._asking: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def ask(
+        self, messages: Sequence[dict[str, Any]], schema: Mapping[str, Any] | None = None, max_tokens: int | None = None
+    ) -> str:
+        store = self._runner.store
+        question = {"role": self._role, "messages": list(messages), **self._variant}
+        key = hashlib.blake2b(json.dumps([question, schema]).encode(), digest_size=12).hexdigest()
+        # The run keeps one answer to a question, so two askers must share it, or a resumed run would go otherwise.
+        async with self._asking[key]:
+            if known := store.note("reply", key):
+                return str(known["text"])
+            async with self._runner.turn():
+                seed = (int(key, 16) + self._runner.seed) % 2**31
+                reply = await self._model.complete(messages, schema=schema, seed=seed, max_tokens=max_tokens)
+                with store.together():
+                    store.put_note("reply", key, {**question, "text": reply.text})
+                    self._runner.ledger.add(self._role, [reply.tokens])
+        return reply.text

@@ -1,0 +1,1 @@
+"""Files, input limits and this machine's resources."""

@@ -1,0 +1,74 @@
+"""Compares texts by an embedding model's vectors, which a run counts and remembers."""
+
+import asyncio
+import hashlib
+import math
+from collections.abc import Sequence
+from operator import mul
+from typing import Protocol
+
+from envrig.core.errors import InputError, RunStopped
+from envrig.core.types import Tokens
+from envrig.models.endpoints import parse
+from envrig.runtime.ledger import Ledger
+from envrig.runtime.store import Store
+
+WORDS = "words"
+_CHARACTERS = 1500
+_BATCH = 64
+
+
+class EmbeddingModel(Protocol):
+    name: str
+
+    async def vectors(self, texts: Sequence[str]) -> tuple[list[list[float]], Tokens | None]:
+        """A vector for each text, and what a server charged for them."""
+
+    async def close(self) -> None: ...
+
+
+def open_embedding_model(spec: str, timeout: float) -> EmbeddingModel | None:
+    """None stands for comparing by words."""
+    if spec.strip().lower() == WORDS:
+        return None
+    if spec.lower().startswith("onnx:"):
+        from envrig.train.skills.onnx import OnnxModel
+
+        return OnnxModel(spec.partition(":")[2])
+    if (parsed := parse(spec)) is None or not parsed.model.strip():
+        raise InputError(
+            f"--embedder {spec.partition('://')[0]:.100}: give {WORDS}, onnx:FOLDER_OR_REPOSITORY, or an embedding "
+            "model such as openai/text-embedding-3-small or NAME@URL."
+        )
+    from envrig.train.skills.endpoint import EmbeddingEndpoint
+
+    return EmbeddingEndpoint(parsed, timeout)
+
+
+class Embeddings:
+    """Each text is embedded once in a run, resumed or not."""
+
+    def __init__(self, model: EmbeddingModel, store: Store, ledger: Ledger) -> None:
+        self._model, self._store, self._ledger = model, store, ledger
+        self._turn = asyncio.Lock()
+
+    async def embed(self, texts: Sequence[str]) -> list[list[float]]:
+        texts = [text[:_CHARACTERS].strip() or "-" for text in texts]  # servers refuse an empty text
+        keys = {text: hashlib.blake2b(text.encode(errors="replace"), digest_size=12).hexdigest() for text in texts}
+        async with self._turn:
+            known = {text: self._store.note("vector", key) for text, key in keys.items()}
+            missing = [text for text, vector in known.items() if vector is None]
+            for start in range(0, len(missing), _BATCH):
+                vectors, used = await self._model.vectors(batch := missing[start : start + _BATCH])
+                with self._store.together():
+                    self._ledger.add("embedder", [used] if used else [])
+                    for text, vector in zip(batch, vectors, strict=True):
+                        length = math.hypot(*vector) or 1
+                        known[text] = [round(value / length, 6) for value in vector]
+                        self._store.put_note("vector", keys[text], known[text])
+        return [known[text] for text in texts]
+
+    def likeness(self, a: Sequence[float], b: Sequence[float]) -> float:
+        if len(a) != len(b):
+            raise RunStopped(f"--embedder {self._model.name} gave vectors of {len(a)} and of {len(b)} numbers.")
+        return float(sum(map(mul, a, b)))

@@ -1,0 +1,116 @@
+"""Asks a model for the skills in one task's episodes. It is shown what the agent was shown, and how each ended."""
+
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Sequence
+from importlib.resources import files
+from typing import Any
+
+from pydantic_core import from_json
+
+from envrig.core.episode import Episode, InvalidTurn, Step
+from envrig.core.errors import EpisodeError, RunStopped
+from envrig.design.model.quoting import Room, quote
+from envrig.diagnosis.words import clip
+from envrig.models.chat import ContextFull
+from envrig.runtime.recorded_model import RecordedModel
+from envrig.train.skills.skill import Skill
+
+MOST_SKILLS = 3
+_LENGTHS = {"title": 80, "description": 400, "content": 1200}
+_GOAL = 1000
+_ROOMS = (8000, 2000)
+"""Characters for one episode: at first, and for a model whose context that overfills."""
+_NARROWEST, _WIDEST = 60, 1000
+_AGAIN = "That was not JSON of the form asked for, or a text in it was empty or too long. Answer again, briefly."
+
+
+def _record(**properties: object) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
+
+
+_SKILL = _record(**{name: {"type": "string", "maxLength": most} for name, most in _LENGTHS.items()})
+_SCHEMA = _record(skills={"type": "array", "items": _SKILL, "maxItems": MOST_SKILLS})
+
+
+def contrast(settings: Iterable[Collection[Episode]], value: Callable[[Episode], float]) -> list[Episode]:
+    """The shortest of the best episodes and the longest of the worst, or one alone where all ended alike.
+
+    `settings` holds a task's episodes, apart by harness. A pair comes from one harness if any has one, since a win
+    that is short for its head start shows nothing that the agent did better.
+    """
+    groups = [[e for e in episodes if e.verdict and e.steps] for episodes in settings]
+    mixed = [group for group in groups if len(set(map(value, group))) > 1]
+    pool = max(mixed, key=len) if mixed else [episode for group in groups for episode in group]
+    if not pool:
+        return []
+    ranked = sorted(pool, key=lambda episode: (-value(episode), len(episode.steps)))
+    best, worst = ranked[0], ranked[-1]
+    return [best, worst] if value(best) > value(worst) else [best] if best.won else [worst]
+
+
+async def induce(model: RecordedModel, episodes: Sequence[Episode]) -> list[Skill] | None:
+    """Up to three skills from what `contrast` gave. None if no usable answer came."""
+    for room in _ROOMS:
+        try:
+            written = await _ask(model, "\n\n".join(_shown(episode, room) for episode in episodes))
+        except ContextFull:
+            continue
+        except EpisodeError as error:  # going on would pass an outage off as a task with nothing to teach
+            raise RunStopped(str(error)) from None
+        goal, task = _line(clip(episodes[0].goal, _GOAL)), _line(episodes[0].task)
+        source = ((goal,) if goal else (), (task,) if task else ())
+        return None if written is None else [Skill(*texts, *source) for texts in written]
+    return None
+
+
+async def _ask(model: RecordedModel, record: str) -> list[tuple[str, str, str]] | None:
+    rules = files(__package__).joinpath("induction.md").read_text(encoding="utf-8")
+    messages = [{"role": "system", "content": rules}, {"role": "user", "content": record}]
+    reply = await model.ask(messages, _SCHEMA)
+    if (written := _read(reply)) is not None:
+        return written
+    again = [{"role": "assistant", "content": clip(reply, 500) or "(no reply)"}, {"role": "user", "content": _AGAIN}]
+    return _read(await model.ask([*messages, *again], _SCHEMA))
+
+
+def _read(reply: str) -> list[tuple[str, str, str]] | None:
+    try:  # of a reply that met the token limit, the skills before the cut are whole
+        data = from_json(reply.encode(errors="replace"), allow_partial=True)
+    except ValueError:
+        return None
+    entries = data.get("skills") if isinstance(data, dict) else None
+    if not isinstance(entries, list):
+        return None
+    sound = []
+    for entry in entries:
+        if isinstance(entry, dict) and all(isinstance(entry.get(name), str) for name in _LENGTHS):
+            title, description, content = texts = [_line(entry[name]) for name in _LENGTHS]
+            if all(0 < len(text) <= most for text, most in zip(texts, _LENGTHS.values(), strict=True)):
+                sound.append((title, description, content))
+    return sound[:MOST_SKILLS] if sound or (not entries and reply.rstrip().endswith("}")) else None
+
+
+def _line(text: str) -> str:
+    return " ".join("".join(" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in text).split())
+
+
+def _shown(episode: Episode, characters: int) -> str:
+    steps = [step for step in episode.steps if step.slip is not InvalidTurn.PARSER]
+    width = max(_NARROWEST, min(_WIDEST, characters // (2 * len(episode.steps))))
+    lines = [_step(step, width) for step in steps]
+    if (extra := len(lines) - characters // (2 * _NARROWEST)) > 0:
+        head = (len(lines) - extra) // 2
+        lines[head : head + extra] = [f"({extra} more steps)"]
+    score = episode.verdict.score if episode.verdict else 0
+    ending = ("won" if episode.won else "lost") + (f" with a score of {score:.2f}" if 0 < score < 1 else "")
+    opening = (_quoted(text, characters // 4) for text in (episode.goal, episode.first.text))
+    return "\n".join([f"An episode that was {ending}.", "Goal: {}\nFirst: {}".format(*opening), *lines])
+
+
+def _step(step: Step, width: int) -> str:
+    goal = "" if step.shown.goal is None else f"\nNew goal: {_quoted(step.shown.goal, _WIDEST)}"
+    return f"{_quoted(str(step.action or ''), width)} -> {_quoted(step.shown.text, width)}{goal}"
+
+
+def _quoted(text: str, width: int) -> str:
+    return quote(text, Room(text=width, value=width, steps=0))

@@ -1,0 +1,102 @@
+"""From checkpoints to the figures that an experiment reports."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
+from statistics import fmean
+from typing import TypeAlias
+
+from envrig.train.experiment import Checkpoint, Mark
+from envrig.train.intervals import Table, mean, mean_interval, rate_interval
+from envrig.train.study import Spent
+
+Interval: TypeAlias = tuple[float, float] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """An arm on a held-out split, over all seeds. Figures are None where every episode ended in an error."""
+
+    success_rate: float | None
+    interval: Interval
+    mean_score: float | None
+    score_interval: Interval
+    mean_steps: float | None
+    episodes: int
+    errors: int
+    by_seed: tuple[float | None, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """One arm minus another, paired by seed and task."""
+
+    success_rate: float | None
+    interval: Interval
+    mean_score: float | None
+    score_interval: Interval
+    mean_steps: float | None
+    steps_interval: Interval
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """An arm at one checkpoint. `steps` and `environments` are the two axes of its curve, as means over seeds."""
+
+    steps: float
+    environments: float
+    splits: dict[str, Standing]
+
+
+def standings(seeds: Sequence[Checkpoint]) -> dict[str, Standing]:
+    """`seeds` holds the same checkpoint of each seed."""
+    return {split: _standing([seed.marks[split] for seed in seeds]) for split in seeds[0].marks}
+
+
+def differences(ours: Sequence[Checkpoint], theirs: Sequence[Checkpoint]) -> dict[str, Difference]:
+    return {
+        split: _difference([seed.marks[split] for seed in ours], [seed.marks[split] for seed in theirs])
+        for split in ours[0].marks
+    }
+
+
+def point(seeds: Sequence[Checkpoint]) -> Point:
+    spent = mean_spent(seeds)
+    return Point(spent.agent_steps, spent.environments, standings(seeds))
+
+
+def mean_spent(seeds: Sequence[Checkpoint]) -> Spent:
+    return Spent(*map(fmean, zip(*(astuple(seed.spent) for seed in seeds), strict=True)))
+
+
+def _standing(marks: Sequence[Sequence[Mark]]) -> Standing:
+    wins, scores, steps = (_table(marks, field) for field in _FIELDS)
+    flat = [mark for row in marks for mark in row]
+    return Standing(
+        *(mean(wins), rate_interval(wins), mean(scores), rate_interval(scores), mean(steps)),
+        episodes=sum(mark.episodes for mark in flat),
+        errors=sum(mark.errors for mark in flat),
+        by_seed=tuple(mean([row]) for row in wins),
+    )
+
+
+def _difference(ours: Sequence[Sequence[Mark]], theirs: Sequence[Sequence[Mark]]) -> Difference:
+    wins, scores, steps = (_minus(_table(ours, field), _table(theirs, field)) for field in _FIELDS)
+    longest = max((mark.steps / max(mark.episodes, 1) for row in (*ours, *theirs) for mark in row), default=0)
+    return Difference(
+        *(mean(wins), mean_interval(wins, 1), mean(scores), mean_interval(scores, 1)),
+        *(mean(steps), mean_interval(steps, longest)),
+    )
+
+
+_FIELDS: tuple[Callable[[Mark], float], ...] = (lambda m: m.wins, lambda m: m.score, lambda m: m.steps)
+
+
+def _table(marks: Sequence[Sequence[Mark]], field: Callable[[Mark], float]) -> Table:
+    return [[field(mark) / mark.episodes if mark.episodes else None for mark in row] for row in marks]
+
+
+def _minus(ours: Table, theirs: Table) -> Table:
+    return [
+        [None if a is None or b is None else a - b for a, b in zip(row, other, strict=True)]
+        for row, other in zip(ours, theirs, strict=True)
+    ]
