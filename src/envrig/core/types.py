@@ -3,7 +3,9 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
+
+ToolRole: TypeAlias = Literal["read", "write", "check", "finish", "speak"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,6 +15,8 @@ class Tool:
     name: str
     description: str = ""
     parameters: Mapping[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
+    role: ToolRole | None = None
+    """What the tool is for, which the diagnosis otherwise guesses from its name. The agent is not shown it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ import inspect
 import json
 from collections.abc import Callable, Mapping
 from functools import cache, partial
-from typing import Annotated, Any, ClassVar, TypeVar, get_type_hints, overload
+from typing import Annotated, Any, ClassVar, TypeVar, get_args, get_type_hints, overload
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
@@ -13,23 +13,27 @@ from pydantic_core import to_jsonable_python
 
 from envrig.core.env import Env
 from envrig.core.errors import InputError
-from envrig.core.types import Action, Observation, Tool
+from envrig.core.types import Action, Observation, Tool, ToolRole
 
 F = TypeVar("F", bound=Callable[..., Any])
 _MARK = "_envrig_tool"
+_ROLE = "_envrig_role"
 
 
 @overload
 def tool(method: F, /) -> F: ...
 @overload
-def tool(*, name: str) -> Callable[[F], F]: ...
-def tool(method: F | None = None, /, *, name: str | None = None) -> F | Callable[[F], F]:
-    """Offer a method of a `ToolEnv` to the agent, under its own name or `name`."""
+def tool(*, name: str | None = None, role: ToolRole | None = None) -> Callable[[F], F]: ...
+def tool(method: F | None = None, /, *, name: str | None = None, role: ToolRole | None = None) -> F | Callable[[F], F]:
+    """Offer a method of a `ToolEnv` to the agent, under its own name or `name`. `role` informs the diagnosis."""
+    if role is not None and role not in get_args(ToolRole):
+        raise InputError(f"@tool(role={role!r:.40}): a role is one of {', '.join(get_args(ToolRole))}.")
     if method is None:
-        return partial(tool, name=name)
+        return partial(tool, name=name, role=role)
     if not inspect.isfunction(method) or inspect.iscoroutinefunction(method):
         raise InputError(f"@tool goes on a plain `def` method, not on {method!r:.80}. To rename it: @tool(name=...).")
     setattr(method, _MARK, name or method.__name__)
+    setattr(method, _ROLE, role)
     return method
 
 
@@ -83,7 +87,7 @@ def _declared(name: str, method: Callable[..., Any]) -> Tool:
     for parameter in docs.params:
         if parameter.description and parameter.arg_name in schema["properties"]:
             schema["properties"][parameter.arg_name].setdefault("description", parameter.description)
-    return Tool(name, (docs.description or "").strip(), schema)
+    return Tool(name, (docs.description or "").strip(), schema, getattr(method, _ROLE))
 
 
 @cache
