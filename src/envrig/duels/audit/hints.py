@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from envrig.certify.shown import is_guessable
 from envrig.duels.audit.bench import Bench
 from envrig.duels.audit.findings import Finding, told
 from envrig.duels.audit.guesser import described
-from envrig.duels.audit.shown import is_guessable
 from envrig.envs.authored.values import passed, values_in
 
 _SEEDS = 20

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 
+from envrig.certify.shown import IS_SQL, PIECE, ShownValues, is_guessable, number_in, pieces
 from envrig.core.schema import misfit
 from envrig.core.types import Action
 from envrig.duels.audit.bench import Bench, Crashed, Run
 from envrig.duels.audit.findings import Finding, told
-from envrig.duels.audit.guesser import Guesser
+from envrig.duels.audit.guesser import Guesser, described
 from envrig.duels.audit.literals import literals, with_number
-from envrig.duels.audit.shown import IS_SQL, PIECE, Shown, is_guessable, number_in, pieces
 from envrig.envs.authored.program import Program
 from envrig.envs.authored.values import passed, rewritten, values_in
 from envrig.envs.authored.world import Call
@@ -50,13 +50,13 @@ class _Seeker:
         self._bench, self._program, self._wins = bench, bench.program, bench.wins[:_RUNS_READ]
         self._literals = literals(bench.program, "solve")
         self._written = {piece for node in self._literals for piece in pieces(f"{node.value!s:.20000}")}
-        self._explored: dict[tuple[int, int], Shown] = {}
+        self._explored: dict[tuple[int, int], ShownValues] = {}
 
     def unshown(self) -> dict[str, list[tuple[Run, int]]]:
         """The words and numbers that the solution passes before it has been shown them, and where it first does."""
         uses: dict[str, list[tuple[Run, int]]] = {}
         for run in self._wins:
-            shown, met = Shown(self._program), set()
+            shown, met = _shown_at_start(self._program), set()
             for place, call in enumerate(run.calls):
                 for text in passed(call.action):
                     for piece in [piece for piece in dict.fromkeys(pieces(text)) if piece not in met]:
@@ -86,7 +86,7 @@ class _Seeker:
             if any(misfit(_with(action, piece, other), self._program.tools) for action in run.actions):
                 return False
             without = self._solved_with(run.seed, piece, other)
-            refusal = Shown(self._program)
+            refusal = _shown_at_start(self._program)
             refusal.add(_swapped(call.text, other, " ") for call in without.calls[place : place + 1])
             if not without.failed or refusal.has(piece):
                 return False
@@ -98,7 +98,7 @@ class _Seeker:
         numbers = [(node, number) for node, number in numbers if not is_guessable(str(number + 0))]
         if not (numbers and self._wins):
             return
-        shown = Shown(self._program)
+        shown = _shown_at_start(self._program)
         shown.add({call.text[:2000] for run in self._wins[:_SEEDS_A_RULE] for call in run.calls})
         for node, number in self._bench.within(_WORK, numbers):
             piece = str(number)
@@ -131,10 +131,10 @@ class _Seeker:
         except Crashed:
             return True
 
-    def _explore(self, run: Run, place: int) -> Shown:
+    def _explore(self, run: Run, place: int) -> ShownValues:
         """What an inquisitive solver is shown after the solution's first calls, over several episodes."""
         if (run.seed, place) not in self._explored:
-            shown = self._explored[run.seed, place] = Shown(self._program)
+            shown = self._explored[run.seed, place] = _shown_at_start(self._program)
             guesser = Guesser(self._program, Random(place), reads_only=True)
             steps = min(self._program.max_steps - place, _EXPLORED_CALLS // 6)
             for _ in range(min(12, _EXPLORED_CALLS // steps)):
@@ -145,6 +145,11 @@ class _Seeker:
                         guesser.see(play.call(guesser.new_action()))
                 shown.add({call.text for call in play.calls})
         return self._explored[run.seed, place]
+
+
+def _shown_at_start(program: Program) -> ShownValues:
+    """The goal and the tools. The hint is left out, since not every solver gets it."""
+    return ShownValues([program.goal, *map(described, program.tools)])
 
 
 def _others(piece: str) -> list[str]:

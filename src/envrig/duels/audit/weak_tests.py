@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from envrig.certify.shown import IS_SQL
 from envrig.core.schema import misfit
 from envrig.core.types import Action
 from envrig.duels.audit.bench import Bench, Run, changed, restless
 from envrig.duels.audit.findings import Finding, told
 from envrig.duels.audit.literals import literals
-from envrig.duels.audit.shown import IS_SQL
 from envrig.envs.authored.values import look_alikes, passed, records, rewritten
 from envrig.envs.authored.world import clipped
 from envrig.sandbox.source import parse

@@ -1,4 +1,4 @@
-"""What a solver has been shown, and what it could write without being shown."""
+"""Which words and numbers an agent has been shown, and which it could guess. The duel audit uses this too."""
 
 import re
 import sqlite3
@@ -6,9 +6,6 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 from functools import cache
 from importlib.resources import files
-
-from envrig.duels.audit.guesser import described
-from envrig.envs.authored.program import Program
 
 PIECE = re.compile(r"(?<![\w.])\d+\.\d+(?![\w.])|[^\W_]+")
 IS_SQL = re.compile(r"(?i)\s*(select|insert|update|delete|create|alter|drop|with|replace|pragma|begin|savepoint)\b")
@@ -23,13 +20,13 @@ _UNITS = (1, 100, 1000, 0.01, 0.001, 7, 24, 60, 3600, 86400, 1024)
 _TENS = {"ten": 10, "twenty": 20, "thirty": 30, "forty": 40, "fifty": 50, "sixty": 60, "seventy": 70, "eighty": 80}
 
 
-class Shown:
-    """Starts with the goal and the tools. The hint is not part of it."""
+class ShownValues:
+    """The words and numbers in the texts seen so far. `opening` is the goal and the descriptions of the tools."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, opening: Iterable[str]) -> None:
         self._words: set[str] = set()
         self._numbers: set[float] = set()
-        self.add([program.goal, *map(described, program.tools)])
+        self.add(opening)
         self._numbers |= {number for word, number in _TENS.items() if word in self._words}
         self._bounds = {number + step for number in self._numbers for step in (-1, 1)}
 
@@ -76,7 +73,7 @@ def _stem(word: str) -> str:
 @cache
 def _vocabulary() -> tuple[frozenset[str], frozenset[str]]:
     """Words of any command line, and those of SQL."""
-    common, _, sql = files("envrig.duels.audit").joinpath("guessable.txt").read_text("utf-8").partition("\n\n")
+    common, _, sql = files("envrig.certify").joinpath("guessable.txt").read_text("utf-8").partition("\n\n")
     with closing(sqlite3.connect(":memory:")) as db, suppress(sqlite3.Error):
         sql += " ".join(name for (name,) in db.execute("select name from pragma_function_list"))
     return frozenset(common.split()), frozenset(pieces(sql))
