@@ -6,7 +6,7 @@ from envrig.core.episode import InvalidTurn
 from envrig.core.errors import InputError
 from envrig.core.types import Verdict
 from envrig.diagnosis import diagnose
-from envrig.interop.logs.files import read_logs
+from envrig.interop.logs import read_logs
 
 
 def say(role, content, **more):
@@ -34,7 +34,7 @@ def read(tmp_path):
     def write_and_read(*lines, before="", between="\n"):
         text = between.join(line if isinstance(line, str) else json.dumps(line) for line in lines)
         (tmp_path / "log.jsonl").write_bytes((before + text).encode())
-        return list(read_logs(tmp_path / "log.jsonl").values())
+        return list(read_logs(tmp_path / "log.jsonl").episodes.values())
 
     return write_and_read
 
@@ -139,11 +139,11 @@ def test_a_folder_is_searched_and_an_empty_one_refused(tmp_path):
         read_logs(tmp_path / "missing")
     (tmp_path / "day").mkdir()
     (tmp_path / "day/A.JSONL").write_text(json.dumps(CHAT))
-    assert list(read_logs(tmp_path)) == ["day/A.JSONL:1"]
+    assert list(read_logs(tmp_path).episodes) == ["day/A.JSONL:1"]
 
 
 def test_a_real_agent_loses_by_taking_the_wrong_thing(shared):
-    episodes = read_logs(shared / "data/alfworld-trajectories")
+    episodes = read_logs(shared / "data/alfworld-trajectories").episodes
     assert (len(episodes), sum(episode.won for episode in episodes.values())) == (134, 107)
     steps = [step for episode in episodes.values() for step in episode.steps]
     assert all(step.refused == (step.shown.text == "Nothing happens.") for step in steps)

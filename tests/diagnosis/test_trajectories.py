@@ -6,7 +6,7 @@ import pytest
 
 from envrig import Action, InputError, Verdict, diagnose
 from envrig.core.episode import InvalidTurn
-from envrig.interop.logs.files import read_logs
+from envrig.interop.logs import read_logs
 
 
 def atif(*steps, **more):
@@ -35,7 +35,7 @@ def did(command, answer, **more):
 def read(tmp_path):
     def write_and_read(*records, between="\n"):
         (tmp_path / "log.jsonl").write_bytes(between.join(map(json.dumps, records)).encode())
-        return list(read_logs(tmp_path / "log.jsonl").values())
+        return list(read_logs(tmp_path / "log.jsonl").episodes.values())
 
     return write_and_read
 

@@ -9,7 +9,7 @@ from scripted import Scripted, call
 
 import envrig
 from envrig import export_episodes
-from envrig.interop.logs.files import read_logs
+from envrig.interop.logs import read_logs
 
 pytest.importorskip("harbor.models")
 
@@ -96,12 +96,14 @@ def test_a_job_is_read_as_one_episode_a_trial_with_the_verifiers_reward(tmp_path
     trial(tmp_path / "lost", 0)
     result = envrig.diagnose(tmp_path)
     assert (result.episodes, result.won, result.lost) == (2, 1, 1)
-    (episode,) = read_logs(tmp_path / "won").values()
+    (episode,) = read_logs(tmp_path / "won").episodes.values()
     assert (episode.task, [action.args["command"] for action in episode.actions]) == ("build", ["ls", "make"])
 
 
 def test_a_trial_counts_exactly_where_harbor_holds_its_reward_valid(tmp_path):
     valid = {name: trial(tmp_path / name, 0, name).reward_valid for name in [*ERROR_POLICIES, "UnheardOfError"]}
-    counted = {place.partition("/")[0]: episode.error is None for place, episode in read_logs(tmp_path).items()}
+    counted = {
+        place.partition("/")[0]: episode.error is None for place, episode in read_logs(tmp_path).episodes.items()
+    }
     assert counted == valid
     assert set(valid.values()) == {True, False}

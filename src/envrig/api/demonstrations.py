@@ -79,7 +79,7 @@ def _action_lists(file: Path) -> Iterator[tuple[str, list[Action]]]:
 
 
 def _logs(file: Path) -> Iterator[tuple[str, list[Action]]]:
-    for episode in read_logs(file).values():
+    for episode in read_logs(file).episodes.values():
         if not episode.error:
             # A call that failed may have failed in passing, and a replay would then carry it out as well as its retry.
             yield episode.task, [step.action for step in episode.steps if step.action and step.worked]

@@ -13,7 +13,7 @@ from envrig.core.episode import Episode
 from envrig.core.errors import InputError
 from envrig.core.types import Action, as_action
 from envrig.diagnosis import Finding
-from envrig.interop.logs.files import read_logs
+from envrig.interop.logs import read_logs
 from envrig.models.lookup import open_model
 from envrig.runtime.ledger import Ledger, Spending
 from envrig.runtime.store import FILE_NAME, Store, run_folder
@@ -58,7 +58,7 @@ diagnose = blocking(diagnose_async)
 def _read(path: Path) -> tuple[dict[str, Episode], dict[str, list[Action]]]:
     folder = run_folder(path)
     if not (folder / FILE_NAME).is_file():
-        return read_logs(path), {}
+        return read_logs(path).episodes, {}
     with closing(Store.read(folder)) as store:
         # A rig run's harnessed episodes show what its drafts did to the agent, which is no diagnosis of the tasks.
         episodes = store.episodes(purposes=["eval", "baseline"])

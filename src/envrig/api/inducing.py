@@ -13,7 +13,7 @@ from envrig.api.options import PathArg, Setup, listed
 from envrig.api.progress import Reporter
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError, RunStopped
-from envrig.interop.logs.files import read_logs
+from envrig.interop.logs import read_logs
 from envrig.runtime.ledger import Ledger, Spending
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.recorded_model import RecordedModel
@@ -119,7 +119,7 @@ def _by_task(path: Path) -> dict[str, Collection[list[Episode]]]:
             found = store.episodes(purposes=["eval", "baseline", "measure"])
         episodes = [(episode_id.partition("/")[0], episode) for episode_id, episode in found.items()]
     else:
-        episodes = [("", episode) for episode in read_logs(path).values()]
+        episodes = [("", episode) for episode in read_logs(path).episodes.values()]
     tasks: defaultdict[str, dict[str, list[Episode]]] = defaultdict(dict)
     for harness, episode in episodes:
         tasks[episode.task].setdefault(harness, []).append(episode)

@@ -1,6 +1,7 @@
 """Finds the conversations, transcripts and trajectories in JSON and JSONL files."""
 
 import json
+import lzma
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -12,8 +13,9 @@ from typing import Any, NamedTuple
 from envrig.core.episode import Effect, Episode, InvalidTurn, Step, Stop
 from envrig.core.errors import InputError
 from envrig.core.rates import seed_of
-from envrig.core.types import Observation, Verdict
+from envrig.core.types import Action, Observation, Tool, Verdict
 from envrig.diagnosis.words import clip
+from envrig.interop.logs import tau_bench
 from envrig.interop.logs.harbor import trial_of
 from envrig.interop.logs.outcomes import SCORE_KEYS, SUCCESS_KEYS, mark_refusals, verdict_of
 from envrig.interop.logs.trajectories import is_trajectory, read_trajectory
@@ -54,12 +56,29 @@ class _Log(NamedTuple):
     error: str | None
 
 
-def read_logs(path: str | PathLike[str]) -> dict[str, Episode]:
-    """The episodes in a log file, or in a folder's JSON and JSONL files, by `FILE:LINE` or `FILE:KEYS`.
+@dataclass(frozen=True, slots=True)
+class Log:
+    """What a file or folder of logs holds."""
 
-    An episode whose outcome is not logged has no verdict, and counts as neither won nor lost.
-    """
+    episodes: dict[str, Episode]
+    """By `FILE:LINE` or `FILE:LINE:KEYS`. An episode whose outcome is not logged has no verdict."""
+    references: dict[str, list[Action]]
+    """The log's own gold actions, by task. An empty list means that the task needs no action."""
+    answers: dict[str, list[str]]
+    """What the agent should have told the user, by task."""
+    tools: tuple[Tool, ...]
+    """The agent's tools, where the log lists them."""
+    skipped: dict[str, int]
+    """How many items of each unknown kind were left out."""
+    warnings: tuple[str, ...]
+    """Sentences for the user, which also cover `skipped`."""
+
+
+def read_logs(path: str | PathLike[str], outcome: str | None = None) -> Log:
+    """Read a log file, or a folder of them. `outcome` is the dotted path of the field that says who won."""
     root = Path(path)
+    references: dict[str, list[Action]] = {}
+    answers: dict[str, list[str]] = {}
     logs: dict[str, _Log] = {}
     for file in _without_doubles(files_in(root)):
         name = file.relative_to(root).as_posix() if root.is_dir() else file.name
@@ -68,7 +87,12 @@ def read_logs(path: str | PathLike[str]) -> dict[str, Episode]:
             seen[record.place] += 1  # joining files that lack a last newline puts two records on a line
             place = record.place if seen[record.place] == 1 else f"{record.place}#{seen[record.place]}"
             try:
-                logs[f"{name}:{place}"] = _log(record, file)
+                if outcome:
+                    record.facts["score"] = _field(record.facts, outcome)
+                    record.facts.update(dict.fromkeys(SUCCESS_KEYS) | {"reward": None})
+                log = logs[f"{name}:{place}"] = _log(record, file)
+                if tau_bench.recognizes(record.facts):
+                    references[log.task], answers[log.task] = tau_bench.gold(record.facts)
             except ValueError as error:
                 raise InputError(f"{file}:{record.place}: {error}.") from None
             except RecursionError:
@@ -76,7 +100,19 @@ def read_logs(path: str | PathLike[str]) -> dict[str, Episode]:
     if not logs:
         raise InputError(f"{root} holds no conversation or transcript. {_EXPECTED}")
     mark_refusals(turn for log in logs.values() for turn in log.turns)
-    return {name: _episode(log) for name, log in logs.items()}
+    episodes = {name: _episode(log) for name, log in logs.items()}
+    warnings: tuple[str, ...] = ()
+    if not any(episode.verdict for episode in episodes.values()):
+        if outcome:
+            raise InputError(f"--outcome {outcome}: no episode in {root} has that field.")
+        warnings = (f"{root} gives no outcomes. If a field holds them, name it with --outcome FIELD.",)
+    return Log(episodes, references, {task: said for task, said in answers.items() if said}, (), {}, warnings)
+
+
+def _field(value: object, path: str) -> object:
+    for key in path.lower().split("."):
+        value = lowered(value).get(key) if isinstance(value, Mapping) else None
+    return value
 
 
 def files_in(root: Path) -> list[Path]:
@@ -93,7 +129,7 @@ def files_in(root: Path) -> list[Path]:
 
 def values_in(file: Path) -> Iterator[tuple[int, object]]:
     """Each JSON value in the file with its line, whether there is one, one a line, or several laid out at length."""
-    text = read_text(file, MAX_BYTES)
+    text = _unpacked(file) if file.suffix == ".xz" else read_text(file, MAX_BYTES)
     decoder, line, counted, end = json.JSONDecoder(strict=False), 1, 0, 0
     while (gap := _BETWEEN.match(text, end)) and (start := gap.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
@@ -104,6 +140,14 @@ def values_in(file: Path) -> Iterator[tuple[int, object]]:
         except ValueError as error:
             raise InputError(f"{file}:{line}: what starts here is not JSON ({error}). Mend or remove it.") from None
         yield line, value
+
+
+def _unpacked(file: Path) -> str:
+    with lzma.open(file) as stream:
+        content = stream.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{file}: unpacks to more than {MAX_BYTES:,} bytes, which is the limit.")
+    return content.decode("utf-8-sig")
 
 
 def _without_doubles(files: list[Path]) -> list[Path]:
@@ -172,6 +216,8 @@ def _search(value: object, keys: tuple[str, ...], name: str | None = None) -> It
 
 def _log(record: _Record, file: Path) -> _Log:
     facts = record.facts
+    if tau_bench.recognizes(facts):
+        facts = facts | tau_bench.facts_of(facts)
     if record.trajectory is not None:
         goal, opening, turns, facts = read_trajectory(record.trajectory, file)
     elif record.transcript is None:
