@@ -12,11 +12,11 @@ from collections.abc import Sequence
 from statistics import fmean
 
 import envrig
-from envrig.agents.learner import practised
 from envrig.core.playthrough import replay
 from envrig.core.rates import seed_of, wilson
 from envrig.core.session import play_episode
 from envrig.harness.build import build
+from envrig.runtime.default_learner import practised
 from envrig.runtime.lookup import Source
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.runner import harness_id

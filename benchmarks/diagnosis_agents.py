@@ -24,7 +24,7 @@ def player(weakness):
 
     async def agent(session):
         rng = session.random
-        route = list(await session._solution())
+        route = list(await session.privileged.solution())
         if weakness in ("no_retry", "skipped_prerequisite", "stops_early", "parting_point"):
             await _play_flawed_route(session, weakness, route)
             return
@@ -34,7 +34,7 @@ def player(weakness):
                 cycle = rng.choice([["look"], rng.sample(_walks(session), 2), rng.sample(_walks(session), 3)])
                 for command in cycle * rng.randint(4, 30):
                     await _send(session, command)
-            command = (await session._solution())[0]
+            command = (await session.privileged.solution())[0]
             if weakness == "wandering" and command.startswith("go to") and rng.random() < 0.85:
                 command = rng.choice(_walks(session))
             elif weakness == "refused_actions" and rng.random() < 0.6:

@@ -12,11 +12,12 @@ import time
 from random import Random
 from statistics import fmean
 
-from envrig.agents.learner import Learner, practised
+from envrig.agents.learner import Learner
 from envrig.agents.learner.practice import train
 from envrig.agents.simple import random_agent
 from envrig.core.rates import seed_of
 from envrig.core.session import play_episode
+from envrig.runtime.default_learner import practised
 from envrig.runtime.lookup import Source
 from envrig.runtime.pool import EnvPool
 

@@ -13,7 +13,6 @@ from collections import Counter
 from itertools import chain
 from pathlib import Path
 
-from envrig.agents.learner import practised
 from envrig.certify import Fault, certify, find_witness
 from envrig.core.band import Band
 from envrig.core.rates import wilson
@@ -25,6 +24,7 @@ from envrig.harness.describe import describe
 from envrig.harness.dial import resolve, settings
 from envrig.harness.spec import Harness
 from envrig.models.lookup import open_model
+from envrig.runtime.default_learner import practised
 from envrig.runtime.ledger import Ledger
 from envrig.runtime.lookup import Source
 from envrig.runtime.pool import EnvPool

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean
 
 import envrig
-from envrig.runtime.lookup import load_object
+from envrig.system.imports import load_object
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "support_desk"
 DESK = f"py:{EXAMPLE / 'desk.py'}:Desk"

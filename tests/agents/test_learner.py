@@ -11,7 +11,7 @@ from statistics import fmean
 
 import pytest
 
-from envrig.agents.learner import Learner, practised
+from envrig.agents.learner import Learner
 from envrig.agents.learner.practice import train
 from envrig.core.env import Env
 from envrig.core.errors import InputError
@@ -19,6 +19,7 @@ from envrig.core.session import play_episode
 from envrig.core.types import Action, Observation, Tool, Verdict
 from envrig.envs.house import House
 from envrig.harness.chain import Chain
+from envrig.runtime.default_learner import practised
 from envrig.runtime.lookup import Source
 from envrig.runtime.pool import EnvPool
 
@@ -231,9 +232,10 @@ def test_longer_training_goes_well_beyond_practice():
 @pytest.mark.slow
 def test_every_process_arrives_at_the_same_weights_and_episodes():
     script = (
-        "import asyncio, json; from envrig.agents.learner import practised; from envrig.runtime.pool import Envs;"
+        "import asyncio, json; from envrig.runtime.default_learner import practised;"
+        "from envrig.runtime.pool import EnvPool;"
         "from envrig.runtime.lookup import Source; from envrig.core.session import play_episode;"
-        "source = Source.of('house'); learner = practised(Envs([source]));"
+        "source = Source.of('house'); learner = practised(EnvPool([source]));"
         "episode = asyncio.run(play_episode(source.make(), 'wash-mug-table-large', 0, learner, 3));"
         "print(json.dumps([learner.fingerprint(), list(map(str, episode.actions))]))"
     )

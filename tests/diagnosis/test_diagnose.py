@@ -42,7 +42,7 @@ async def searcher(session):
     places = [choice for choice in session.observation.choices if choice.startswith("go to")]
     places.sort(key=lambda walk: walk != WIN[0])
     while not session.done:
-        command = (await session._solution())[0]
+        command = (await session.privileged.solution())[0]
         if command.startswith("go to") and places and session._play.env.state()["holding"] is None:
             command = places.pop(0)
         if (await session.step(command)).text == "That did not work this time.":

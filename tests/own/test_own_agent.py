@@ -12,7 +12,7 @@ from scripted import Scripted, call, text
 import envrig
 from envrig import Action, InputError
 from envrig.core.session import play_episode
-from envrig.runtime.lookup import load_object
+from envrig.system.imports import load_object
 
 TIMEOUT = 0.3
 
@@ -212,7 +212,7 @@ def test_a_pydantic_ai_agent_holds_a_conversation_and_its_tokens_count(desk, exa
 
     async def recorder(session):
         await load_object(example("clerks.py", "mended").removeprefix("py:"))(session)
-        win.extend(step.action for step in session._play.steps)
+        win.extend(step.action for step in session.privileged.steps)
 
     task = {"env": desk, "task": "refund-cancel-later"}
     assert envrig.evaluate(agent=recorder, **task).success_rate == 1

@@ -3,7 +3,7 @@ from own.workshop import Workshop, careless, coder, mended, never_retries, never
 
 import envrig
 from envrig import Action, Observation, tool
-from envrig.runtime.lookup import load_object
+from envrig.system.imports import load_object
 
 
 def fresh_rate(env, agent, harness, rollouts):

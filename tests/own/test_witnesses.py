@@ -11,7 +11,7 @@ from envrig.api.demonstrations import read_demonstrations
 from envrig.cli import main
 from envrig.core.errors import StageError
 from envrig.core.types import as_data
-from envrig.runtime.lookup import load_object
+from envrig.system.imports import load_object
 
 TASK = "refund-cancel-together"
 WIN = [Action("write_file", {"path": "app.cfg", "content": "port = 7004"}), Action("submit")]
@@ -30,7 +30,7 @@ def win(desk, clerk):
 
     async def recorder(session):
         await load_object(clerk("mended").removeprefix("py:"))(session)
-        steps.extend(session._play.steps)
+        steps.extend(session.privileged.steps)
 
     assert envrig.evaluate(env=desk, agent=recorder, task=TASK).success_rate == 1
     return steps

@@ -2,7 +2,7 @@ import pytest
 from corridor import Corridor
 
 import envrig
-from envrig.runtime.lookup import BUILT_IN
+from envrig.envs.registry import BUILT_IN
 
 
 class Remote(Corridor):

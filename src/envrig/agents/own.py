@@ -55,7 +55,7 @@ def watched(agent: object, name: str, timeout: float) -> Agent:
     async def play(session: Session) -> None:
         clock = Clock(timeout, lambda: task.cancel())
         task = asyncio.create_task(act(session, clock))
-        session._on_step = clock.restart
+        session.on_step = clock.restart
         try:
             with ticking(clock):
                 await task
@@ -68,8 +68,9 @@ def watched(agent: object, name: str, timeout: float) -> Agent:
                 raise EpisodeError(describe(error)) from None
             raise
         finally:
-            session._on_step = None
-            session._warnings += [_BLOCKS] if clock.blocked_loop else []
+            session.on_step = None
+            if clock.blocked_loop:
+                session.warn(_BLOCKS)
         if (current := asyncio.current_task()) and current.cancelling():
             raise asyncio.CancelledError
         if clock.expired:

@@ -7,22 +7,22 @@ from envrig.core.session import Session
 
 async def reference(session: Session) -> None:
     """Play the environment's `solution()`, repeating a blocked step and asking again after any other surprise."""
-    play = session._play
-    solution = await session._solution()
-    if solution is None and not play.steps and not play.staged:
-        if not play.env.secret_solution:  # one that declares a solution lacks it for this task alone
-            raise InputError(f"--agent reference plays solution(), and task {play.task} has none. Use another agent.")
-        session._warnings.append(f"Task {play.task} has no solution(), so reference does nothing there.")
+    hidden = session.privileged
+    solution = await hidden.solution()
+    if solution is None and not hidden.steps and not session.staged:
+        if not hidden.secret_solution:  # one that declares a solution lacks it for this task alone
+            raise InputError(f"--agent reference plays solution(), and task {hidden.task} has none. Use another agent.")
+        session.warn(f"Task {hidden.task} has no solution(), so reference does nothing there.")
     plan = list(solution or ())
     while plan:
-        legs_left = play.env._legs_left()
+        legs_left = session.legs_left
         await session.step(plan[0])
         if session.done:
             return
-        step = play.steps[-1]
+        step = hidden.steps[-1]
         executed = [effect.action for effect in step.effects]
-        if play.env._legs_left() != legs_left or step.refused or executed not in ([], [step.action]):
-            plan = list(await session._solution() or ())
+        if session.legs_left != legs_left or step.refused or executed not in ([], [step.action]):
+            plan = list(await hidden.solution() or ())
         elif executed:
             del plan[0]
 

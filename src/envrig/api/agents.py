@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from envrig.agents import simple
-from envrig.agents.learner import Learner, practised
+from envrig.agents.learner import Learner
 from envrig.agents.own import name_of, watched
 from envrig.api.environments import code_digest
 from envrig.api.options import Setup
@@ -14,9 +14,10 @@ from envrig.core.session import Agent
 from envrig.models.chat import Model
 from envrig.models.lookup import is_model, model_name, open_model
 from envrig.models.prices import has_price
-from envrig.runtime.lookup import load_object
+from envrig.runtime.default_learner import practised
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.runner import NamedAgent
+from envrig.system.imports import load_object
 
 T = TypeVar("T")
 _SIMPLE: dict[str, Agent] = {"reference": simple.reference, "random": simple.random_agent, "idle": simple.idle}

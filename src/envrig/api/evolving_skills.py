@@ -10,7 +10,7 @@ from envrig.api.options import Setup
 from envrig.api.rigging import ROUNDS, designer_for, make_designer
 from envrig.api.run import RunContext
 from envrig.core.errors import InputError
-from envrig.harness.build import most_steps
+from envrig.runtime.play import most_steps
 from envrig.runtime.recorded_model import RecordedModel
 from envrig.runtime.runner import NamedAgent, Runner
 from envrig.train.skills.induction import MOST_SKILLS

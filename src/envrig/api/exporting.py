@@ -14,13 +14,15 @@ from envrig.api.options import EnvLike, PathArg, listed, require_one_of
 from envrig.core.errors import InputError
 from envrig.core.playthrough import describe
 from envrig.core.types import Tool
+from envrig.envs.registry import BUILT_IN
 from envrig.interop.atif import trajectory
 from envrig.interop.chats import chat
 from envrig.interop.selection import Declared, Leg, Selection
-from envrig.runtime.lookup import BUILT_IN, Source, load_object
+from envrig.runtime.lookup import Source
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.store import Store, run_folder
 from envrig.system.files import writing
+from envrig.system.imports import load_object
 
 LEFT_OUT = {
     "error": "ended in an error",

@@ -10,8 +10,9 @@ from envrig.api.environments import code_digest
 from envrig.api.options import Setup, listed
 from envrig.core.errors import InputError
 from envrig.runtime.dispatch import Workers
-from envrig.runtime.lookup import Source, load_object
+from envrig.runtime.lookup import Source
 from envrig.runtime.processes import Process
+from envrig.system.imports import load_object
 from envrig.system.machine import cores
 
 _COPIED_UNASKED = ("house", "toy24", "alfworld", "authored")

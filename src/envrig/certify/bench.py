@@ -8,13 +8,13 @@ from envrig.certify.effort import RESET_STEPS, effort_for
 from envrig.certify.faults import quoted
 from envrig.certify.parts import contracts_of, draws, places_of
 from envrig.certify.tape import Tape
+from envrig.core.env import Acquire
 from envrig.core.episode import Episode, Step
 from envrig.core.errors import ContractError, StageError
 from envrig.core.playthrough import Playthrough
 from envrig.core.types import NEXT_LEG, Action
 from envrig.harness.build import build
 from envrig.harness.spec import Harness
-from envrig.runtime.pool import Acquire
 
 NamedAgent: TypeAlias = Callable[[Playthrough], object]
 

@@ -8,10 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from envrig.core.env import Env, Wrapper
+from envrig.core.env import Acquire, Env, Wrapper
 from envrig.core.errors import EpisodeError
 from envrig.core.types import Action, Observation, Tool, Verdict
-from envrig.runtime.pool import Acquire
 
 
 class Diverged(EpisodeError):

@@ -1,8 +1,8 @@
 """The interface of an environment."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Protocol
 
 from envrig.core.types import DO, Action, Choice, Observation, Tokens, Tool, Verdict
 
@@ -81,6 +81,12 @@ class Env(ABC):
     def _legs_left(self) -> int:
         """How many legs of a Chain follow the current one."""
         return 0
+
+
+class Acquire(Protocol):
+    """Returns the instance that one episode uses, given an environment's name and a harness file's options."""
+
+    def __call__(self, name: str, options: Mapping[str, Any] | None = None) -> Env: ...
 
 
 DECLARATIONS = (

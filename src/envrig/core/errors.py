@@ -22,6 +22,10 @@ class EpisodeError(EnvrigError):
     """One episode broke for a reason that is not the agent's skill, so it stays out of every rate."""
 
 
+class EnvLost(EpisodeError):
+    """An environment hung or its process died, so the instance cannot be used again."""
+
+
 class ContractError(EpisodeError):
     """A contract failed. `kind` is "invalid" if it did not load and "crash" if a hook went wrong."""
 

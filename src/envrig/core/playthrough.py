@@ -29,7 +29,7 @@ class Playthrough:
         self.staged = answer.effects if isinstance(answer, Shown) else ()
         self.steps: list[Step] = []
         self.stop: Stop | None = Stop.DONE if answer.done else None
-        self._budget = env.max_steps
+        self.max_steps = env.max_steps
 
     def step(self, choice: Choice) -> Observation:
         """Take one step, and return what the agent may see of the answer."""
@@ -62,7 +62,7 @@ class Playthrough:
     def _show(self, text: str, choices: Iterable[Choice] | None, done: bool, goal: str | None) -> Observation:
         if done:
             self.stop = Stop.DONE
-        elif len(self.steps) + 1 >= self._budget:
+        elif len(self.steps) + 1 >= self.max_steps:
             self.stop = Stop.MAX_STEPS
         if goal is not None:
             self.goal = goal

@@ -9,7 +9,7 @@ from random import Random
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from envrig.core.env import Env
-from envrig.core.episode import Episode, InvalidTurn, Stop
+from envrig.core.episode import Effect, Episode, InvalidTurn, Step, Stop
 from envrig.core.errors import EpisodeError, InputError, RunStopped
 from envrig.core.playthrough import Playthrough, unstarted
 from envrig.core.threads import Worker, call_on
@@ -29,15 +29,17 @@ class Session:
     def __init__(self, play: Playthrough, seed: int, worker: Worker | None) -> None:
         self.seed = seed
         self.random = Random(seed)
+        """Draw from this for a run that can be repeated."""
         self.skills: tuple[str, ...] = ()
+        """The skills that were retrieved for this task, as text."""
         self._play = play
         self._worker = worker
         self._turn = asyncio.Lock()
         self._error: Exception | None = None
         self._tokens: list[Tokens] = []
         self._warnings: list[str] = []
-        self._on_step: Callable[[bool], None] | None = None
-        """Told True when the environment starts on a step, and False when it is through."""
+        self.on_step: Callable[[bool], None] | None = None
+        """Called with True when the environment starts a step, and with False when it ends. envrig's timer uses it."""
         self._closed = False
 
     @property
@@ -61,6 +63,40 @@ class Session:
     def reply_tool(self) -> str | None:
         """The tool that `reply` calls, if the environment holds a conversation."""
         return self._play.env.reply_tool
+
+    @property
+    def max_steps(self) -> int:
+        """The episode's step budget."""
+        return self._play.max_steps
+
+    @property
+    def steps_taken(self) -> int:
+        """Steps so far, invalid turns included."""
+        return len(self._play.steps)
+
+    @property
+    def steps_left(self) -> int:
+        return max(self.max_steps - self.steps_taken, 0)
+
+    @property
+    def staged(self) -> tuple[Effect, ...]:
+        """What a Stage did before the first turn: each action, with the environment's answer."""
+        return self._play.staged
+
+    @property
+    def legs_left(self) -> int:
+        """How many legs of a Chain follow the current one."""
+        return self._play.env._legs_left()
+
+    @property
+    def tokens(self) -> tuple[Tokens, ...]:
+        """The model calls reported so far."""
+        return tuple(self._tokens)
+
+    @property
+    def privileged(self) -> "Privileged":
+        """The solution and the unfiltered record, for reference agents. An agent under test must not read them."""
+        return Privileged(self)
 
     def tool_schemas(self, form: Literal["openai", "responses", "anthropic"] = "openai") -> list[dict[str, Any]]:
         """The tools as the `tools=` argument of Chat Completions, the Responses API or Anthropic's Messages."""
@@ -87,26 +123,49 @@ class Session:
             raise EpisodeError("The agent called session.reply(), but the environment names no reply_tool.")
         return await self.step(Action(tool.name, {next(iter(tool.parameters["properties"])): text}))
 
-    def report_tokens(self, model: str, input_tokens: int | None, output_tokens: int | None) -> None:
-        """Count one of the agent's model calls in the run's cost."""
-        if not all(count is None or (type(count) is int and count >= 0) for count in (input_tokens, output_tokens)):
-            raise ValueError(f"Token counts are whole numbers or None, not {input_tokens!r} and {output_tokens!r}.")
-        self._tokens.append(Tokens(model, input_tokens, output_tokens))
+    async def invalid_turn(self, reason: InvalidTurn, message: str, action: Action | None = None) -> Observation:
+        """Spend a step on a turn that gave no usable action. `message` becomes the observation."""
+        return await self._act(self._play.slip, InvalidTurn(reason), message, action)
 
-    async def _slip(self, slip: InvalidTurn, message: str, action: Action | None = None) -> Observation:
-        return await self._act(self._play.slip, slip, message, action)
+    async def finish(self) -> None:
+        """Declare the task finished. In a Chain this takes a step and opens the next leg; otherwise it stops."""
+        if self.legs_left:
+            await self.step(NEXT_LEG)
+        else:
+            self.stop()
 
-    async def _solution(self) -> Sequence[Choice] | None:
-        return await self._act(self._play.env.solution)
+    def stop(self, *, context_full: bool = False) -> None:
+        """End the episode, and let the verifier judge it. `context_full` records that the model ran out of context."""
+        if not self.done:
+            self._play.stop = Stop.CONTEXT if context_full else Stop.AGENT
+
+    def warn(self, message: str) -> None:
+        """Add a warning to the episode's record, for the run to print once."""
+        self._warnings.append(message)
+
+    def report_tokens(
+        self,
+        model: str,
+        input_tokens: int | None,
+        output_tokens: int | None,
+        *,
+        cached: int = 0,
+        cache_written: int = 0,
+    ) -> None:
+        """Count a model call in the run's cost. `input_tokens` includes those read from and written to a cache."""
+        for count in (input_tokens, output_tokens, cached, cache_written):
+            if count is not None and (type(count) is not int or count < 0):
+                raise ValueError(f"Token counts are whole numbers or None, not {count!r}.")
+        self._tokens.append(Tokens(model, input_tokens, output_tokens, cached or 0, cache_written or 0))
 
     async def _act(self, function: Callable[..., T], *args: object) -> T:
-        if self._worker is None and self._on_step is None:
+        if self._worker is None and self.on_step is None:
             return self._guarded(function, *args)
         async with self._turn:
             if self.done:  # an agent that catches this and tries again must still give way, and be timed
                 await asyncio.sleep(0)
                 raise EpisodeOver
-            on_step = self._on_step or (lambda _: None)
+            on_step = self.on_step or (lambda _: None)
             on_step(True)
             try:
                 result: T = await call_on(self._worker, self._guarded, function, *args)
@@ -122,6 +181,21 @@ class Session:
         except Exception as error:
             self._error, self._play.stop = error, Stop.ERROR
             raise EpisodeOver from None
+
+
+class Privileged:
+    """What a harness hides from the agent."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.task = session._play.task
+        self.steps: Sequence[Step] = session._play.steps
+        """The steps so far, with what each did in the original environment."""
+        self.secret_solution = session._play.env.secret_solution
+
+    async def solution(self) -> Sequence[Choice] | None:
+        """Actions that win from the current state, or None if the environment knows none."""
+        return await self._session._act(self._session._play.env.solution)
 
 
 async def play_episode(env: Env, task: str, seed: int, agent: Agent, agent_seed: int = 0) -> Episode:
@@ -142,7 +216,7 @@ async def play_episode(env: Env, task: str, seed: int, agent: Agent, agent_seed:
             raise
         except Exception as error:
             episode = await call_on(worker, play.broken, error)  # after any step that is still under way
-        return replace(episode, tokens=tuple(session._tokens), warnings=tuple(dict.fromkeys(session._warnings)))
+        return replace(episode, tokens=session.tokens, warnings=tuple(dict.fromkeys(session._warnings)))
     finally:
         if worker:
             worker.close()

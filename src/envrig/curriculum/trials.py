@@ -218,10 +218,10 @@ class Trials:
 
 def _replaying(actions: Sequence[Action]) -> NamedAgent:
     async def agent(session: Session) -> None:
-        staged = [effect.action for effect in session._play.staged]
+        staged = [effect.action for effect in session.staged]
         for action in actions[len(staged) :] if list(actions[: len(staged)]) == staged else actions:
             await session.step(action)
-            if session._play.steps[-1].blocked:
+            if session.privileged.steps[-1].blocked:
                 await session.step(action)
 
     return NamedAgent("demonstration", agent, "prover")

@@ -6,8 +6,8 @@ from envrig.core.types import Action
 from envrig.curriculum.ladder import Ladder, Reading
 from envrig.curriculum.trials import Trials
 from envrig.design.components import fixed, is_budget, kit
-from envrig.harness.build import most_steps
 from envrig.harness.spec import Component, Harness, Tied
+from envrig.runtime.play import most_steps
 
 _NEARLY_ALL = 0.98
 _BITE = 0.1

@@ -5,24 +5,25 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from envrig.core.env import Env
+from envrig.core.errors import EnvLost
 from envrig.core.types import Choice, Observation
+from envrig.harness.original import Original
 from envrig.harness.stage import Stage
-from envrig.runtime.pool import Original
 
 _KEPT = 8
-"""Snapshots for each instance. Rollouts of one harness follow each other, so a few serve nearly all."""
+"""Snapshots kept for each instance. Rollouts of one harness follow each other, so a few are enough."""
 
 
 class _Arrival(NamedTuple):
     snapshot: object
     shown: Observation
     state: dict[str, Any]
-    loaded: object
-    """The very object that `Original.loaded` was, which each reset makes anew."""
+    resets: int
+    """The value of `Original.resets` when the snapshot was taken."""
 
 
 class RememberedStage(Stage):
-    """For a Stage with no component beneath it: a contract there would draw anew in each episode."""
+    """A cached Stage. It must be the lowest component, since a contract beneath it would draw anew in each episode."""
 
     def __init__(self, env: Env, actions: Iterable[Choice], original: Original) -> None:
         super().__init__(env, actions)
@@ -49,15 +50,17 @@ class RememberedStage(Stage):
         original = self._original
         try:
             if original.arrivals is not None and (snapshot := original.snapshot()) is not None:
-                return _Arrival(snapshot, shown, copy.deepcopy(original.state()), original.loaded)
-        except Exception:
-            self._give_up()
+                return _Arrival(snapshot, shown, copy.deepcopy(original.state()), original.resets)
+        except EnvLost:
+            raise
+        except Exception:  # replaying the actions still works
+            original.arrivals = None
         return None
 
     def _return_to(self, arrival: _Arrival, task: str, seed: int) -> bool:
         original = self._original
-        # A savepoint or a place in a log need not outlast a reset, and only a state would show that it has not.
-        if not arrival.state and original.loaded is not arrival.loaded:
+        # A reset may invalidate a snapshot (a savepoint, say), and without a state() that would go unnoticed.
+        if not arrival.state and (original.loaded is None or original.resets != arrival.resets):
             return False
         if original.loaded != (task, seed):  # a snapshot need not hold what `reset` loads
             original.reset(task, seed)
@@ -65,13 +68,9 @@ class RememberedStage(Stage):
             original.restore(arrival.snapshot)
             if original.state() == arrival.state:
                 return True
-        except Exception:
-            self._give_up()
+        except EnvLost:
+            raise
+        except Exception:  # replaying the actions still works
+            pass
         original.arrivals = None
         return False
-
-    def _give_up(self) -> None:
-        """While handling an error: replaying still works, unless the instance has hung or died."""
-        if self._original.lost:
-            raise
-        self._original.arrivals = None

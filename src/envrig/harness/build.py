@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from envrig.core.env import Env
+from envrig.core.env import Acquire, Env
 from envrig.core.rates import seed_of
 from envrig.core.types import Verdict
 from envrig.harness.arrivals import RememberedStage
@@ -13,9 +13,9 @@ from envrig.harness.chain import Chain
 from envrig.harness.contract import Contract
 from envrig.harness.dial import count
 from envrig.harness.layer import Layer
+from envrig.harness.original import Original
 from envrig.harness.spec import Component, Harness, Leg
 from envrig.harness.stage import Stage
-from envrig.runtime.pool import Acquire, EnvPool, Original
 
 
 @contextmanager
@@ -27,12 +27,6 @@ def build(harness: Harness, acquire: Acquire, seed: int = 0) -> Iterator[Env]:
     finally:
         for contract in builder.contracts:
             contract._release()
-
-
-def most_steps(harness: Harness, envs: EnvPool) -> int:
-    """The step budget of the harness's episodes."""
-    with envs.lease() as acquire, build(harness, acquire) as env:
-        return env.max_steps
 
 
 @dataclass(slots=True)

@@ -7,13 +7,13 @@ from pydantic import ValidationError
 
 from envrig.core.errors import ContractError
 from envrig.core.types import Action
+from envrig.envs.registry import BUILT_IN
 from envrig.harness.code.envharness import is_rules_class, live_hooks
 from envrig.harness.code.futile import dead_hooks, outcome_attempts
 from envrig.harness.code.load import needs_of, started
 from envrig.harness.lint import lint
 from envrig.harness.spec import MAX_CODE, Harness
 from envrig.interop.envharness_rows import Row, task_of, whole
-from envrig.runtime.lookup import BUILT_IN
 
 _TOOLS = {
     "toy24": ("combine", "reset", "stop"),

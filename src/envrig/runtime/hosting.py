@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 from envrig.core.env import DECLARATIONS, Env
-from envrig.core.errors import EpisodeError, InputError
+from envrig.core.errors import EnvLost, EpisodeError, InputError
 from envrig.core.playthrough import describe
 from envrig.core.threads import Worker
 from envrig.core.types import Action, Choice, Observation, Tokens, Verdict
@@ -42,12 +42,12 @@ class Hosted(Env):
     def _call(self, method: str, *args: object, timeout: float | None = None) -> Any:
         timeout = timeout or self._timeout
         if self.lost:
-            raise EpisodeError("The environment was lost in an earlier call.")
+            raise EnvLost("The environment was lost in an earlier call.")
         try:
             result, declared = self._send(method, args, timeout)
         except TimeoutError:
             self.lost = True
-            raise EpisodeError(f"{_place(method)} gave no answer in {timeout:g} s (see --timeout).") from None
+            raise EnvLost(f"{_place(method)} gave no answer in {timeout:g} s (see --timeout).") from None
         vars(self).update(declared)
         return result
 
@@ -142,9 +142,7 @@ class InProcess(Hosted):
             self.lost = True
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(_CLOSE_SECONDS)
-            raise EpisodeError(
-                f"{_place(method)} ended its process, with exit code {self._process.returncode}."
-            ) from None
+            raise EnvLost(f"{_place(method)} ended its process, with exit code {self._process.returncode}.") from None
         if isinstance(answer, Exception):
             raise answer
         result, declared = answer

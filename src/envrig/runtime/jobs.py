@@ -46,5 +46,5 @@ async def play_job(job: Job, envs: EnvPool, agent: Agent, on_lost: Callable[[Seq
         return Played.of(await play_harness(job.harness, envs, noted, job.contract_seed, job.agent_seed))
     except BaseException:
         for session in sessions:
-            on_lost(session._tokens)
+            on_lost(session.tokens)
         raise

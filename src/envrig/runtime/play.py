@@ -31,6 +31,12 @@ async def play_harness(
         return await play_episode(env, harness.task, harness.seed, agent, agent_seed)
 
 
+def most_steps(harness: Harness, envs: EnvPool) -> int:
+    """The step budget of the harness's episodes."""
+    with envs.lease() as acquire, build(harness, acquire) as env:
+        return env.max_steps
+
+
 class _StepLimit(Wrapper):
     """Lowers the step budget. A task may turn out, once it is reset, to have a smaller one of its own."""
 

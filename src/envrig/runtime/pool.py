@@ -2,33 +2,27 @@
 
 import asyncio
 import json
-import math
 import threading
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
-from envrig.core.env import Env, Wrapper
-from envrig.core.errors import EpisodeError, InputError
+from envrig.core.env import Acquire, Env
+from envrig.core.errors import InputError
 from envrig.core.playthrough import describe
-from envrig.core.types import Action, Observation, Tokens, Verdict
+from envrig.core.types import Tokens
+from envrig.envs.registry import BUILT_IN
+from envrig.harness.original import Original
 from envrig.runtime.hosting import Hosted, InProcess, InThread
-from envrig.runtime.lookup import BUILT_IN, Source
-from envrig.system.limits import oversized
+from envrig.runtime.lookup import Source
 
 DEFAULT_TIMEOUT = 600.0
 _KINDS_KEPT = 64
 """Sets of options whose instances stay in the pool. In a tournament every environment has its own."""
 _NEED_NO_PLACE = ("house", "toy24")
-
-
-class Acquire(Protocol):
-    """Gives the instance that one episode uses for an environment's name and a harness file's options."""
-
-    def __call__(self, name: str, options: Mapping[str, Any] | None = None) -> Env: ...
 
 
 class EnvPool:
@@ -118,11 +112,11 @@ class EnvPool:
         except Exception as error:  # the episodes are over, and their results stand
             warnings.warn(f"An environment's close() failed:\n{describe(error)}", stacklevel=1)
 
-    def _take_back(self, key: str, env: "Original") -> None:
+    def _take_back(self, key: str, env: Original) -> None:
         env._end_lease()
         if (tokens := env._take_tokens()) and self.on_tokens:
             self.on_tokens(tokens)
-        if env.lost:
+        if isinstance(env._env, Hosted) and env._env.lost:
             env.close()
             return
         with self._lock:
@@ -163,50 +157,3 @@ def _refuse_untrusted(options: Mapping[str, Any], source: Source, declaring: obj
                 f"The harness sets {source.name}'s option {key!r:.60}{what}, which only you may do. "
                 "If you trust it, give it yourself with -o."
             )
-
-
-class Original(Wrapper):
-    """The unharnessed environment under a run's step budget and pass mark, held to the interface's types."""
-
-    def __init__(self, env: Env, max_steps: int | None, success_at: float | None) -> None:
-        super().__init__(env)
-        self._success_at = success_at
-        if max_steps is not None:
-            self.max_steps = max_steps
-        self.loaded: tuple[str, int] | None = None
-        """The task and seed of the last reset, unless a step has failed since."""
-        self.arrivals: dict[object, Any] | None = {}
-        """Snapshots taken after Stages. None once one has proved unsound."""
-
-    @property
-    def lost(self) -> bool:
-        return isinstance(self._env, Hosted) and self._env.lost
-
-    def reset(self, task: str, seed: int) -> Observation:
-        self.loaded = None
-        opening = _checked(self._env.reset(task, seed), "reset")
-        self.loaded = task, seed
-        return opening
-
-    def step(self, action: Action) -> Observation:
-        try:
-            # The record keeps `action`, so the environment gets arguments of its own to pop from.
-            return _checked(self._env.step(Action(action.tool, dict(action.args))), "step")
-        except BaseException:
-            self.loaded = None
-            raise
-
-    def evaluate(self) -> Verdict:
-        verdict = self._env.evaluate()
-        if not isinstance(verdict, Verdict) or not math.isfinite(verdict.score):
-            raise EpisodeError(f"The environment's evaluate() returned {verdict!r:.100}, not Verdict(success, score).")
-        success = verdict.success if self._success_at is None else verdict.score >= self._success_at - 1e-9
-        return Verdict(bool(success), float(verdict.score))
-
-
-def _checked(answer: Observation, method: str) -> Observation:
-    if not isinstance(answer, Observation) or not isinstance(answer.text, str):
-        raise EpisodeError(f"The environment's {method}() returned {answer!r:.100}, not an Observation with text.")
-    if problem := oversized(answer):
-        raise EpisodeError(f"The environment's {method}() returned {problem}")
-    return replace(answer, choices=tuple(answer.choices)) if isinstance(answer.choices, list) else answer

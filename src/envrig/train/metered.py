@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from envrig.core.env import Env, Wrapper
+from envrig.core.env import Acquire, Env, Wrapper
 from envrig.core.types import Action, Choice, Observation
-from envrig.runtime.pool import Acquire, EnvPool
+from envrig.runtime.pool import EnvPool
 
 
 class Metered(EnvPool):

@@ -30,7 +30,7 @@ def watching(sessions):
 
 
 def training_steps(sessions):
-    return sum(len(session._play.steps) for session in sessions if "train" in session._play.task)
+    return sum(len(session.privileged.steps) for session in sessions if "train" in session.privileged.task)
 
 
 @pytest.fixture(scope="module")
@@ -66,9 +66,9 @@ def test_every_step_while_rigging_is_counted_and_later_batches_meet_the_current_
     write_bank(tmp_path, [Skill("Start", "Always.", "Stay calm.")])
     sessions = []
     result, _ = evolved(agent=watching(sessions), skills=tmp_path, concurrency=1)
-    training = [session for session in sessions if "train" in session._play.task]
-    staged = [session for session in training if session._play.staged]
-    assert sum(len(session._play.staged) for session in staged) == result.spent["rigged"].replay_steps > 0
+    training = [session for session in sessions if "train" in session.privileged.task]
+    staged = [session for session in training if session.staged]
+    assert sum(len(session.staged) for session in staged) == result.spent["rigged"].replay_steps > 0
     spent = [result.spent[arm].agent_steps for arm in ("original", "rigged")]
     # An episode that is the same in both arms is played once, and counts in each.
     assert max(spent) < training_steps(sessions) <= sum(spent)
@@ -78,7 +78,7 @@ def test_every_step_while_rigging_is_counted_and_later_batches_meet_the_current_
 def test_held_out_episodes_have_the_same_seeds_in_every_arm():
     sessions, calls = [], iter(range(1000))
     evolved(lambda _: skills((f"Idea {next(calls)}", "x", "y")), agent=watching(sessions), seeds=2, steps=60)
-    seeds = [session.seed for session in sessions if session._play.task == "brass-test-0"]
+    seeds = [session.seed for session in sessions if session.privileged.task == "brass-test-0"]
     assert len(seeds) == 6
     assert len(set(seeds[:3])) == len(set(seeds[3:])) == 1 < len(set(seeds))
 

@@ -1,12 +1,7 @@
 """The brief practice that gives the default learner its strengths and weaknesses."""
 
-import copy
-import inspect
-import json
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from random import Random
 
 from envrig.agents.learner.agent import Learner
@@ -17,8 +12,6 @@ from envrig.core.episode import Episode, Stop
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.playthrough import Playthrough, describe
 from envrig.core.types import Action, Observation
-from envrig.runtime.lookup import Source
-from envrig.runtime.pool import EnvPool
 
 _GROUP = 8
 _GOOD_ENOUGH = 0.45
@@ -28,17 +21,6 @@ _INLINE_STEPS = 40_000
 _HOSTED_STEPS = 2_000
 _ACTION_COST = 4
 """How many steps a step counts for when its choices are Actions, which are that much slower to make and read."""
-
-_memo: dict[tuple[object, str], Learner] = {}
-
-
-def practised(envs: EnvPool) -> Learner:
-    """A learner that has practised on the main environment's first split, until it wins nearly half the time."""
-    portable = _without_local_options(envs)
-    if portable != envs.main:
-        with suppress(InputError):  # it may not start without them, as when they say where its data is
-            return _practised_on(portable, envs)
-    return _practised_on(envs.main, envs)
 
 
 def train(learner: Learner, env: Env, tasks: Sequence[str], rng: Random) -> Iterator[list[Episode]]:
@@ -50,27 +32,8 @@ def train(learner: Learner, env: Env, tasks: Sequence[str], rng: Random) -> Iter
             yield group
 
 
-def _practised_on(source: Source, envs: EnvPool) -> Learner:
-    key = (source.target, json.dumps(source.options, sort_keys=True, default=repr))
-    if key not in _memo:
-        with EnvPool([source], timeout=envs.timeout) as own, own.lease() as acquire:
-            own.on_tokens = envs.on_tokens
-            _memo[key] = _practise(acquire(source.name), source.name)
-    return copy.copy(_memo[key])
-
-
-def _without_local_options(envs: EnvPool) -> Source:
-    source = envs.main
-    if not source.options:
-        return source
-    with envs.lease() as acquire:
-        local = set(acquire(source.name).local_options)
-    parameters = inspect.signature(source.factory()[0]).parameters.values()
-    local -= {parameter.name for parameter in parameters if parameter.default is parameter.empty}
-    return replace(source, options={name: value for name, value in source.options.items() if name not in local})
-
-
-def _practise(env: Env, name: str) -> Learner:
+def practise(env: Env, name: str) -> Learner:
+    """Train a new learner on the first split until it wins nearly half the time, or its step budget is spent."""
     advice = "Give --agent a model, `reference`, `random` or py:FILE:NAME."
     tasks = list(env.tasks(env.splits[0]))
     if not tasks:

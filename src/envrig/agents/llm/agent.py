@@ -6,10 +6,10 @@ from envrig.agents.llm.conversation import Conversation
 from envrig.agents.llm.intents import ACTION_FORMATS, Finished, Plain, Slipped, intent_of
 from envrig.agents.llm.intents import ActionFormat as ActionFormat
 from envrig.agents.llm.templates import note
-from envrig.core.episode import InvalidTurn, Stop
+from envrig.core.episode import InvalidTurn
 from envrig.core.errors import InputError
 from envrig.core.session import Session
-from envrig.core.types import NEXT_LEG, Action
+from envrig.core.types import Action
 from envrig.models.chat import Call, ContextFull, Model, Reply
 
 
@@ -31,9 +31,9 @@ class LlmAgent:
             try:
                 reply = await talk.ask()
             except ContextFull as error:
-                if not session._play.steps:
-                    session._warnings.append(note("no_room", error))
-                session._play.stop = Stop.CONTEXT
+                if not session.steps_taken:
+                    session.warn(note("no_room", error))
+                session.stop(context_full=True)
                 return
             if reply.calls:
                 await _run_calls(reply.calls, session, talk)
@@ -50,7 +50,7 @@ async def _run_calls(calls: tuple[Call, ...], session: Session, talk: Conversati
             talk.skip(call)
             continue
         if call.problem:
-            seen = await session._slip(
+            seen = await session.invalid_turn(
                 InvalidTurn.CUT_OFF if call.cut_off else InvalidTurn.FORMAT, note("bad_call", call)
             )
         else:
@@ -66,24 +66,16 @@ async def _act_on_text(reply: Reply, session: Session, talk: Conversation, remin
             await session.step(action)
         case Slipped(slip, message, warning):
             if warning:
-                session._warnings.append(warning)
-            await session._slip(slip, message)
+                session.warn(warning)
+            await session.invalid_turn(slip, message)
         case Plain(text) if text and session.reply_tool:
             await session.reply(text)
         case Plain() if not reminded:
-            await session._slip(InvalidTurn.FORMAT, note("no_action", talk.offer))
+            await session.invalid_turn(InvalidTurn.FORMAT, note("no_action", talk.offer))
             return True
         case Finished(text) if text and session.reply_tool:
             if (await session.reply(text)).goal is None and not session.done:
-                await _finish(session)
-        case _:
-            await _finish(session)
+                await session.finish()
+        case _:  # returning would start a Chain's next leg with an empty history
+            await session.finish()
     return False
-
-
-async def _finish(session: Session) -> None:
-    # Returning would start the next leg with an empty history, and a Chain is there to test a long one.
-    if session._play.env._legs_left():
-        await session.step(NEXT_LEG)
-    else:
-        session._play.stop = Stop.AGENT

@@ -31,10 +31,13 @@ class Conversation:
             choices=list(offer.choices) if offer.form == "choice" else None,
             seed=seed_of(self._session.seed, len(self._messages)),
         )
-        self._session._tokens.append(reply.tokens)
+        used = reply.tokens
+        self._session.report_tokens(
+            used.model, used.input, used.output, cached=used.cached, cache_written=used.cache_written
+        )
         if reply.tokens.input is not None:
             if self._was_cut(reply.tokens.input):
-                self._session._warnings.append(note("cut_prompt_warning", self._model.name))
+                self._session.warn(note("cut_prompt_warning", self._model.name))
             self._last = offer, reply.tokens.input
         self._holds_reasoning |= bool(reply.reasoning and reply.calls)
         self._messages.append(reply.message)

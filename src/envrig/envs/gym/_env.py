@@ -10,7 +10,7 @@ from envrig.core.env import Env
 from envrig.core.errors import InputError
 from envrig.core.types import Action, Observation, Verdict
 from envrig.envs.rewards import SEEDS, Bar, Rewards, seed_for, seed_tasks
-from envrig.runtime.lookup import make_importable
+from envrig.system.imports import make_importable
 
 _MAX_STEPS = 100
 

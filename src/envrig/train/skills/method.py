@@ -17,8 +17,8 @@ from envrig.curriculum.plan import Plan
 from envrig.curriculum.rig import rig_task
 from envrig.curriculum.trials import Trials
 from envrig.design.brief import Designer
-from envrig.harness.build import most_steps
 from envrig.harness.spec import Harness
+from envrig.runtime.play import most_steps
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.recorded_model import RecordedModel
 from envrig.runtime.runner import NamedAgent, Runner, all_of

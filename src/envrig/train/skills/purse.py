@@ -6,8 +6,8 @@ from dataclasses import replace
 from envrig.core.episode import Episode
 from envrig.core.threads import run_in_thread
 from envrig.core.types import Observation
-from envrig.harness.build import most_steps
 from envrig.harness.spec import Harness
+from envrig.runtime.play import most_steps
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.runner import NamedAgent, Runner, harness_id
 from envrig.runtime.store import Store
