@@ -42,6 +42,13 @@ class Playthrough:
         self.steps.append(Step(action, shown, effects_of(action, answer), isinstance(answer, Shown) and answer.blocked))
         return shown
 
+    def step_through(self, actions: Iterable[Choice]) -> None:
+        """Take fixed steps until they or the episode run out."""
+        for action in actions:
+            if self.stop:
+                break
+            self.step(action)
+
     def slip(self, slip: InvalidTurn, message: str, action: Action | None = None) -> Observation:
         """Spend a step on a turn that gave no usable action."""
         shown = self._show(message, self.observation.choices, False, None)
@@ -73,10 +80,7 @@ class Playthrough:
 def replay(env: Env, task: str, seed: int, actions: Iterable[Choice]) -> Episode:
     """Play fixed actions until they or the episode run out."""
     play = Playthrough(env, task, seed)
-    for action in actions:
-        if play.stop:
-            break
-        play.step(action)
+    play.step_through(actions)
     return play.finish()
 
 

@@ -22,6 +22,8 @@ class Original(Wrapper):
         """The task and seed of the last reset, unless a step has failed since."""
         self.resets = 0
         """How many times the instance has been reset."""
+        self.resets_counted = 0
+        """How many of those the pool has added to its total."""
         self.arrivals: dict[object, Any] | None = {}
         """Snapshots taken after Stages. None once a restore has failed or given another state."""
 

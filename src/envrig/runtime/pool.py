@@ -42,6 +42,8 @@ class EnvPool:
         self.timeout = timeout
         self.on_tokens: Callable[[list[Tokens]], None] | None = None
         """Told of the model calls that environments make, in episodes and replays alike."""
+        self.resets = 0
+        """Resets of this process's instances, counted as each lease ends."""
         self._idle: defaultdict[str, list[Original]] = defaultdict(list)
         self._runs_in: dict[str, str] = {}
         self._lock = threading.Lock()
@@ -113,6 +115,9 @@ class EnvPool:
             warnings.warn(f"An environment's close() failed:\n{describe(error)}", stacklevel=1)
 
     def _take_back(self, key: str, env: Original) -> None:
+        with self._lock:
+            self.resets += env.resets - env.resets_counted
+        env.resets_counted = env.resets
         env._end_lease()
         if (tokens := env._take_tokens()) and self.on_tokens:
             self.on_tokens(tokens)
