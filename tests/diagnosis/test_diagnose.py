@@ -6,7 +6,7 @@ import pytest
 
 from envrig.core.episode import InvalidTurn, Step, Stop
 from envrig.core.types import Action, Observation, as_action
-from envrig.diagnosis import WEAKNESSES, Finding, diagnose, focus_on, tests_of
+from envrig.diagnosis import WEAKNESSES, Finding, diagnose, exposure, focus_on
 from envrig.envs.house import House
 from envrig.harness.kit.patterns import matches
 
@@ -149,7 +149,7 @@ class TestOccasions:
     )
     def test_a_harness_aimed_at_a_weakness_tests_it_more(self, play, weakness, agent, component):
         before, after = play("house", TASK, agent), play("house", TASK, agent, component)
-        assert tests_of(Finding(weakness), after, REFERENCES) > tests_of(Finding(weakness), before, REFERENCES)
+        assert exposure(Finding(weakness), after, REFERENCES) > exposure(Finding(weakness), before, REFERENCES)
 
     @pytest.mark.parametrize("planted_weakness", [None, *WEAKNESSES])
     def test_a_budget_cut_tests_no_weakness_more(self, play, planted, planted_weakness):
@@ -158,7 +158,7 @@ class TestOccasions:
         findings = [*map(Finding, WEAKNESSES), *found(before)]
         for steps in (3, 5, 12):
             after = play("house", TASK, agent, kit("step_budget", steps=steps), count=6)
-            raised = [f for f in findings if tests_of(f, after, REFERENCES) > tests_of(f, before, REFERENCES)]
+            raised = [f for f in findings if exposure(f, after, REFERENCES) > exposure(f, before, REFERENCES)]
             assert not raised
 
     def test_a_hint_that_gets_the_agent_to_the_second_request_tests_it_more(self, play, planted):
@@ -170,7 +170,7 @@ class TestOccasions:
         before = play(planted.Desk, "train-0", agent, count=8)
         after = play(planted.Desk, "train-0", agent, kit("hint", text="I need two things.", share=0.5), count=8)
         for finding in (Finding("stops_early"), found(before, references)[0]):
-            assert tests_of(finding, after, references) > tests_of(finding, before, references)
+            assert exposure(finding, after, references) > exposure(finding, before, references)
 
     def test_a_step_that_a_stage_makes_is_no_test_and_a_finding_carries_over_to_other_tasks(self, play):
         theirs = solution(OTHER)
@@ -179,7 +179,7 @@ class TestOccasions:
             f for f in found(play("house", OTHER, theirs[:wash]), {OTHER: theirs}) if f.weakness == "parting_point"
         )
         counts = [
-            tests_of(finding, play("house", TASK, ["look"], stage(WIN[:length])), REFERENCES)
+            exposure(finding, play("house", TASK, ["look"], stage(WIN[:length])), REFERENCES)
             for length in (1, WASH, WASH + 1)
         ]
         assert counts == [0, 1, 0]

@@ -7,7 +7,7 @@ from typing import Literal
 from envrig.core.episode import Episode
 from envrig.curriculum.findings import findings_of
 from envrig.design.brief import Aim, Brief
-from envrig.diagnosis import Finding, tests_of
+from envrig.diagnosis import Finding, exposure
 from envrig.harness.spec import Target
 
 _MARGIN = 1.1  # a smaller rise is too easily chance
@@ -27,7 +27,7 @@ def target_of(brief: Brief, aimed_at: str, episodes: Mapping[str, Episode], allo
 
     def tests(finding: Finding, played: Mapping[str, Episode], per: str) -> float:
         steps = fmean(len(episode.steps) for episode in played.values()) if per == "step" else 1
-        return round(tests_of(finding, list(played.values()), references) / max(steps, 1), 3)
+        return round(exposure(finding, list(played.values()), references) / max(steps, 1), 3)
 
     for finding in sorted(findings, key=lambda finding: finding.weakness != aimed_at):
         if (allowed and finding.weakness not in allowed) or (brief.aim is Aim.EASIER and finding.weakness in _RELIEVED):

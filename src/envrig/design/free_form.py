@@ -6,7 +6,7 @@ from envrig.core.episode import Episode
 from envrig.core.types import Action, Tool
 from envrig.design.brief import Aim, Brief, Draft
 from envrig.design.components import kit
-from envrig.diagnosis.deeds import Deed, Role, any_kind, deed_of
+from envrig.diagnosis.actions import NormalizedAction, Role, any_kind, normalize
 from envrig.diagnosis.words import FINISHING, words_of
 from envrig.harness.spec import ChainSpec, Component, Leg, Tied
 
@@ -31,7 +31,7 @@ class _Probes:
     def __init__(self, brief: Brief, offered: Sequence[Tool]) -> None:
         self._brief = brief
         self._required = {tool.name: tool.parameters.get("required", ()) for tool in offered}
-        tools = [deed_of(Action(tool.name)) for tool in offered]
+        tools = [normalize(Action(tool.name)) for tool in offered]
         harder = brief.aim is Aim.HARDER
         self._share = Tied(easy=0, hard=1) if harder else Tied(easy=1, hard=0)
         self._played = [_kinds(episode) for episode in brief.episodes.values()]
@@ -39,7 +39,7 @@ class _Probes:
         """The episodes that would have to end otherwise."""
         endings = {kinds[-1] for kinds in self._played if kinds}
         endings -= {kind for kinds in self._played for kind in kinds[:-1] if kind != kinds[-1]}
-        work = [tool for tool in tools if tool.role is Role.WORK]
+        work = [tool for tool in tools if tool.role is Role.WRITE]
         self._finish = [tool for tool in work if tool.kind in endings and FINISHING & set(words_of(tool.kind))]
         self._work = [tool for tool in work if tool not in self._finish]
         if len(self._work) > _MOST_TOOLS:
@@ -82,7 +82,7 @@ class _Probes:
             chain = Component(chain=ChainSpec(then=legs, legs=Tied(easy=0, hard=_RERUNS)))
             yield Draft((chain,), next((f.weakness for f in brief.findings if f.losses), "stops_early"))
 
-    def _win_with(self, check: Deed, guarded: Sequence[Deed]) -> tuple[Action, ...]:
+    def _win_with(self, check: NormalizedAction, guarded: Sequence[NormalizedAction]) -> tuple[Action, ...]:
         """The reference with the check put in, its arguments taken from calls that have some of the same name."""
         win = self._brief.reference or ()
         values = {name: value for action in win for name, value in action.args.items()}
@@ -92,12 +92,12 @@ class _Probes:
         call = Action(check.kind, {name: values[name] for name in self._required[check.kind]})
         return (*win[: places[0]], call, *win[places[0] :])
 
-    def _can_be_spared(self, guarded: Sequence[Deed]) -> bool:
+    def _can_be_spared(self, guarded: Sequence[NormalizedAction]) -> bool:
         """Whether a task is won without these, so that blocking them cannot make it harder."""
         reference = self._brief.reference if self._brief.aim is Aim.HARDER else None
         return reference is not None and {action.tool for action in reference}.isdisjoint(t.kind for t in guarded)
 
-    def _is_closing(self, check: Deed) -> bool:
+    def _is_closing(self, check: NormalizedAction) -> bool:
         """Whether the check belongs after the work: where the agent puts it, or else where its name suggests."""
         if not self._finish:
             return False

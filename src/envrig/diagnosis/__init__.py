@@ -2,8 +2,8 @@
 
 from envrig.diagnosis.finding import WEAKNESSES, Evidence, Finding
 from envrig.diagnosis.focus import focus_on
-from envrig.diagnosis.occasions import tests_of
+from envrig.diagnosis.occasions import exposure
 from envrig.diagnosis.ranking import diagnose
 from envrig.diagnosis.reading import read_with_model
 
-__all__ = ["WEAKNESSES", "Evidence", "Finding", "diagnose", "focus_on", "read_with_model", "tests_of"]
+__all__ = ["WEAKNESSES", "Evidence", "Finding", "diagnose", "exposure", "focus_on", "read_with_model"]

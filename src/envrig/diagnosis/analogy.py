@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from statistics import fmean
 
-from envrig.diagnosis.deeds import Deed, Role
+from envrig.diagnosis.actions import NormalizedAction, Role
 from envrig.diagnosis.routes import Need, Route
 from envrig.diagnosis.traces import Fate, Move, Trace
 from envrig.diagnosis.words import words_of
@@ -26,7 +26,7 @@ class Analogy:
         """`known` holds a trace, a win where there is one, and the route of each task that has a route."""
         known = known[:: len(known) // _MOST_TASKS + 1]
         self._searching = searching
-        self._examples: dict[str, Deed] = {}
+        self._examples: dict[str, NormalizedAction] = {}
         self._places: defaultdict[_Step, list[float]] = defaultdict(list)
         with_word: defaultdict[str, set[int]] = defaultdict(set)
         with_step: defaultdict[_Step, set[int]] = defaultdict(set)
@@ -74,7 +74,7 @@ class Analogy:
             deed = move.deed
             if move.fate is not Fate.WORKED:
                 continue
-            if deed.role is Role.WORK and deed.kind not in self._searching:
+            if deed.role is Role.WRITE and deed.kind not in self._searching:
                 for slot, value in deed.slots:
                     yield move, slot, given.issuperset(_TOKEN.findall(value.lower()))
             elif not deed.command:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from envrig.diagnosis.deeds import Deed, Role
+from envrig.diagnosis.actions import NormalizedAction, Role
 from envrig.diagnosis.lore import Lore
 from envrig.diagnosis.traces import Fate, Move, Trace
 
@@ -17,19 +17,19 @@ class Checks:
 
     def __init__(self, lore: Lore) -> None:
         self._lore = lore
-        self._examples: dict[str, Deed] = {}
+        self._examples: dict[str, NormalizedAction] = {}
         leads = self._leads()
         for steps in lore.references.values():
             for work, checks in self._before(steps).items():
                 for check in checks:
                     self._examples.setdefault(check.kind, check)
                     leads.setdefault((work, check.kind), 0)
-        self._due: dict[str, list[Deed]] = {}
+        self._due: dict[str, list[NormalizedAction]] = {}
         for work, kind in sorted(leads, key=lambda pair: (-leads[pair], self._examples[pair[1]].role is Role.READ)):
             if work == _END or (_END, kind) not in leads:
                 self._due.setdefault(work, []).append(self._examples[kind])
 
-    def skipped(self, trace: Trace) -> Iterator[tuple[Move, Deed]]:
+    def skipped(self, trace: Trace) -> Iterator[tuple[Move, NormalizedAction]]:
         """The first try at each kind of work that came without a check that is due, and that check."""
         if not self._due:
             return
@@ -43,7 +43,7 @@ class Checks:
             if move.fate is Fate.WORKED:
                 seen.add(kind)
 
-    def skipped_at_the_end(self, trace: Trace) -> Deed | None:
+    def skipped_at_the_end(self, trace: Trace) -> NormalizedAction | None:
         """The check that should have followed the last change, if it did not."""
         closing = self._before(trace.deeds).get(_END) if _END in self._due else None
         return None if closing is None else self._missing(_END, {deed.kind for deed in closing}, trace)
@@ -52,7 +52,7 @@ class Checks:
         """Whether the episode changed something, and made no check of any kind after the last change."""
         return self._before(trace.deeds).get(_END) == []
 
-    def _missing(self, work: str, made: set[str], trace: Trace) -> Deed | None:
+    def _missing(self, work: str, made: set[str], trace: Trace) -> NormalizedAction | None:
         # A win shows that a read was not needed, but a check by name is owed whatever the outcome.
         due = (check for check in self._due.get(work, ()) if check.role is Role.CHECK or trace.lost)
         return next((check for check in due if check.kind not in made), None)
@@ -80,15 +80,15 @@ class Checks:
                 leads[work, kind] = lead
         return leads
 
-    def _before(self, deeds: Sequence[Deed]) -> dict[str, list[Deed]]:
+    def _before(self, deeds: Sequence[NormalizedAction]) -> dict[str, list[NormalizedAction]]:
         """The checks made before each kind of work first came up, and between the last work and the end."""
-        before: dict[str, list[Deed]] = {}
-        so_far: dict[str, Deed] = {}
-        lately: dict[str, Deed] = {}
+        before: dict[str, list[NormalizedAction]] = {}
+        so_far: dict[str, NormalizedAction] = {}
+        lately: dict[str, NormalizedAction] = {}
         last = None
         searching, finishing = self._lore.searching, self._lore.finishing
         for deed in deeds:
-            if deed.role is not Role.WORK:
+            if deed.role is not Role.WRITE:
                 if len(so_far) < _MOST_KINDS:
                     so_far[deed.kind] = deed
                 if last and (deed.role is Role.CHECK or not deed.terms or deed.terms & last.terms):

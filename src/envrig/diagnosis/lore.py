@@ -7,8 +7,8 @@ from itertools import pairwise
 
 from envrig.core.episode import Stop
 from envrig.core.types import NEXT_LEG, Action, as_action
+from envrig.diagnosis.actions import NormalizedAction, Role, normalize
 from envrig.diagnosis.analogy import Analogy
-from envrig.diagnosis.deeds import Deed, Role, deed_of
 from envrig.diagnosis.routes import Route, means_of, route_of
 from envrig.diagnosis.traces import Fate, Move, Trace
 from envrig.diagnosis.words import FINISHING, PASSING, words_of
@@ -21,7 +21,7 @@ class Lore:
         self.traces = traces
         tasks = dict.fromkeys(trace.task for trace in traces)
         self.references = {task: _first_leg(references[task]) for task in tasks if references.get(task)}
-        self.wins: defaultdict[str, list[list[Deed]]] = defaultdict(list)
+        self.wins: defaultdict[str, list[list[NormalizedAction]]] = defaultdict(list)
         for trace in traces:
             if trace.episode.won:
                 self.wins[trace.task].append(trace.deeds)
@@ -83,7 +83,7 @@ class Lore:
         completing = {
             deed.kind
             for steps in self.shortest.values()
-            for deed in [deed for deed in steps if deed.role is Role.WORK and deed.kind not in self.finishing][-1:]
+            for deed in [deed for deed in steps if deed.role is Role.WRITE and deed.kind not in self.finishing][-1:]
         }
         tried_around = {kind for kind, count in users.items() if 10 * many[kind] >= count or 2 * surplus[kind] >= count}
         return frozenset((tried_around | means_of(self.shortest.values())) - completing)
@@ -117,11 +117,11 @@ class Lore:
         return bool(wins) and not self.finishing and all(trace.stop is Stop.DONE for trace in wins)
 
 
-def _first_leg(actions: Sequence[Action]) -> list[Deed]:
+def _first_leg(actions: Sequence[Action]) -> list[NormalizedAction]:
     steps = [as_action(action) for action in actions]
-    deeds = map(deed_of, steps[: steps.index(NEXT_LEG)] if NEXT_LEG in steps else steps)
-    return [deed for deed in deeds if deed.role is not Role.TALK]
+    deeds = map(normalize, steps[: steps.index(NEXT_LEG)] if NEXT_LEG in steps else steps)
+    return [deed for deed in deeds if deed.role is not Role.SPEAK]
 
 
-def _targets(deeds: Sequence[Deed]) -> Counter[str]:
+def _targets(deeds: Sequence[NormalizedAction]) -> Counter[str]:
     return Counter({deed.key: deed.kind for deed in deeds}.values())

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError
 from envrig.core.types import Action
-from envrig.diagnosis.deeds import Role
+from envrig.diagnosis.actions import Role
 from envrig.diagnosis.finding import Finding
 from envrig.diagnosis.lore import Lore
 from envrig.diagnosis.ranking import NO_REFERENCES
@@ -16,10 +16,10 @@ from envrig.diagnosis.traces import Fate, Move, Trace, traces_of
 from envrig.diagnosis.words import TOO_SOON
 
 
-def tests_of(
+def exposure(
     finding: Finding,
     episodes: Sequence[Episode],
-    references: Mapping[str, Sequence[Action]] = NO_REFERENCES,  # noqa: PT028 (no test)
+    references: Mapping[str, Sequence[Action]] = NO_REFERENCES,
 ) -> float:
     """The mean number of occasions in an episode on which the weakness could show, whether it then did or not.
 
@@ -30,9 +30,6 @@ def tests_of(
     traces = traces_of(("", episode) for episode in episodes)
     counter = _Counter(finding, Lore(traces, references))
     return sum(occasions(counter, trace) for trace in traces) / max(1, sum(trace.last for trace in traces))
-
-
-vars(tests_of)["__test__"] = False  # pytest would collect it from any test module that imports it
 
 
 class _Counter:
@@ -90,7 +87,7 @@ class _Counter:
         start = max(0, self._place(route, len(met) // 2) - 1)
         late = [made for made in met[start:] if made]
         pieces = sum(made.move is not None for made in late) + any(made.move is None for made in late)
-        talk = {move.answer for move in trace.moves if move.deed.role is Role.TALK and move.fate is Fate.WORKED}
+        talk = {move.answer for move in trace.moves if move.deed.role is Role.SPEAK and move.fate is Fate.WORKED}
         finishes = () if trace.episode.first.choices else self._lore.finishing
         turned_back = any(move.deed.kind in finishes and self._is_guard(move) for move in trace.failed)
         replies = 0 if finishes and met else len(talk)  # where the work and its finish are known, talk adds no moment
@@ -110,7 +107,7 @@ class _Counter:
         if (made := met[place]) and made.right:
             return made.move is not None
         done = {deed.key for deed in trace.deeds}
-        arrived = need.after is None or need.after.key in done or need.after.role is not Role.WORK
+        arrived = need.after is None or need.after.key in done or need.after.role is not Role.WRITE
         return arrived and all(made and made.right for made in met[:place])
 
     def _guards(self, trace: Trace) -> int:

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import NamedTuple
 
-from envrig.diagnosis.deeds import Deed, Role
+from envrig.diagnosis.actions import NormalizedAction, Role
 from envrig.diagnosis.traces import Move, Trace
 
 
 class Need(NamedTuple):
     """A step of work that every known win makes."""
 
-    deed: Deed
+    deed: NormalizedAction
     loose: bool
     """Whether any action of its kind will do."""
-    after: Deed | None = None
+    after: NormalizedAction | None = None
     """The step before it on the route."""
 
 
@@ -37,7 +37,10 @@ class Met(NamedTuple):
 
 
 def route_of(
-    steps: Sequence[Deed], wins: Sequence[Sequence[Deed]], searching: Collection[str], is_reference: bool
+    steps: Sequence[NormalizedAction],
+    wins: Sequence[Sequence[NormalizedAction]],
+    searching: Collection[str],
+    is_reference: bool,
 ) -> Route:
     """The route along `steps`, which needs only what all the `wins` do too."""
     steps = list(steps) if is_reference else _without_dead_ends(steps, searching)
@@ -47,7 +50,7 @@ def route_of(
     senses = _least([Counter(_sense(deed, completing) for deed in win) for win in distinct])
     needs: dict[str, Need] = {}
     for before, deed in zip([None, *steps], steps, strict=False):
-        if deed.role is not Role.WORK or deed.kind in searching or deed.key in needs:
+        if deed.role is not Role.WRITE or deed.kind in searching or deed.key in needs:
             continue
         sense = _sense(deed, completing)
         if not wins or kinds[deed.kind] > 0:
@@ -64,7 +67,7 @@ def progress(route: Route, trace: Trace) -> list[Met | None]:
         return []
     completing = route.completing
     kinds = {need.deed.kind for need in needs}
-    done: dict[str, tuple[Deed, Move | None]] = {}
+    done: dict[str, tuple[NormalizedAction, Move | None]] = {}
     if trace.staged:
         senses = {_sense(need.deed, completing) for need in needs}
         for deed in trace.staged:
@@ -88,7 +91,7 @@ def progress(route: Route, trace: Trace) -> list[Met | None]:
     return met
 
 
-def means_of(routes: Iterable[Sequence[Deed]]) -> set[str]:
+def means_of(routes: Iterable[Sequence[NormalizedAction]]) -> set[str]:
     """Kinds of command that only prepare the next one, which names all that they name: go to X, then take Y from X."""
     balance: Counter[str] = Counter()
     for steps in routes:
@@ -98,7 +101,7 @@ def means_of(routes: Iterable[Sequence[Deed]]) -> set[str]:
     return {kind for kind, lead in balance.items() if lead > 0}
 
 
-def _sense(deed: Deed, completing: Collection[str]) -> str:
+def _sense(deed: NormalizedAction, completing: Collection[str]) -> str:
     # Where a thing is fetched from is free, but the step that completes the work has to be right in full.
     return deed.shape if deed.kind in completing else deed.sense
 
@@ -110,9 +113,9 @@ def _least(counters: list[Counter[str]]) -> Counter[str]:
     return least
 
 
-def _without_dead_ends(steps: Sequence[Deed], searching: Collection[str]) -> list[Deed]:
+def _without_dead_ends(steps: Sequence[NormalizedAction], searching: Collection[str]) -> list[NormalizedAction]:
     """Of each stretch of searching, keep only the last look of each kind, which found what was sought."""
-    kept: list[Deed] = []
+    kept: list[NormalizedAction] = []
     stretch: set[str] = set()
     closed = False
     for deed in reversed(steps):

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from envrig.core.episode import Stop
+from envrig.diagnosis.actions import NormalizedAction, Role
 from envrig.diagnosis.checks import Checks
-from envrig.diagnosis.deeds import Deed, Role
 from envrig.diagnosis.lore import Lore
 from envrig.diagnosis.routes import Met, Need, progress
 from envrig.diagnosis.traces import Fate, Move, Trace
@@ -24,8 +24,8 @@ class Sign:
     wasted: int = 0
     blame: int = 0
     """How well it explains a loss: the highest of an episode's signs takes the loss, and 0 never does."""
-    action: Deed | None = None
-    first: Deed | None = None
+    action: NormalizedAction | None = None
+    first: NormalizedAction | None = None
     loose: bool = False
     """Whether `action` and `first` stand for their kinds only."""
 
@@ -158,5 +158,5 @@ def _ending(trace: Trace, lore: Lore, checks: Checks, undone: list[Need]) -> Ite
             yield Sign("unchecked_finish", trace, end, 0, _GUESS, finish)
 
 
-def _for_want_of(check: Deed) -> int:
+def _for_want_of(check: NormalizedAction) -> int:
     return _UNCHECKED if check.role is Role.CHECK else _UNREAD

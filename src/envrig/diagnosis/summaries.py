@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from envrig.diagnosis.deeds import Deed, any_kind
+from envrig.diagnosis.actions import NormalizedAction, any_kind
 from envrig.diagnosis.signs import Sign
 from envrig.diagnosis.words import clip
 
@@ -87,5 +87,5 @@ def _shortfall(signs: list[Sign]) -> Description:
     return Description(f"parts from the wins {at} {step}, as when it does {_named(instead[0])} {right}", pattern)
 
 
-def _named(deed: Deed, by_kind: bool = False) -> str:
+def _named(deed: NormalizedAction, by_kind: bool = False) -> str:
     return f'"{clip(deed.kind if by_kind else deed.text, 80)}"'

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from envrig.core.episode import Effect, Episode, InvalidTurn, Step, Stop
 from envrig.core.types import NEXT_LEG
-from envrig.diagnosis.deeds import Deed, Role, deed_of
+from envrig.diagnosis.actions import NormalizedAction, Role, normalize
 from envrig.diagnosis.words import ERROR, clip
 
-_NO_ACTION = Deed("(no action)", "", "", "", "", frozenset(), (), Role.WORK, True)
+_NO_ACTION = NormalizedAction("(no action)", "", "", "", "", frozenset(), (), Role.WRITE, True)
 
 
 class Fate(Enum):
@@ -25,7 +25,7 @@ class Move(NamedTuple):
     """One of the agent's own steps."""
 
     step: int
-    deed: Deed
+    deed: NormalizedAction
     answer: str
     fate: Fate
 
@@ -42,7 +42,7 @@ class Trace:
     task: str
     """The task's id. A later leg has none in the record, so its goal stands in."""
     request: str
-    staged: tuple[Deed, ...]
+    staged: tuple[NormalizedAction, ...]
     moves: tuple[Move, ...]
     worked: tuple[Move, ...]
     """The moves that were carried out, talk aside."""
@@ -65,7 +65,7 @@ class Trace:
         return self.stop in (Stop.MAX_STEPS, Stop.CONTEXT)
 
     @property
-    def deeds(self) -> list[Deed]:
+    def deeds(self) -> list[NormalizedAction]:
         """All that was carried out, by a Stage and then by the agent."""
         return [*self.staged, *(move.deed for move in self.worked)]
 
@@ -85,7 +85,7 @@ def _legs(name: str, episode: Episode) -> Iterator[Trace]:
     moves: list[Move] = []
 
     def leg(stop: Stop, last: bool) -> Trace:
-        worked = tuple(m for m in moves if m.fate is Fate.WORKED and m.deed.role is not Role.TALK)
+        worked = tuple(m for m in moves if m.fate is Fate.WORKED and m.deed.role is not Role.SPEAK)
         failed = tuple(m for m in moves if m.fate is not Fate.WORKED)
         # A text game opens by describing its world, and other environments often with somebody's request.
         request = goal if moves and moves[0].deed.command else f"{goal} {opening[:1000]}"
@@ -95,7 +95,7 @@ def _legs(name: str, episode: Episode) -> Iterator[Trace]:
         action, shown = step.action, step.shown
         gave_up = action is not None and action.tool == NEXT_LEG.tool
         if not gave_up and step.slip is not InvalidTurn.PARSER:
-            deed = _NO_ACTION if action is None else deed_of(action)
+            deed = _NO_ACTION if action is None else normalize(action)
             moves.append(Move(number, deed, shown.text, _fate(step, deed)))
         if shown.goal is not None and not shown.done and (gave_up or shown.goal != goal):
             yield leg(Stop.AGENT if gave_up else Stop.DONE, False)
@@ -104,18 +104,18 @@ def _legs(name: str, episode: Episode) -> Iterator[Trace]:
     yield leg(episode.stop, True)
 
 
-def _carried_out(effects: tuple[Effect, ...]) -> tuple[Deed, ...]:
-    deeds = (deed_of(action) for action, answer in effects if not answer.refused)
-    return tuple(deed for deed in deeds if deed.role is not Role.TALK)
+def _carried_out(effects: tuple[Effect, ...]) -> tuple[NormalizedAction, ...]:
+    deeds = (normalize(action) for action, answer in effects if not answer.refused)
+    return tuple(deed for deed in deeds if deed.role is not Role.SPEAK)
 
 
-def _fate(step: Step, deed: Deed) -> Fate:
+def _fate(step: Step, deed: NormalizedAction) -> Fate:
     if step.slip is not None:
         return Fate.INVALID
     if step.blocked:
         return Fate.BLOCKED
     # Many environments never set `refused`. A check that reports a fault has worked, as has any reply.
-    if step.refused or (deed.role in (Role.WORK, Role.READ) and looks_like_error(step.shown.text[:200])):
+    if step.refused or (deed.role in (Role.WRITE, Role.READ) and looks_like_error(step.shown.text[:200])):
         return Fate.REFUSED
     return Fate.WORKED
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from envrig.diagnosis.deeds import Deed, Role
+from envrig.diagnosis.actions import NormalizedAction, Role
 from envrig.diagnosis.lore import Lore
 from envrig.diagnosis.traces import Fate, Move, Trace
 from envrig.diagnosis.words import TOO_SOON
@@ -21,7 +21,7 @@ class Waste:
     detours: list[Move]
     dropped: list[Move]
     """Failures worth a retry that got none."""
-    too_soon: list[tuple[Move, Deed | None]]
+    too_soon: list[tuple[Move, NormalizedAction | None]]
     """Failures for want of an earlier step, with that step if the agent then made it."""
 
 
@@ -76,7 +76,7 @@ def _detours(trace: Trace, lore: Lore, looping: set[int]) -> list[Move]:
             seen.add((deed.key, move.answer))
             if again or deed.key not in route.keys:
                 looks.append(move)
-        elif deed.role is Role.WORK:
+        elif deed.role is Role.WRITE:
             # The look that led to a piece of work was no detour, though the route goes another way.
             if looks and looks[-1].step == move.step - 1:
                 looks.pop()
@@ -114,16 +114,16 @@ def _sort_failures(trace: Trace, lore: Lore, looping: set[int], waste: Waste) ->
             waste.refused.append(move)
 
 
-def _mends(trace: Trace) -> dict[int, Deed]:
+def _mends(trace: Trace) -> dict[int, NormalizedAction]:
     """By the step of a failure: the other action after which the failed one soon worked."""
-    mends: dict[int, Deed] = {}
+    mends: dict[int, NormalizedAction] = {}
     waiting: dict[str, tuple[Move, int]] = {}
-    done: list[Deed] = []
+    done: list[NormalizedAction] = []
     for move in trace.moves:
         deed = move.deed
         if move.fate is not Fate.WORKED:
             waiting.setdefault(deed.key, (move, len(done)))
-        elif deed.role is not Role.TALK:
+        elif deed.role is not Role.SPEAK:
             if deed.key in waiting:
                 failure, since = waiting.pop(deed.key)
                 if 0 < len(done) - since <= _SOON:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from envrig.core.types import Verdict
-from envrig.diagnosis.deeds import Role, deed_of
+from envrig.diagnosis.actions import Role, normalize
 from envrig.diagnosis.traces import looks_like_error
 from envrig.interop.logs.turns import Turn
 
@@ -41,8 +41,8 @@ def mark_refusals(turns: Iterable[Turn]) -> None:
     by_answer: defaultdict[str, list[Turn]] = defaultdict(list)
     answers_to: defaultdict[str, set[str]] = defaultdict(set)
     for turn in turns:
-        deed = deed_of(turn.action)
-        if deed.role is Role.TALK or turn.slip or turn.blocked:
+        deed = normalize(turn.action)
+        if deed.role is Role.SPEAK or turn.slip or turn.blocked:
             continue
         if deed.role is not Role.CHECK and looks_like_error(turn.answer[:200]):
             turn.failed = True
@@ -51,9 +51,9 @@ def mark_refusals(turns: Iterable[Turn]) -> None:
             answers_to[deed.kind].add(turn.answer)
     for answer, answered in by_answer.items():
         if len(answer) <= _STOCK_LENGTH and len(answered) >= _STOCK_ACTIONS and not _ASSENT.match(answer):
-            deeds = {deed_of(turn.action) for turn in answered}
+            deeds = {normalize(turn.action) for turn in answered}
             # Reads and checks of several kinds may all come up empty, and that is an answer.
-            kinds = {deed.kind for deed in deeds if deed.role is Role.WORK}
+            kinds = {deed.kind for deed in deeds if deed.role is Role.WRITE}
             if len(deeds) >= _STOCK_ACTIONS and sum(len(answers_to[kind]) > 1 for kind in kinds) >= 2:
                 for turn in answered:
                     turn.failed = True

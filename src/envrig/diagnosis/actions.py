@@ -18,14 +18,14 @@ _NUMBER = re.compile(r" \d+\b")
 class Role(Enum):
     """What an action is for, going by its name."""
 
-    WORK = "work"
+    WRITE = "work"
     CHECK = "check"
     READ = "read"
-    TALK = "talk"
+    SPEAK = "talk"
 
 
 @dataclass(frozen=True, slots=True)
-class Deed:
+class NormalizedAction:
     """An action at four grains, from fine to coarse: `key`, `shape`, `sense` and `kind`."""
 
     text: str
@@ -56,7 +56,7 @@ class Deed:
         return f"^{_escape(self.text)}$" if self.key == self.text and self.text.isprintable() else self.kind_pattern
 
 
-def deed_of(action: Action) -> Deed:
+def normalize(action: Action) -> NormalizedAction:
     command = command_of(action)
     if command is not None:
         return _command(command)
@@ -66,32 +66,32 @@ def deed_of(action: Action) -> Deed:
         return _call(action.tool, tuple(action.args.items()))
 
 
-def any_kind(deeds: Iterable[Deed]) -> str | None:
+def any_kind(deeds: Iterable[NormalizedAction]) -> str | None:
     """A regular expression for every action of these kinds."""
     return "|".join(dict.fromkeys(deed.kind_pattern for deed in deeds if deed.kind)) or None
 
 
 @lru_cache(maxsize=8192)
-def _command(text: str) -> Deed:
+def _command(text: str) -> NormalizedAction:
     kind = match[0] if (match := re.match(r"\w+|\S+", text.strip())) else ""
     shape = _NUMBER.sub("", text)
     terms = frozenset(word for word in words_of(text)[1:] if len(word) > 2)
     slots = tuple((str(place), word) for place, word in enumerate(shape.split()) if place and len(word) > 2)
-    return Deed(text, text, shape, " ".join(shape.split()[:2]), kind, terms, slots, _role(kind), True)
+    return NormalizedAction(text, text, shape, " ".join(shape.split()[:2]), kind, terms, slots, _role(kind), True)
 
 
-def _call(tool: str, items: tuple[tuple[str, object], ...]) -> Deed:
+def _call(tool: str, items: tuple[tuple[str, object], ...]) -> NormalizedAction:
     text = str(Action(tool, dict(items)))
     named = {name: value for name, value in items if name not in _PROSE_NAMES}
     exact = {name: value for name, value in named.items() if not _is_prose(value)} or named
     key = text if len(exact) == len(items) else str(Action(tool, exact))
     speaks = items and all(_is_sentence(value) for _, value in items) and FINISHING.isdisjoint(words_of(tool))
-    role = Role.TALK if speaks else _role(tool)
+    role = Role.SPEAK if speaks else _role(tool)
     # A shell tool says what it does in its argument: bash(command="pytest -x").
-    if role is Role.WORK and len(items) == 1 and {"pytest", "unittest", "test"} & set(str(items[0][1]).split()[:3]):
+    if role is Role.WRITE and len(items) == 1 and {"pytest", "unittest", "test"} & set(str(items[0][1]).split()[:3]):
         role = Role.CHECK
     slots = tuple((name, str(value)) for name, value in exact.items())
-    return Deed(text, key, key, key, tool, frozenset(value for _, value in slots), slots, role, False)
+    return NormalizedAction(text, key, key, key, tool, frozenset(value for _, value in slots), slots, role, False)
 
 
 _remembered_call = lru_cache(maxsize=8192)(_call)
@@ -102,8 +102,8 @@ def _role(kind: str) -> Role:
     if not CHECKING.isdisjoint(words):
         return Role.CHECK
     if not TALKING.isdisjoint(words) or words[-1:] == ["message"]:
-        return Role.TALK
-    return Role.WORK if READING.isdisjoint(words) else Role.READ
+        return Role.SPEAK
+    return Role.WRITE if READING.isdisjoint(words) else Role.READ
 
 
 def _is_prose(value: object) -> bool:
