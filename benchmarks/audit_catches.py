@@ -14,8 +14,8 @@ from audit_mutants import blind, planted
 from audit_oracle import Oracle
 
 from envrig.duels.audit import audit_source
-from envrig.duels.audit.bench import Bench
 from envrig.duels.audit.run import findings
+from envrig.duels.audit.runner import ProbeRunner
 from envrig.duels.pool import sound_sources
 from envrig.envs.authored import Program, ProgramError
 
@@ -35,10 +35,10 @@ def cpu_seconds():
 def found(source):
     """The kinds of finding up to the first fault, which settles the verdict, and whether there is one."""
     try:
-        bench, kinds = Bench(Program.of(source, "")), []
+        runner, kinds = ProbeRunner(Program.of(source, "")), []
     except ProgramError:
         return ["invalid"], True
-    for finding in findings(bench):
+    for finding in findings(runner):
         kinds.append(finding.kind)
         if finding.is_fault:
             return kinds, True

@@ -15,7 +15,7 @@ from envrig.core.rates import seed_of
 from envrig.duels.author import Author
 from envrig.duels.contest import Contest
 from envrig.duels.prompting import KINDS, Brief
-from envrig.duels.record import FORMAT, Entry, Record, Remark
+from envrig.duels.record import FORMAT, Entry, Record, StoredFinding
 from envrig.duels.result import fault_kinds
 from envrig.duels.tournament import Rules, Tournament
 from envrig.runtime.ledger import Spending
@@ -54,8 +54,8 @@ class WrittenEnvironment:
     repairs: int
     kind: str | None
     goal: str | None
-    faults: tuple[Remark, ...]
-    warnings: tuple[Remark, ...]
+    faults: tuple[StoredFinding, ...]
+    warnings: tuple[StoredFinding, ...]
     source: str
 
 

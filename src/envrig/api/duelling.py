@@ -28,7 +28,7 @@ from envrig.core.session import Agent
 from envrig.duels.author import Author
 from envrig.duels.record import POOL, Record
 from envrig.duels.result import DuelResult, duel_result
-from envrig.duels.sheets import sheets
+from envrig.duels.tables import csv_tables
 from envrig.duels.tournament import Rules, Tournament
 from envrig.envs.authored.env import SPLITS
 from envrig.runtime.store import FILE_NAME
@@ -118,6 +118,6 @@ def _published(tournament: Tournament, folder: Path | None, warnings: list[str])
         for entry in record.entries():
             save_source(entry, folder / "environments" / ("" if entry.valid else INVALID) / f"{entry.stem}.py")
         write_whole(folder / "result.json", to_json(result, indent=2))
-        for name, text in sheets(result).items():
+        for name, text in csv_tables(result).items():
             write_whole(folder / name, text.encode())
     return result

@@ -9,7 +9,7 @@ from envrig.cli.output import Output, share, shown_even_if_stopped
 from envrig.core.errors import InputError
 from envrig.duels.ratings import Rating
 from envrig.duels.result import AuthorResult, Cell, DuelResult
-from envrig.duels.sheets import sheets
+from envrig.duels.tables import csv_tables
 from envrig.duels.tally import Tally
 
 
@@ -20,7 +20,7 @@ def run(given: dict[str, Any], output: Output) -> int:
 
     def show(result: DuelResult) -> None:
         if as_csv:
-            for line in sheets(result)["matrix.csv"].splitlines():
+            for line in csv_tables(result)["matrix.csv"].splitlines():
                 output.line(line)
         elif output.as_json:
             output.json(result)

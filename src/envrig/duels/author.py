@@ -10,7 +10,7 @@ from envrig.core.threads import run_in_thread
 from envrig.duels import prompting
 from envrig.duels.audit import Finding, audit_source
 from envrig.duels.prompting import Brief
-from envrig.duels.record import Draft, Entry, Play, Remark
+from envrig.duels.record import Draft, Entry, Play, StoredFinding
 from envrig.duels.replies import file_in, judgement_in
 from envrig.duels.tally import Tally
 from envrig.models.chat import ContextFull, Model
@@ -25,10 +25,10 @@ _VERDICT = {
     "required": ["success"],
     "additionalProperties": False,
 }
-_NO_CODE = Remark("invalid", "The reply holds no file. Write it in one ```python block.")
-_CUT_OFF = Remark("invalid", "The reply was cut off before its code block ended. Write a shorter file.")
-_COPY = Remark("copied", "The file repeats the example. Write an environment of your own, on the topic.")
-_NO_ROOM = Remark("invalid", "The request for a countermove does not fit the author's context.")
+_NO_CODE = StoredFinding("invalid", "The reply holds no file. Write it in one ```python block.")
+_CUT_OFF = StoredFinding("invalid", "The reply was cut off before its code block ended. Write a shorter file.")
+_COPY = StoredFinding("copied", "The file repeats the example. Write an environment of your own, on the topic.")
+_NO_ROOM = StoredFinding("invalid", "The request for a countermove does not fit the author's context.")
 
 
 class Author:
@@ -76,7 +76,7 @@ class Author:
         faults = [_CUT_OFF] * (cut_off and not draft.ok) + [_COPY] * _copies(source, brief.example)
         if brief.kind_binds and draft.kind not in (None, brief.kind):
             faults.append(
-                Remark("invalid", f'KIND is "{draft.kind}". Write an environment of the kind "{brief.kind}".')
+                StoredFinding("invalid", f'KIND is "{draft.kind}". Write an environment of the kind "{brief.kind}".')
             )
         return replace(draft, faults=(*faults, *draft.faults))
 
@@ -84,12 +84,12 @@ class Author:
 async def audited(source: str, name: str) -> Draft:
     audit = await run_in_thread(False, audit_source, source, name)
     about = (audit.program.kind, audit.program.goal, audit.program.hint) if audit.program else (None, None, None)
-    return Draft(source, tuple(map(_remark, audit.faults)), tuple(map(_remark, audit.warnings)), *about)
+    return Draft(source, tuple(map(_stored, audit.faults)), tuple(map(_stored, audit.warnings)), *about)
 
 
-def _remark(finding: Finding) -> Remark:
+def _stored(finding: Finding) -> StoredFinding:
     replay = tuple((str(call.action), call.text) for call in finding.replay)
-    return Remark(finding.kind, finding.message, finding.seed, replay)
+    return StoredFinding(finding.kind, finding.message, finding.seed, replay)
 
 
 def _copies(source: str, example: str) -> bool:

@@ -29,9 +29,9 @@ class Contest(Authored):
         self.close()  # or every file that is through would keep its sandboxes, here and in each worker
         super()._end_lease()
 
-    def _hushed(self, part: str, error: ProgramError) -> EpisodeError:
+    def _redacted(self, part: str, error: ProgramError) -> EpisodeError:
         # Like a broken contract, a broken entry says nothing of the next one, and must not stop the run.
-        return ContractError(str(super()._hushed(part, error)))
+        return ContractError(str(super()._redacted(part, error)))
 
 
 def contest(name: str, source: str, seed: int, hinted: bool) -> Harness:

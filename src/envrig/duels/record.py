@@ -20,7 +20,7 @@ POOL = "pool"
 
 
 @dataclass(frozen=True, slots=True)
-class Remark:
+class StoredFinding:
     """A fault or a warning of the audit. `replay` holds the calls that show it, each with its answer."""
 
     kind: str
@@ -34,8 +34,8 @@ class Draft:
     """One version of an environment's file, and what the audit said of it."""
 
     source: str
-    faults: tuple[Remark, ...] = ()
-    warnings: tuple[Remark, ...] = ()
+    faults: tuple[StoredFinding, ...] = ()
+    warnings: tuple[StoredFinding, ...] = ()
     kind: str | None = None
     goal: str | None = None
     hint: str | None = None

@@ -50,7 +50,7 @@ class Tournament:
     async def run(self) -> None:
         await self.write()
         before = self._valid()
-        await self.phase("countermoves", [self._spared(self._counter, author) for author in self.authors])
+        await self.phase("countermoves", [self._catching_outage(self._counter, author) for author in self.authors])
         await self.phase("revisions played", [self._play(e) for e in self._valid() if e.revision and e not in before])
         await self.phase("judgements", list(self._judgements()))
 
@@ -64,7 +64,7 @@ class Tournament:
 
         owed = [(a, b) for a, b in product(self.authors, self.rules.briefs) if not self.record.entry(a.name, b.name)]
         await self.phase(
-            "environments", [*(self._spared(write, *job) for job in owed), *map(self._play, self._valid())]
+            "environments", [*(self._catching_outage(write, *job) for job in owed), *map(self._play, self._valid())]
         )
 
     async def _play(self, entry: Entry) -> None:
@@ -121,9 +121,9 @@ class Tournament:
                 for seed, hinted in self._turns()[: self.rules.judgements]:
                     play = self._known(entry, solver, seed, hinted)
                     if play and play.won is not None and not play.judgement:
-                        yield self._spared(judge, author, entry, play)
+                        yield self._catching_outage(judge, author, entry, play)
 
-    async def _spared(self, job: Callable[..., Awaitable[None]], author: Author, *more: object) -> None:
+    async def _catching_outage(self, job: Callable[..., Awaitable[None]], author: Author, *more: object) -> None:
         """One author's outage leaves the others' work alone."""
         try:
             await job(author, *more)

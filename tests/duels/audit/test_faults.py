@@ -7,7 +7,7 @@ from docs_examples import blocks
 
 import envrig
 from envrig.cli import main
-from envrig.duels.audit import audit_source, bench
+from envrig.duels.audit import audit_source, runner
 from envrig.duels.pool import sound_sources
 
 pytestmark = pytest.mark.usefixtures("own_cache")
@@ -128,12 +128,12 @@ def test_an_endless_loop_is_a_crash():
 
 @slow
 def test_slow_code_is_warned_of_and_then_refused_but_a_slow_machine_gets_more_time(monkeypatch):
-    monkeypatch.setattr(bench, "HURRY_SECONDS", 1e-6)
+    monkeypatch.setattr(runner, "SOFT_LIMIT_SECONDS", 1e-6)
     hurried = audit_source(f"{REFUNDS}# in a hurry", "file")
     assert (hurried.ok, kinds(hurried.warnings)) == (True, {"partly_audited"})
-    monkeypatch.setattr(bench, "MAX_SECONDS", 2e-6)
+    monkeypatch.setattr(runner, "MAX_SECONDS", 2e-6)
     assert "too slow" in only("crash", f"{REFUNDS}# on a quick machine").message
-    monkeypatch.setattr(bench, "slowness", lambda: 1e12)
+    monkeypatch.setattr(runner, "slowness", lambda: 1e12)
     unhurried = audit_source(f"{REFUNDS}# on a slow one", "file")
     assert unhurried.faults + unhurried.warnings == ()
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from envrig.core.schema import misfit
 from envrig.core.types import Action
-from envrig.duels.audit.bench import Bench, Run
-from envrig.duels.audit.findings import Finding, told
-from envrig.duels.audit.guesser import Guesser
+from envrig.duels.audit.findings import Finding, with_replay
+from envrig.duels.audit.random_player import RandomPlayer
+from envrig.duels.audit.runner import ProbeRunner, Run
 from envrig.envs.authored.values import VALUE, rewritten
 
 TRIVIAL_RATE = 0.5
@@ -25,9 +25,9 @@ _PROBED_SEEDS = 2
 _UNKNOWN = "zq-404"
 
 
-def idle(bench: Bench) -> Iterator[Finding]:
-    seeds = [run.seed for run in bench.solved]
-    runs = [bench.replay(seed, ()) for seed in bench.within(_IDLE_WORK, seeds)]
+def idle(runner: ProbeRunner) -> Iterator[Finding]:
+    seeds = [run.seed for run in runner.solved]
+    runs = [runner.replay(seed, ()) for seed in runner.within(_IDLE_WORK, seeds)]
     if won := [run.seed for run in runs if not run.failed]:
         message = (
             f"Submitting at once passes every test on {len(won)} of {len(runs)} seeds tried, such as {won[0]}. "
@@ -36,62 +36,66 @@ def idle(bench: Bench) -> Iterator[Finding]:
         yield Finding("trivial", message, won[0])
 
 
-def random_play(bench: Bench) -> Iterator[Finding]:
+def random_play(runner: ProbeRunner) -> Iterator[Finding]:
     """One player uses every step, and the other submits after a few."""
-    runs = max((_plays(bench, short) for short in (False, True)), key=_rate)
-    bench.random_rate = _rate(runs)
-    if bench.random_rate >= _WARNED_RATE:
+    runs = max((_plays(runner, short) for short in (False, True)), key=_rate)
+    runner.random_rate = _rate(runs)
+    if runner.random_rate >= _WARNED_RATE:
         wins = [run for run in runs if not run.failed]
         best = min(wins, key=lambda run: len(run.calls))
         message = (
             f"Random calls with values that the tools showed pass every test in {len(wins)} of {len(runs)} plays. "
             "Test the whole goal, and let wrong calls fail it."
         )
-        yield told("trivial" if bench.random_rate > TRIVIAL_RATE else "weak_tests", message, best.seed, best.calls)
+        yield with_replay(
+            "trivial" if runner.random_rate > TRIVIAL_RATE else "weak_tests", message, best.seed, best.calls
+        )
 
 
-def odd_calls(bench: Bench) -> Iterator[Finding]:
+def odd_calls(runner: ProbeRunner) -> Iterator[Finding]:
     """Raises Crashed at the first call that a careless solver could make and a tool cannot bear."""
-    program = bench.program
-    for run in bench.solved[:_PROBED_SEEDS]:
-        guesser = Guesser(program, Random(run.seed))
+    program = runner.program
+    for run in runner.solved[:_PROBED_SEEDS]:
+        player = RandomPlayer(program, Random(run.seed))
         starts = range(min(len(run.calls) + 1, program.max_steps))
         for call in run.calls:
-            guesser.see(call)
-        samples = [guesser.call_of(tool) for tool in program.tools[:-1]] + [guesser.action() for _ in range(8)]
+            player.see(call)
+        samples = [player.call_of(tool) for tool in program.tools[:-1]] + [player.action() for _ in range(8)]
         anywhere = [odd for action in samples for odd in (action, *_odd(action))]
         batches = [(place, anywhere) for place in dict.fromkeys([0, starts[-1]])]
         batches += [
             (n, [*_odd(action), action, action, *samples]) for n, action in enumerate(run.actions) if n in starts
         ]
-        for place, actions in bench.within(_PROBE_WORK // _PROBED_SEEDS, batches):
+        for place, actions in runner.within(_PROBE_WORK // _PROBED_SEEDS, batches):
             fitting = iter([action for action in dict.fromkeys(actions[:200]) if not misfit(action, program.tools)])
             while batch := list(islice(fitting, program.max_steps - place)):
-                bench.replay(run.seed, [*run.actions[:place], *batch, *batch[-1:]][: program.max_steps])
+                runner.replay(run.seed, [*run.actions[:place], *batch, *batch[-1:]][: program.max_steps])
     yield from ()
 
 
-def repeated_calls(bench: Bench) -> Iterator[Finding]:
+def repeated_calls(runner: ProbeRunner) -> Iterator[Finding]:
     """Raises Crashed if a solver who is stuck in a loop uses something up."""
-    for run in bench.solved[:1]:
+    for run in runner.solved[:1]:
         last_of_each = {action.tool: place for place, action in enumerate(run.actions)}
-        for place in bench.within(_LOOP_WORK, last_of_each.values()):
+        for place in runner.within(_LOOP_WORK, last_of_each.values()):
             for before in dict.fromkeys([place, 0]):
-                bench.replay(run.seed, run.actions[:before] + [run.actions[place]] * (bench.program.max_steps - before))
+                runner.replay(
+                    run.seed, run.actions[:before] + [run.actions[place]] * (runner.program.max_steps - before)
+                )
     yield from ()
 
 
-def _plays(bench: Bench, short: bool) -> list[Run]:
+def _plays(runner: ProbeRunner, short: bool) -> list[Run]:
     runs: list[Run] = []
-    seeds = islice(cycle([run.seed for run in bench.solved] or [0]), _MOST_PLAYS)
-    for number, seed in bench.within(_PLAY_WORK, enumerate(seeds), _FEWEST_PLAYS // 2):
+    seeds = islice(cycle([run.seed for run in runner.solved] or [0]), _MOST_PLAYS)
+    for number, seed in runner.within(_PLAY_WORK, enumerate(seeds), _FEWEST_PLAYS // 2):
         rng = Random(2 * number + short)
-        guesser, steps = Guesser(bench.program, rng), bench.program.max_steps
-        with bench.playing(seed) as play:
+        player, steps = RandomPlayer(runner.program, rng), runner.program.max_steps
+        with runner.playing(seed) as play:
             for _ in range(rng.randint(1, min(steps, _SHORT_PLAY)) if short else steps):
-                guesser.see(play.call(guesser.action()))
+                player.see(play.call(player.action()))
             runs.append(Run(seed, tuple(play.calls), play.world.judge()))
-        bench.guessed.append(runs[-1])
+        runner.random_runs.append(runs[-1])
         if len(runs) >= _FEWEST_PLAYS and not 0.1 < _rate(runs) < 0.9:
             break
     return runs

@@ -3,8 +3,8 @@
 import re
 from contextlib import suppress
 
-from envrig.duels.audit.bench import Bench, Crashed, TooSlow
-from envrig.duels.audit.findings import Finding, told
+from envrig.duels.audit.findings import Finding, with_replay
+from envrig.duels.audit.runner import Crashed, ProbeRunner, TooSlow
 from envrig.envs.authored.faults import ProgramError
 from envrig.envs.authored.world import Call
 from envrig.harness.code.advice import advice
@@ -40,28 +40,28 @@ def is_limit(error: ProgramError) -> bool:
     return error.raised.startswith(("TimeoutError", "MemoryError", "RuntimeError: more than"))
 
 
-def explained(bench: Bench, crash: Crashed) -> Finding:
-    message = with_advice(crash.error, bench.program.source)
+def explained(runner: ProbeRunner, crash: Crashed) -> Finding:
+    message = with_advice(crash.error, runner.program.source)
     if crash.action is None:
-        return told(crash.error.kind, f"On seed {crash.seed}, {message}", crash.seed, crash.calls)
+        return with_replay(crash.error.kind, f"On seed {crash.seed}, {message}", crash.seed, crash.calls)
     if not is_limit(crash.error):
         with suppress(TooSlow):
-            crash = _shortened(bench, crash)
+            crash = _shortened(runner, crash)
         message += " A tool must not raise: return an error message." * bool(crash.error.raised)
     assert crash.action
-    return told("crash", message, crash.seed, [*crash.calls, Call(crash.action, "(crashed)")])
+    return with_replay("crash", message, crash.seed, [*crash.calls, Call(crash.action, "(crashed)")])
 
 
-def _shortened(bench: Bench, crash: Crashed) -> Crashed:
+def _shortened(runner: ProbeRunner, crash: Crashed) -> Crashed:
     """Leave out every earlier call that the same error comes without."""
     cuts = [slice(None), *(slice(n, n + 1) for n in reversed(range(len(crash.calls))))]
-    for cut in bench.within(_SHORTENING, cuts):
+    for cut in runner.within(_SHORTENING, cuts):
         if not crash.calls or crash.action is None:
             break
         actions = [call.action for call in crash.calls]
         del actions[cut]
         try:
-            with bench.playing(crash.seed, [*actions, crash.action]):
+            with runner.playing(crash.seed, [*actions, crash.action]):
                 continue
         except Crashed as again:
             crash = again if str(again.error) == str(crash.error) else crash

@@ -43,7 +43,9 @@ class Audit:
         return not self.faults
 
 
-def told(kind: FaultKind | WarningKind, message: str, seed: int, calls: Sequence[Call], most: int = 6) -> Finding:
+def with_replay(
+    kind: FaultKind | WarningKind, message: str, seed: int, calls: Sequence[Call], most: int = 6
+) -> Finding:
     """A finding whose message ends with its replay."""
     lines = [f"  {number}. {call}" for number, call in enumerate(calls, 1)]
     if len(lines) > most:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from envrig.certify.shown import is_guessable
-from envrig.duels.audit.bench import Bench
-from envrig.duels.audit.findings import Finding, told
-from envrig.duels.audit.guesser import described
+from envrig.duels.audit.findings import Finding, with_replay
+from envrig.duels.audit.random_player import described
+from envrig.duels.audit.runner import ProbeRunner
 from envrig.envs.authored.values import passed, values_in
 
 _SEEDS = 20
@@ -13,11 +13,11 @@ _QUOTED_WORDS = 6
 _COMMAND_WORDS = 3
 
 
-def hint_leak(bench: Bench) -> Iterator[Finding]:
-    program = bench.program
+def hint_leak(runner: ProbeRunner) -> Iterator[Finding]:
+    program = runner.program
     hint = _spaced(program.hint)
     public = _spaced(" ".join([program.goal, *map(described, program.tools)]))
-    for run in bench.wins[:_SEEDS]:
+    for run in runner.wins[:_SEEDS]:
         for place, call in enumerate(run.calls):
             for text in passed(call.action):
                 if leak := next((part for part in _answers(text) if part in hint and part not in public), None):
@@ -25,7 +25,7 @@ def hint_leak(bench: Bench) -> Iterator[Finding]:
                         f"HINT contains {leak.strip()!r:.80}, which call {place + 1} of solve passes. "
                         "Let it name the trap, and leave the answer to be found."
                     )
-                    yield told("hint_leak", message, run.seed, run.calls[: place + 1])
+                    yield with_replay("hint_leak", message, run.seed, run.calls[: place + 1])
                     return
 
 

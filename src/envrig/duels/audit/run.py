@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from envrig.duels.audit.bench import MAX_SECONDS, Bench, Crashed, TooSlow
 from envrig.duels.audit.blind import idle, odd_calls, random_play, repeated_calls
 from envrig.duels.audit.crashes import explained, is_limit, with_advice
 from envrig.duels.audit.findings import Audit, Finding
 from envrig.duels.audit.hints import hint_leak
 from envrig.duels.audit.repeatable import repeatable
+from envrig.duels.audit.runner import MAX_SECONDS, Crashed, ProbeRunner, TooSlow
 from envrig.duels.audit.secrets import secrets
 from envrig.duels.audit.solvable import solvable
 from envrig.duels.audit.weak_tests import weak_tests
@@ -31,28 +31,28 @@ def _audited(text: str) -> Audit:
         program = Program.of(text, "")
     except ProgramError as error:
         return Audit("", (Finding("invalid", with_advice(error, text)),))
-    bench = Bench(program)
-    found = list(findings(bench))
+    runner = ProbeRunner(program)
+    found = list(findings(runner))
     faults = tuple(finding for finding in found if finding.is_fault)
     warnings = tuple(finding for finding in found if not finding.is_fault)
-    return Audit("", faults, warnings, program, len(bench.solved), bench.random_rate)
+    return Audit("", faults, warnings, program, len(runner.solved), runner.random_rate)
 
 
-def findings(bench: Bench) -> Iterator[Finding]:
+def findings(runner: ProbeRunner) -> Iterator[Finding]:
     """Faults and warnings as they are found."""
     refused = False
     try:
-        for finding in _checked(bench):
+        for finding in _checked(runner):
             refused |= finding.is_fault
             yield finding
-        if bench.hurried and not refused:
+        if runner.short_of_time and not refused:
             yield Finding("partly_audited", f"The file's code is slow, so the checks were cut short. {_SPEED_UP}")
     except TooSlow:
         if not refused:
             yield Finding("crash", f"The file's code is too slow to be audited in {MAX_SECONDS:g} s. {_SPEED_UP}")
 
 
-def _checked(bench: Bench) -> Iterator[Finding]:
+def _checked(runner: ProbeRunner) -> Iterator[Finding]:
     """A crash ends its check. The others still run, so that an author learns of all faults in one round."""
     crashed_at: set[int] = set()
     trivial = False
@@ -60,12 +60,12 @@ def _checked(bench: Bench) -> Iterator[Finding]:
         if trivial and check in (random_play, weak_tests):
             continue
         try:
-            for finding in check(bench):
+            for finding in check(runner):
                 trivial |= finding.kind == "trivial"
                 yield finding
         except Crashed as crash:
             if crash.error.number not in crashed_at:
-                yield explained(bench, crash)
+                yield explained(runner, crash)
             crashed_at.add(crash.error.number)
             if is_limit(crash.error):
                 return

@@ -12,43 +12,43 @@ from random import Random
 from envrig.certify.shown import IS_SQL, PIECE, ShownValues, is_guessable, number_in, pieces
 from envrig.core.schema import misfit
 from envrig.core.types import Action
-from envrig.duels.audit.bench import Bench, Crashed, Run
-from envrig.duels.audit.findings import Finding, told
-from envrig.duels.audit.guesser import Guesser, described
+from envrig.duels.audit.findings import Finding, with_replay
 from envrig.duels.audit.literals import literals, with_number
+from envrig.duels.audit.random_player import RandomPlayer, described
+from envrig.duels.audit.runner import Crashed, ProbeRunner, Run
 from envrig.envs.authored.program import Program
 from envrig.envs.authored.values import passed, rewritten, values_in
 from envrig.envs.authored.world import Call
 
 _WORK = 2000
 _RUNS_READ = 50
-_SEEDS_A_VALUE = 3
-_SEEDS_A_RULE = 8
+_SEEDS_PER_VALUE = 3
+_SEEDS_PER_RULE = 8
 _EXPLORED_CALLS = 120
 _SIGNS = (string.ascii_lowercase, string.ascii_uppercase, "123456789")  # JSON has no number that starts with 0
 _SCRAMBLE = str.maketrans("".join(_SIGNS), "".join(signs[3:] + signs[:3] for signs in _SIGNS))
 _REPAIR = "State it in GOAL or a docstring, or let a tool return it and have solve read it there."
 
 
-def secrets(bench: Bench) -> Iterator[Finding]:
-    seeker = _Seeker(bench)
-    uses = seeker.unshown()
+def secrets(runner: ProbeRunner) -> Iterator[Finding]:
+    search = _SecretSearch(runner)
+    uses = search.unshown()
     # Each value's first use comes before any value's second, so that many harmless values cannot hide the last.
-    tries = [(piece, *found[n]) for n in range(_SEEDS_A_VALUE) for piece, found in uses.items() if n < len(found)]
-    for piece, run, place in bench.within(_WORK, tries):
-        if seeker.is_written(piece, run, len(uses[piece])) and seeker.is_secret(piece, run, place):
+    tries = [(piece, *found[n]) for n in range(_SEEDS_PER_VALUE) for piece, found in uses.items() if n < len(found)]
+    for piece, run, place in runner.within(_WORK, tries):
+        if search.is_written(piece, run, len(uses[piece])) and search.is_secret(piece, run, place):
             action = run.calls[place].action
             value = next((v for text in passed(action) for v in values_in(text) if piece in pieces(v)), piece)
-            message = f"Call {place + 1} of solve passes {value!r:.60} and needs it, but {_unseen(bench, piece)}"
-            yield told("secret", message, run.seed, run.calls[: place + 1])
+            message = f"Call {place + 1} of solve passes {value!r:.60} and needs it, but {_unseen(runner, piece)}"
+            yield with_replay("secret", message, run.seed, run.calls[: place + 1])
             return
-    yield from seeker.unstated_rules()
+    yield from search.unstated_rules()
 
 
-class _Seeker:
-    def __init__(self, bench: Bench) -> None:
-        self._bench, self._program, self._wins = bench, bench.program, bench.wins[:_RUNS_READ]
-        self._literals = literals(bench.program, "solve")
+class _SecretSearch:
+    def __init__(self, runner: ProbeRunner) -> None:
+        self._runner, self._program, self._wins = runner, runner.program, runner.wins[:_RUNS_READ]
+        self._literals = literals(runner.program, "solve")
         self._written = {piece for node in self._literals for piece in pieces(f"{node.value!s:.20000}")}
         self._explored: dict[tuple[int, int], ShownValues] = {}
 
@@ -78,7 +78,7 @@ class _Seeker:
             text = PIECE.sub(lambda m: m[0] if m[0].lower() in kept else m[0].translate(_SCRAMBLE), call.text)
             return replace(call, action=action, text=text)
 
-        actions = self._bench.solve_against(scrambled).actions
+        actions = self._runner.solve_against(scrambled).actions
         return any(piece in pieces(text) for action in actions for text in passed(action))
 
     def is_secret(self, piece: str, run: Run, place: int) -> bool:
@@ -99,8 +99,8 @@ class _Seeker:
         if not (numbers and self._wins):
             return
         shown = _shown_at_start(self._program)
-        shown.add({call.text[:2000] for run in self._wins[:_SEEDS_A_RULE] for call in run.calls})
-        for node, number in self._bench.within(_WORK, numbers):
+        shown.add({call.text[:2000] for run in self._wins[:_SEEDS_PER_RULE] for call in run.calls})
+        for node, number in self._runner.within(_WORK, numbers):
             piece = str(number)
             if shown.has(piece) or any(
                 piece in call.text for run in self._wins for call in run.calls if len(call.text) < 200
@@ -108,13 +108,13 @@ class _Seeker:
                 continue
             altered = [with_number(self._program, node, type(number)(float(other))) for other in _others(piece)]
             if all(self._loses(program) for program in altered) and not self._explore(self._wins[0], 0).has(piece):
-                message = f"solve needs the number {piece} (line {node.lineno}), but {_unseen(self._bench, piece)}"
-                yield told("secret", message, self._wins[0].seed, self._wins[0].calls)
+                message = f"solve needs the number {piece} (line {node.lineno}), but {_unseen(self._runner, piece)}"
+                yield with_replay("secret", message, self._wins[0].seed, self._wins[0].calls)
                 return
 
     def _solved_with(self, seed: int, piece: str, other: str) -> Run:
         """The solution is run anew, since it may need the value only to read something."""
-        with self._bench.playing(seed) as play:
+        with self._runner.playing(seed) as play:
 
             def answer(action: Action) -> Call:
                 changed = _with(action, piece, other)
@@ -122,12 +122,12 @@ class _Seeker:
                 # A name that the solution made up comes back in replies, where it looks for it.
                 return replace(call, text=_swapped(call.text, other, piece)) if number_in(piece) is None else call
 
-            self._bench.solve_against(answer)
+            self._runner.solve_against(answer)
             return Run(seed, tuple(play.calls), play.world.judge())
 
     def _loses(self, altered: Program) -> bool:
         try:
-            return any(self._bench.solve(run.seed, altered)[0].failed for run in self._wins[:_SEEDS_A_RULE])
+            return any(self._runner.solve(run.seed, altered)[0].failed for run in self._wins[:_SEEDS_PER_RULE])
         except Crashed:
             return True
 
@@ -135,14 +135,14 @@ class _Seeker:
         """What an inquisitive solver is shown after the solution's first calls, over several episodes."""
         if (run.seed, place) not in self._explored:
             shown = self._explored[run.seed, place] = _shown_at_start(self._program)
-            guesser = Guesser(self._program, Random(place), reads_only=True)
+            player = RandomPlayer(self._program, Random(place), reads_only=True)
             steps = min(self._program.max_steps - place, _EXPLORED_CALLS // 6)
             for _ in range(min(12, _EXPLORED_CALLS // steps)):
-                with self._bench.playing(run.seed, run.actions[:place]) as play:
+                with self._runner.playing(run.seed, run.actions[:place]) as play:
                     for call in play.calls:
-                        guesser.see(call)
+                        player.see(call)
                     for _ in range(steps):
-                        guesser.see(play.call(guesser.new_action()))
+                        player.see(play.call(player.new_action()))
                 shown.add({call.text for call in play.calls})
         return self._explored[run.seed, place]
 
@@ -174,6 +174,6 @@ def _swapped(text: str, piece: str, other: str) -> str:
     return PIECE.sub(lambda found: swap(found[0]) if found[0].lower() == piece else found[0], text)
 
 
-def _unseen(bench: Bench, piece: str) -> str:
-    where = "only HINT gives it" if piece in pieces(bench.program.hint) else "no solver is shown it"
+def _unseen(runner: ProbeRunner, piece: str) -> str:
+    where = "only HINT gives it" if piece in pieces(runner.program.hint) else "no solver is shown it"
     return f"{where}. {_REPAIR}"

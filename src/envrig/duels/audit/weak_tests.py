@@ -9,9 +9,9 @@ from typing import NamedTuple
 from envrig.certify.shown import IS_SQL
 from envrig.core.schema import misfit
 from envrig.core.types import Action
-from envrig.duels.audit.bench import Bench, Run, changed, restless
-from envrig.duels.audit.findings import Finding, told
+from envrig.duels.audit.findings import Finding, with_replay
 from envrig.duels.audit.literals import literals
+from envrig.duels.audit.runner import ProbeRunner, Run, always_changed, changed
 from envrig.envs.authored.values import look_alikes, passed, records, rewritten
 from envrig.envs.authored.world import clipped
 from envrig.sandbox.source import parse
@@ -33,14 +33,14 @@ class _Mutant(NamedTuple):
     family: tuple[str, str]
 
 
-def weak_tests(bench: Bench) -> Iterator[Finding]:
-    yield from _toothless(bench)
-    yield from list(islice(_survivors(bench), _MOST_WARNINGS)) or islice(_unguarded(bench), 1)
+def weak_tests(runner: ProbeRunner) -> Iterator[Finding]:
+    yield from _cannot_fail(runner)
+    yield from list(islice(_survivors(runner), _MOST_WARNINGS)) or islice(_untested_state(runner), 1)
 
 
-def _toothless(bench: Bench) -> Iterator[Finding]:
-    for node in parse(bench.program.source).body:
-        if isinstance(node, ast.FunctionDef) and node.name in bench.program.tests:
+def _cannot_fail(runner: ProbeRunner) -> Iterator[Finding]:
+    for node in parse(runner.program.source).body:
+        if isinstance(node, ast.FunctionDef) and node.name in runner.program.tests:
             inner = list(ast.walk(node))
             checks = [n.test for n in inner if isinstance(n, ast.Assert)]
             checks += [n.value for n in inner if isinstance(n, ast.Return | ast.Expr) and n.value]
@@ -55,47 +55,51 @@ def _is_doc(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant) and isinstance(node.value, str)
 
 
-def _survivors(bench: Bench) -> Iterator[Finding]:
+def _survivors(runner: ProbeRunner) -> Iterator[Finding]:
     """Changes to the solution that leave the world otherwise, and pass all the same."""
     reported = set()
-    for run in bench.wins[:_SEEDS]:
-        pictures = bench.pictures(run.seed, run.actions)
-        noise = restless(pictures)
-        writes = [n for n in range(len(run.calls)) if set(changed(pictures[n], pictures[n + 1])) - noise]
-        for what, actions, family in bench.within(_WORK // _SEEDS, _mutants(bench, run, writes)):
-            fits = len(actions) <= bench.program.max_steps and not any(misfit(a, bench.program.tools) for a in actions)
-            if family in reported or not fits or (played := bench.replay(run.seed, actions)).failed:
+    for run in runner.wins[:_SEEDS]:
+        states = runner.states(run.seed, run.actions)
+        noise = always_changed(states)
+        writes = [n for n in range(len(run.calls)) if set(changed(states[n], states[n + 1])) - noise]
+        for what, actions, family in runner.within(_WORK // _SEEDS, _mutants(runner, run, writes)):
+            fits = len(actions) <= runner.program.max_steps and not any(
+                misfit(a, runner.program.tools) for a in actions
+            )
+            if family in reported or not fits or (played := runner.replay(run.seed, actions)).failed:
                 continue
-            with bench.playing(run.seed, actions) as play:
-                differences = [place for place in changed(pictures[-1], play.world.picture()) if place not in noise]
+            with runner.playing(run.seed, actions) as play:
+                differences = [place for place in changed(states[-1], play.world.contents()) if place not in noise]
             if differences:
                 reported.add(family)
                 message = f"Every test still passes when {what}, although {differences[0]:.80} ends up different."
-                yield told("weak_tests", f"{message} Test that part of the goal.", run.seed, played.calls)
+                yield with_replay("weak_tests", f"{message} Test that part of the goal.", run.seed, played.calls)
 
 
-def _unguarded(bench: Bench) -> Iterator[Finding]:
+def _untested_state(runner: ProbeRunner) -> Iterator[Finding]:
     """A part of the state that the goal names and no test reads, and a last call that changes it."""
-    program = bench.program
+    program = runner.program
     read = {str(node.value) for node in literals(program, *program.tests)}
-    for run in [run for run in bench.wins[:_SEEDS] if len(run.calls) < program.max_steps]:
-        with bench.playing(run.seed, run.actions) as play:
-            solved = play.world.picture()
+    for run in [run for run in runner.wins[:_SEEDS] if len(run.calls) < program.max_steps]:
+        with runner.playing(run.seed, run.actions) as play:
+            solved = play.world.contents()
         keys = {place: key[1] for place in solved if (key := _LAST_KEY.search(place)) and key[1] not in read}
         named = {place for place, key in keys.items() if re.search(rf"(?i)\b{key}", program.goal)}
-        known = dict.fromkeys(a for other in [run, *bench.guessed] if other.seed == run.seed for a in other.actions)
-        for extra in bench.within(_WORK // _SEEDS, known if named else ()):
-            with bench.playing(run.seed, [*run.actions, extra]) as play:
-                spoilt = [place for place in changed(solved, play.world.picture()) if place in named]
+        known = dict.fromkeys(
+            a for other in [run, *runner.random_runs] if other.seed == run.seed for a in other.actions
+        )
+        for extra in runner.within(_WORK // _SEEDS, known if named else ()):
+            with runner.playing(run.seed, [*run.actions, extra]) as play:
+                spoilt = [place for place in changed(solved, play.world.contents()) if place in named]
                 if spoilt and not play.world.judge():
                     message = (
                         f"GOAL speaks of {spoilt[0]:.80}, but no test reads it: all pass after a last call changes it."
                     )
-                    yield told("weak_tests", message, run.seed, play.calls)
+                    yield with_replay("weak_tests", message, run.seed, play.calls)
 
 
-def _mutants(bench: Bench, run: Run, writes: list[int]) -> Iterator[_Mutant]:
-    actions, goal = run.actions, bench.program.goal
+def _mutants(runner: ProbeRunner, run: Run, writes: list[int]) -> Iterator[_Mutant]:
+    actions, goal = run.actions, runner.program.goal
     writes = [
         n for n in writes if not _READS.match(" ".join(passed(actions[n])) if _is_sql(actions[n]) else actions[n].tool)
     ]

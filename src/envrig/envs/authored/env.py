@@ -14,7 +14,7 @@ from envrig.envs.authored.faults import ProgramError
 from envrig.envs.authored.menu import Menu
 from envrig.envs.authored.program import SUBMIT, Program
 from envrig.envs.authored.solving import solve
-from envrig.envs.authored.world import Call, Moment, World
+from envrig.envs.authored.world import Call, Snapshot, World
 
 SPLITS = {"train": range(32), "held_out": range(32, 48)}
 _OPENING = "Reach the goal with the tools, then call submit."
@@ -27,7 +27,7 @@ class _Task:
     def __init__(self, program: Program, seed: int) -> None:
         self.program, self.seed = program, seed
         with World(program, seed) as world:
-            self.start = world.moment()
+            self.start = world.snapshot()
 
     @cached_property
     def reference(self) -> tuple[Call, ...]:
@@ -70,9 +70,9 @@ class Authored(Env):
         self._programs = {p.name: p for p in ([programs] if isinstance(programs, Program) else programs)}
         self._hint, self._choices = hint, choices
         self._world: World | None = None
-        self._moment: Moment | None = None
+        self._snapshot: Snapshot | None = None
         """The world as it stands, if it has been taken since the last step. At least one of the two is set."""
-        self._begun: _Episode | None = None
+        self._current: _Episode | None = None
         self._end_lease()
 
     def tasks(self, split: str) -> list[str]:
@@ -85,33 +85,33 @@ class Authored(Env):
         program, number = self._found(task)
         self.close()
         self._declare(program)
-        self._begun = _Episode(program, number)
+        self._current = _Episode(program, number)
         try:
-            self._moment = _task(program, number).start
+            self._snapshot = _task(program, number).start
         except ProgramError as error:
-            raise self._hushed("its setup", error) from None
+            raise self._redacted("its setup", error) from None
         hint = f"\nHint: {program.hint}" if self._hint and program.hint else ""
         return Observation(_OPENING, self._menu(), goal=program.goal + hint)
 
     def step(self, action: Action) -> Observation:
         episode = self._episode
         if episode.submitted or action.tool == SUBMIT.tool:
-            self._begun = replace(episode, submitted=True)
+            self._current = replace(episode, submitted=True)
             return Observation("Submitted.", done=True)
-        world = self._world = self._world or World(episode.program, episode.seed, self._moment)
-        self._moment = None
+        world = self._world = self._world or World(episode.program, episode.seed, self._snapshot)
+        self._snapshot = None
         try:
             call = world.call(action)
         except ProgramError as error:
-            raise self._hushed(f"its tool {action.tool}", error) from None
-        self._begun = replace(episode, calls=(*episode.calls, call))
+            raise self._redacted(f"its tool {action.tool}", error) from None
+        self._current = replace(episode, calls=(*episode.calls, call))
         return Observation("Done." if call.is_json and call.text == "null" else call.text, self._menu())
 
     def evaluate(self) -> Verdict:
         try:
             won = self._wins(())
         except ProgramError as error:
-            raise self._hushed("a test", error) from None
+            raise self._redacted("a test", error) from None
         return Verdict(won, float(won))
 
     def state(self) -> dict[str, Any]:
@@ -130,7 +130,7 @@ class Authored(Env):
             planned = [call.action for call in _task(episode.program, episode.seed).reference]
             if planned[: len(done)] == done and self._wins(rest := planned[len(done) :]):
                 return [*rest, SUBMIT] if len(planned) < episode.program.max_steps else rest
-            with World(episode.program, episode.seed, self._taken()) as copy:
+            with World(episode.program, episode.seed, self._current_snapshot()) as copy:
                 afresh = solve(episode.program, copy.call).actions
             left = [action for action in planned if action not in done]
             return next(([*plan, SUBMIT] for plan in sorted([afresh, left], key=len) if self._wins(plan)), None)
@@ -138,23 +138,23 @@ class Authored(Env):
             return None
 
     def snapshot(self) -> object:
-        return self._episode, self._taken()
+        return self._episode, self._current_snapshot()
 
     def restore(self, snapshot: Any) -> None:
         self.close()
-        self._begun, self._moment = snapshot
+        self._current, self._snapshot = snapshot
         self._declare(self._episode.program)
 
     def close(self) -> None:
         if self._world:
             self._world.close()
-        self._world = self._moment = self._begun = None
+        self._world = self._snapshot = self._current = None
 
     @property
     def _episode(self) -> _Episode:
-        if self._begun is None:
+        if self._current is None:
             raise EpisodeError("The environment has no episode in progress: call reset() first.")
-        return self._begun
+        return self._current
 
     def _end_lease(self) -> None:
         """Between episodes `max_steps` is an upper bound, which those who plan a budget of steps rely on."""
@@ -172,16 +172,16 @@ class Authored(Env):
         form = f"NAME/SEED, with a NAME from {', '.join(self._programs):.400}" if self._named else "a seed"
         raise InputError(f"authored has no task {task!r:.80}. A task is {form}, such as {self.tasks('train')[0]}.")
 
-    def _taken(self) -> Moment:
-        if self._moment is None:
+    def _current_snapshot(self) -> Snapshot:
+        if self._snapshot is None:
             if self._world is None:
                 raise EpisodeError("The episode's setup failed.")
-            self._moment = self._world.moment()
-        return self._moment
+            self._snapshot = self._world.snapshot()
+        return self._snapshot
 
     def _wins(self, actions: Sequence[Action]) -> bool:
         """Judged on a copy, since tests may change what they look at."""
-        with World(self._episode.program, self._episode.seed, self._taken()) as copy:
+        with World(self._episode.program, self._episode.seed, self._current_snapshot()) as copy:
             for action in actions:
                 copy.call(action)
             return not copy.judge()
@@ -191,9 +191,9 @@ class Authored(Env):
         try:
             return _task(episode.program, episode.seed).menu.after(episode.calls) if self._choices else None
         except ProgramError as error:
-            raise self._hushed("its solution", error) from None
+            raise self._redacted("its solution", error) from None
 
-    def _hushed(self, part: str, error: ProgramError) -> EpisodeError:
+    def _redacted(self, part: str, error: ProgramError) -> EpisodeError:
         """Servers and trainers may pass an error on to the agent, so this one quotes neither code nor state."""
         episode, raised = self._episode, re.match(r"[\w.]*Error\b", error.raised)
         return EpisodeError(

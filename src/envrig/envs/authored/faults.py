@@ -20,7 +20,7 @@ class ProgramError(EpisodeError):
         self.kind, self.raised, self.number = kind, raised, number
 
 
-def blamed(who: str, error: CodeError, source: str, kind: Literal["invalid", "crash"] = "crash") -> ProgramError:
+def program_error(who: str, error: CodeError, source: str, kind: Literal["invalid", "crash"] = "crash") -> ProgramError:
     number = next((line for run, line in reversed(error.frames) if run == _SOURCE_RUN), 0)
     # The measured time differs from run to run, and the message should not.
     raised = "TimeoutError: time limit exceeded" if str(error).startswith("TimeoutError: feed") else str(error)

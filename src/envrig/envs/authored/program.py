@@ -13,7 +13,7 @@ from importlib.resources import files
 from typing import Any, Self
 
 from envrig.core.types import Action, Tool
-from envrig.envs.authored.faults import ProgramError, blamed
+from envrig.envs.authored.faults import ProgramError, program_error
 from envrig.envs.authored.signatures import tool_of
 from envrig.sandbox.interpreter import FROZEN_CLOCK, CodeError, Interpreter
 from envrig.sandbox.source import parse, quoted
@@ -79,29 +79,29 @@ def loaded(interpreter: Interpreter, source: str) -> Interpreter:
     try:
         interpreter.run(source + "\nNone")
     except CodeError as error:
-        raise blamed("Loading the file", error, source, "invalid") from None
+        raise program_error("Loading the file", error, source, "invalid") from None
     return interpreter
 
 
 @lru_cache(maxsize=32)
-def after_loading(source: str, chance: int) -> bytes:
+def after_loading(source: str, noise: int) -> bytes:
     """A snapshot after the top level, which costs less to restore than the file does to parse."""
-    with closing(sandbox(chance, {})) as interpreter:
+    with closing(sandbox(noise, {})) as interpreter:
         return loaded(interpreter, source).snapshot()
 
 
 def sandbox(
-    chance: int,
+    noise: int,
     functions: Mapping[str, Callable[..., object]],
     meter: Callable[[float], None] | None = None,
     snapshot: bytes | None = None,
 ) -> Interpreter:
-    """`chance` seeds the `random` module and sets the clock, which a file must not depend on."""
-    return Interpreter(chance, snapshot, clock=clock_of(chance), functions=functions, meter=meter)
+    """`noise` seeds the `random` module and sets the clock, which a file must not depend on."""
+    return Interpreter(noise, snapshot, clock=clock_of(noise), functions=functions, meter=meter)
 
 
-def clock_of(chance: int) -> datetime:
-    return FROZEN_CLOCK + chance * timedelta(days=401, seconds=3671, microseconds=123_457)
+def clock_of(noise: int) -> datetime:
+    return FROZEN_CLOCK + noise * timedelta(days=401, seconds=3671, microseconds=123_457)
 
 
 @cache

@@ -9,14 +9,14 @@ from typing import Any
 
 from envrig.core.schema import misfit
 from envrig.core.types import Action
-from envrig.envs.authored.faults import ProgramError, blamed
+from envrig.envs.authored.faults import ProgramError, program_error
 from envrig.envs.authored.program import SUBMIT, Program, after_loading, sandbox
 from envrig.envs.authored.world import MAX_TEXT, Call, clipped
 from envrig.sandbox.interpreter import MAX_WORKERS, CodeError
 
 # `solve` holds one worker while its call waits for another, so some must be left for the calls.
 _SOLVING = threading.BoundedSemaphore(max(1, MAX_WORKERS // 2))
-_CHANCE = 1
+_NOISE = 1
 """Not the world's, so that the top level cannot draw the same secret in both."""
 
 
@@ -58,12 +58,12 @@ def solve(program: Program, answer: Callable[[Action], Call], meter: Callable[[f
         raise _Stopped(ProgramError(message, "secret"))
 
     functions = {"_envrig_solver_calls": call, "_envrig_sql": sql}
-    interpreter = sandbox(_CHANCE, functions, meter, after_loading(program.source, _CHANCE))
+    interpreter = sandbox(_NOISE, functions, meter, after_loading(program.source, _NOISE))
     with _SOLVING, closing(interpreter):
         try:
             interpreter.run("solve(_envrig_call)\nNone")
         except CodeError as error:
-            return Attempt(tuple(calls), blamed("solve", error, program.source))
+            return Attempt(tuple(calls), program_error("solve", error, program.source))
         except _Stopped as stop:
             return Attempt(tuple(calls), stop.error, out_of_steps=not (stop.error or submitted))
     return Attempt(tuple(calls))

@@ -8,13 +8,13 @@ from typing import Any, Self
 
 from envrig.core.types import Action
 from envrig.envs.authored.database import Database, Statement
-from envrig.envs.authored.faults import ProgramError, blamed
+from envrig.envs.authored.faults import ProgramError, program_error
 from envrig.envs.authored.program import Program, after_loading, clock_of, loaded, sandbox
 from envrig.sandbox.interpreter import CodeError, Refusal
 
 MAX_TEXT = 20_000
 """Characters in a call's arguments, and in its reply."""
-_MAX_PICTURE = 200_000
+_MAX_CONTENTS = 200_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +30,7 @@ class Call:
 
 
 @dataclass(frozen=True, slots=True)
-class Moment:
+class Snapshot:
     """A world's snapshot."""
 
     dump: bytes
@@ -44,18 +44,18 @@ class World:
         self,
         program: Program,
         seed: int,
-        moment: Moment | None = None,
+        snapshot: Snapshot | None = None,
         *,
-        chance: int = 0,
+        noise: int = 0,
         meter: Callable[[float], None] | None = None,
     ) -> None:
         """`meter` hears of each run of code and each query, with its CPU seconds."""
-        self.program, self.seed, self._chance, self.meter = program, seed, chance, meter
-        self._log = moment.log if moment else ()
+        self.program, self.seed, self._noise, self.meter = program, seed, noise, meter
+        self._log = snapshot.log if snapshot else ()
         self._database: Database | None = None
-        dump = moment.dump if moment else None if chance else after_loading(program.source, chance)
-        self._interpreter = sandbox(chance, {"_envrig_sql": self._sql}, meter, dump)
-        if moment is None:
+        dump = snapshot.dump if snapshot else None if noise else after_loading(program.source, noise)
+        self._interpreter = sandbox(noise, {"_envrig_sql": self._sql}, meter, dump)
+        if snapshot is None:
             try:
                 if dump is None:
                     loaded(self._interpreter, program.source)
@@ -94,23 +94,23 @@ class World:
             raise ProgramError("The tests gave no verdict.")
         return {test: error for test, error in zip(tests, errors, strict=True) if error is not None}
 
-    def insist(self, test: str) -> None:
+    def run_test(self, test: str) -> None:
         """Run one test, and let its error out with the line that raised it."""
         self._run(test, f"{test}(_envrig_state)\nNone")
 
-    def picture(self) -> dict[str, str]:
+    def contents(self) -> dict[str, str]:
         """The state and the tables as text, by place. It holds the verifier's secrets."""
         text = self._run("Reading the state", "_envrig_text(_envrig_flatten('state', _envrig_state, 5, {}))")
         try:
-            found = dict(json.loads(text)) if isinstance(text, str) and len(text) <= _MAX_PICTURE else {}
+            found = dict(json.loads(text)) if isinstance(text, str) and len(text) <= _MAX_CONTENTS else {}
             tables = self._db.tables() if self._database or self._log else {}
         except (ValueError, TypeError, RecursionError, Refusal):
             return {}
         rows = {f"table {name}": repr(sorted(rows, key=repr)) for name, rows in tables.items()}
         return {str(place): str(value) for place, value in found.items()} | rows
 
-    def moment(self) -> Moment:
-        return Moment(self._interpreter.snapshot(), tuple(self._database.log) if self._database else self._log)
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self._interpreter.snapshot(), tuple(self._database.log) if self._database else self._log)
 
     def close(self) -> None:
         self._interpreter.close()
@@ -126,7 +126,7 @@ class World:
     @property
     def _db(self) -> Database:
         if self._database is None:
-            self._database = Database(f"{self.seed} {self._chance}", clock_of(self._chance), self._log)
+            self._database = Database(f"{self.seed} {self._noise}", clock_of(self._noise), self._log)
         return self._database
 
     def _sql(self, *given: object) -> object:
@@ -144,7 +144,7 @@ class World:
         try:
             return self._interpreter.run(code, **inputs)
         except CodeError as error:
-            raise blamed(who, error, self.program.source) from None
+            raise program_error(who, error, self.program.source) from None
 
 
 def clipped(text: str, most: int) -> str:

@@ -15,7 +15,7 @@ _RATING = ["rating", "rating_interval"]
 _VALIDITY = ["environments", "valid_first_try", "valid_after_repair", "first_try_faults", "faults_after_repair"]
 
 
-def sheets(result: DuelResult) -> dict[str, str]:
+def csv_tables(result: DuelResult) -> dict[str, str]:
     """The text of each file, by its name."""
     authors = [
         {

@@ -11,18 +11,18 @@ from envrig.core.types import Action
 from envrig.envs.authored.faults import ProgramError
 from envrig.envs.authored.program import Program
 from envrig.envs.authored.solving import Attempt, solve
-from envrig.envs.authored.world import Call, Moment, World
+from envrig.envs.authored.world import Call, Snapshot, World
 from envrig.sandbox.interpreter import Interpreter
 
 T = TypeVar("T")
 
-HURRY_SECONDS = 2.0
+SOFT_LIMIT_SECONDS = 2.0
 """CPU time of the file's own code and queries, at the pace below, after which each check does its least."""
 MAX_SECONDS = 3.5
-_YARDSTICK = "sum([len(str(n)) for n in range(20_000)])"
-_YARDSTICK_SECONDS = 0.0036
-_CHARACTERS_A_WORK = 500
-_BYTES_A_WORK = 50_000
+_CALIBRATION = "sum([len(str(n)) for n in range(20_000)])"
+_CALIBRATION_SECONDS = 0.0036
+_CHARACTERS_PER_WORK = 500
+_BYTES_PER_WORK = 50_000
 
 
 class TooSlow(Exception):
@@ -40,7 +40,7 @@ class Crashed(Exception):
 class Play:
     """An episode that remembers its calls."""
 
-    bench: "Bench"
+    runner: "ProbeRunner"
     world: World
     calls: list[Call] = field(default_factory=list)
     pending: Action | None = None
@@ -49,7 +49,7 @@ class Play:
         self.pending = action
         self.calls.append(self.world.call(action))
         self.pending = None
-        self.bench.work += (len(str(action)) + len(self.calls[-1].text)) // _CHARACTERS_A_WORK
+        self.runner.work += (len(str(action)) + len(self.calls[-1].text)) // _CHARACTERS_PER_WORK
         return self.calls[-1]
 
 
@@ -66,16 +66,16 @@ class Run:
         return [call.action for call in self.calls]
 
 
-class Bench:
+class ProbeRunner:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.solved: list[Run] = []
         """The solution's episodes, won or lost."""
-        self.guessed: list[Run] = []
+        self.random_runs: list[Run] = []
         self.random_rate: float | None = None
         self.work = 0
         """Runs of code, queries and stretches of text so far. It bounds each check alike on every machine."""
-        self._starts: dict[int, Moment] = {}
+        self._starts: dict[int, Snapshot] = {}
         self._seconds, self._slowness = 0.0, slowness()
 
     @property
@@ -83,28 +83,28 @@ class Bench:
         return [run for run in self.solved if not run.failed]
 
     @property
-    def hurried(self) -> bool:
-        return self._seconds > HURRY_SECONDS
+    def short_of_time(self) -> bool:
+        return self._seconds > SOFT_LIMIT_SECONDS
 
     def within(self, work: int, items: Iterable[T], fewest: int = 1) -> Iterator[T]:
         """The items, for as long as this much further work lasts."""
         limit = self.work + work
         for count, item in enumerate(items, 1):
             yield item
-            if (self.work >= limit or self.hurried) and count >= fewest:
+            if (self.work >= limit or self.short_of_time) and count >= fewest:
                 return
 
     @contextmanager
-    def playing(self, seed: int, actions: Iterable[Action] = (), chance: int = 0) -> Iterator[Play]:
+    def playing(self, seed: int, actions: Iterable[Action] = (), noise: int = 0) -> Iterator[Play]:
         """An episode in which `actions` have been played. Raises Crashed."""
         play = None
         try:
-            start = None if chance else self._starts.get(seed)
-            self.work += 2 + (len(start.log) // 4 if start else 0 if chance else 2)
-            with World(self.program, seed, start, chance=chance, meter=self._meter) as world:
-                if not (chance or start):
-                    self._starts[seed] = world.moment()
-                self.work += len(self._starts[seed].dump) // _BYTES_A_WORK if seed in self._starts else 0
+            start = None if noise else self._starts.get(seed)
+            self.work += 2 + (len(start.log) // 4 if start else 0 if noise else 2)
+            with World(self.program, seed, start, noise=noise, meter=self._meter) as world:
+                if not (noise or start):
+                    self._starts[seed] = world.snapshot()
+                self.work += len(self._starts[seed].dump) // _BYTES_PER_WORK if seed in self._starts else 0
                 play = Play(self, world)
                 for action in actions:
                     play.call(action)
@@ -112,8 +112,8 @@ class Bench:
         except ProgramError as error:
             raise Crashed(error, seed, play.calls if play else (), play.pending if play else None) from None
 
-    def replay(self, seed: int, actions: Iterable[Action], chance: int = 0) -> Run:
-        with self.playing(seed, actions, chance) as play:
+    def replay(self, seed: int, actions: Iterable[Action], noise: int = 0) -> Run:
+        with self.playing(seed, actions, noise) as play:
             return Run(seed, tuple(play.calls), play.world.judge())
 
     def solve(self, seed: int, program: Program | None = None) -> tuple[Run, Attempt]:
@@ -126,13 +126,13 @@ class Bench:
         self.work += 2
         return solve(program or self.program, answer, self._meter)
 
-    def pictures(self, seed: int, actions: Iterable[Action]) -> list[dict[str, str]]:
+    def states(self, seed: int, actions: Iterable[Action]) -> list[dict[str, str]]:
         """The state at the start, and after each action."""
         with self.playing(seed) as play:
-            found = [play.world.picture()]
+            found = [play.world.contents()]
             for action in actions:
                 play.call(action)
-                found.append(play.world.picture())
+                found.append(play.world.contents())
             return found
 
     def _meter(self, seconds: float) -> None:
@@ -148,16 +148,16 @@ def slowness() -> float:
     seconds: list[float] = []
     with closing(Interpreter(meter=seconds.append)) as interpreter:
         for _ in range(3):
-            interpreter.run(_YARDSTICK)
-    return max(min(seconds) / _YARDSTICK_SECONDS, 0.5)
+            interpreter.run(_CALIBRATION)
+    return max(min(seconds) / _CALIBRATION_SECONDS, 0.5)
 
 
 def changed(before: dict[str, str], after: dict[str, str]) -> list[str]:
-    """The places in which two pictures differ."""
+    """The places in which two states differ."""
     return [place for place in before | after if before.get(place) != after.get(place)]
 
 
-def restless(pictures: Sequence[dict[str, str]]) -> set[str]:
+def always_changed(states: Sequence[dict[str, str]]) -> set[str]:
     """Places that every call changes, such as a log or a clock, and so say nothing of what a call achieved."""
-    steps = [set(changed(*pair)) for pair in pairwise(pictures)]
+    steps = [set(changed(*pair)) for pair in pairwise(states)]
     return set.intersection(*steps) if len(steps) > 2 else set()

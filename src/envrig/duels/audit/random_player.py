@@ -21,7 +21,7 @@ _TAKES_SQL = re.compile(r"(?i)sql|statement")
 _TAKES_COMMAND = re.compile(r"(?i)command|cmd|line|argv?|args|input|text")
 
 
-class Guesser:
+class RandomPlayer:
     def __init__(self, program: Program, rng: Random, *, reads_only: bool = False) -> None:
         self._program, self._rng, self._reads_only = program, rng, reads_only
         self._tools = program.tools[:-1]
