@@ -35,7 +35,7 @@ LEFT_OUT = {
 }
 _CLASSES = {"alfworld": "envrig.envs.alfworld._folder:Alfworld", "house": BUILT_IN["house"], "toy24": BUILT_IN["toy24"]}
 """For the further legs of a Chain, and for runs that hold no declarations."""
-_TOOLS_BY_TASK = ("authored",)
+_TOOLS_BY_TASK = ("authored", "bfcl")
 _LINES = (".jsonl", ".ndjson")
 
 

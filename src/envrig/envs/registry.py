@@ -8,6 +8,7 @@ BUILT_IN = {
     "spreadsheetbench": "envrig.envs.spreadsheetbench:SpreadsheetBench",
     "officeqa": "envrig.envs.officeqa:OfficeQA",
     "webshop": "envrig.envs.webshop:WebShop",
+    "bfcl": "envrig.envs.bfcl:Bfcl",
     "browsergym": "envrig.envs.browser:BrowserGym",
     "webarena": "envrig.envs.browser:WebArena",
     "gym": "envrig.envs.gym:open_gym",

@@ -22,7 +22,7 @@ from envrig.runtime.lookup import Source
 DEFAULT_TIMEOUT = 600.0
 _KINDS_KEPT = 64
 """Sets of options whose instances stay in the pool. In a tournament every environment has its own."""
-_NEED_NO_PLACE = ("house", "toy24")
+_NEED_NO_PLACE = ("house", "toy24", "bfcl")
 
 
 class EnvPool:

@@ -9,6 +9,7 @@ from typing import Any
 from envrig.core.env import Env
 from envrig.core.errors import InputError
 from envrig.core.schema import misfit
+from envrig.core.types import Action
 from envrig.runtime.conformance.declarations import declaration_problems, is_list_of
 from envrig.runtime.conformance.resets import CHANCE, LEAK, check_resets, fresh_start, same
 from envrig.runtime.conformance.trace import Problem, Trace, blind, calling, record, scripted, solution_of, start
@@ -116,16 +117,21 @@ def _check_solution(env: Env, task: str) -> None:
             if steps:
                 return
             raise Problem(f"solution() is longer than max_steps. It has {len(solution)} actions for {env.max_steps}.")
-        for action in solution:
-            if problem := misfit(action, env.tools):
-                raise Problem(f"An action of solution() does not fit the tools. {problem}")
-        after = record(env, before.last, scripted(solution))
+        after = record(env, before.last, scripted(_fitting(solution, env)))
         if not (after.verdict and after.verdict.success):
             played = ", ".join(map(str, before.actions + after.actions)) or "nothing"
             raise Problem(
                 f"solution() does not win {when}. It must start from the current state, or return None. "
                 f"{after.flaws.get('step') or f'Played: {played:.400}'}"
             )
+
+
+def _fitting(solution: Sequence[Action], env: Env) -> Iterator[Action]:
+    """Checks each action when its turn comes, since a tool may appear during the episode."""
+    for action in solution:
+        if problem := misfit(action, env.tools):
+            raise Problem(f"An action of solution() does not fit the tools. {problem}")
+        yield action
 
 
 def _check_snapshots(env: Env, task: str) -> None:
