@@ -9,11 +9,11 @@ from pathlib import Path
 
 from scale_common import HARNESS, PLAYED, arguments, model_server, run_envrig, seen_by
 
-args = arguments(__doc__, at_once=512, latency=2.0, waves=20, workers=0).parse_args()
+args = arguments(__doc__, at_once=512, latency=2.0, waves=20, workers=2).parse_args()
 episodes, wave = args.at_once * args.waves, args.latency * len(PLAYED)
 with model_server(args.latency) as url, tempfile.TemporaryDirectory() as folder:
     (file := Path(folder, "harness.json")).write_text(json.dumps({"format": 1, **HARNESS}))
-    options = ["--concurrency", args.at_once, "--rollouts", episodes, *["--workers", args.workers] * bool(args.workers)]
+    options = ["--concurrency", args.at_once, "--rollouts", episodes, "--workers", args.workers]
     ran = run_envrig("eval", "--harness", file, "--agent", f"m@{url}", "--out", Path(folder, "run"), *options)
     arrivals = seen_by(url)["arrivals"]
 assert (ran.result["episodes"], ran.result["success_rate"], len(arrivals)) == (episodes, 1, episodes * len(PLAYED))

@@ -1,4 +1,4 @@
-"""Rollouts of the learner on `house`: the whole command on two cores, against the same command on one.
+"""Rollouts of the learner on `house`: the whole command with two workers on two cores, against one process on one.
 
 python benchmarks/scale_workers.py
 """
@@ -21,8 +21,8 @@ args = arguments(__doc__, tasks=100, rollouts=300).parse_args()
 cores = sorted(os.sched_getaffinity(0))
 with tempfile.TemporaryDirectory() as folder:
     runs = Path(folder, "one"), Path(folder, "two")
-    command = ["eval", "--limit", args.tasks, "--rollouts", args.rollouts, "--out"]
-    one, two = (run_envrig(*command, run, cores=cores[:count]) for count, run in enumerate(runs, 1))
+    command = ["eval", "--limit", args.tasks, "--rollouts", args.rollouts]
+    one, two = (run_envrig(*command, "--workers", n, "--out", run, cores=cores[:n]) for n, run in enumerate(runs, 1))
     same = records(runs[0]) == records(runs[1]) and {**one.result, "run": None} == {**two.result, "run": None}
 for name, ran in (("one core", one), ("two cores", two)):
     print(f"{name:10}{ran.result['episodes']:,} episodes in {ran.seconds:.1f} s, with {ran.cpu_seconds:.1f} s of CPU")

@@ -114,5 +114,5 @@ def test_an_address_with_no_cluster_is_refused_at_once():
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(envrig.RunStopped, match="nothing answers there"):
             envrig.evaluate(ray=f"127.0.0.1:{closed.getsockname()[1]}")
-    with pytest.raises(envrig.InputError, match="no address of a cluster"):
+    with pytest.raises(envrig.InputError, match="not the address of a cluster"):
         envrig.evaluate(ray="6379")

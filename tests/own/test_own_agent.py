@@ -111,9 +111,14 @@ def test_the_error_of_a_hang_shows_where_the_agent_was():
     assert "time.sleep(1000)" in result.error_messages[0]
 
 
-def test_a_busy_loop_is_stopped_beside_a_running_loop_too():
+async def spins_in_a_task_of_its_own(session):
+    await asyncio.gather(spins(session))
+
+
+@pytest.mark.parametrize("hang", [spins, spins_in_a_task_of_its_own])
+def test_a_busy_loop_is_stopped_beside_a_running_loop_too(hang):
     async def cell():
-        return envrig.evaluate(env=Workshop, agent=first_goes(spins), timeout=TIMEOUT)
+        return envrig.evaluate(env=Workshop, agent=first_goes(hang), timeout=TIMEOUT)
 
     result = asyncio.run(cell())
     assert (result.episodes, result.errors) == (4, 1)
@@ -129,6 +134,40 @@ def test_time_that_other_episodes_block_the_loop_for_is_not_held_against_an_agen
     result = envrig.evaluate(env=Workshop, agent=sync_sdk, timeout=3, limit=4)
     assert (result.episodes, result.errors) == (4, 0)
     assert any("blocks the event loop" in warning for warning in result.warnings)
+
+
+def test_the_callers_task_factory_keeps_working_and_is_left_in_place():
+    made = []
+
+    def factory(loop, coro, **options):
+        made.append(coro.__name__)
+        return asyncio.Task(coro, loop=loop, **options)
+
+    async def agent(session):
+        await asyncio.create_task(with_tries(session, 1))
+
+    async def main():
+        asyncio.get_running_loop().set_task_factory(factory)
+        await envrig.evaluate_async(env=Workshop, agent=agent, limit=2)
+        return asyncio.get_running_loop().get_task_factory()
+
+    assert asyncio.run(main()) is factory
+    assert made.count("with_tries") == 2
+
+
+def test_the_session_counts_steps_and_records_what_the_agent_declares():
+    async def agent(session):
+        budget = session.max_steps
+        assert (await session.invalid_turn("format", "No action.")).text == "No action."
+        assert (session.steps_taken, session.steps_left) == (1, budget - 1)
+        session.report_tokens("m", 10, 2, cached=4, cache_written=1)
+        session.warn("Odd.")
+        session.stop(context_full=True)
+        assert session.done
+
+    episode = asyncio.run(play_episode(Workshop(), "port", 0, agent))
+    assert (episode.error, episode.stop, episode.warnings) == (None, "context_full", ("Odd.",))
+    assert (episode.steps[0].slip, episode.tokens[0].cached, episode.tokens[0].cache_written) == ("format", 4, 1)
 
 
 def test_an_agents_own_cancellations_are_its_own_affair():

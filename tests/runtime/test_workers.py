@@ -1,11 +1,10 @@
 import json
 import os
-import pickle
 import signal
 import subprocess
 import sys
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,8 +17,6 @@ from scripted import Scripted, call, error
 
 import envrig
 from envrig.cli import main
-from envrig.runtime.crew import Crew
-from envrig.runtime.station import Report
 
 slow = pytest.mark.slow
 FALLS = call("do", {"text": "open red 0"}, usage=(90, 10))
@@ -36,57 +33,10 @@ def test_workers_play_the_episodes_that_one_process_plays(tmp_path):
     assert spread.spending[0].calls == len(stored(tmp_path / "two")) == 60
 
 
-@pytest.fixture
-def hired(monkeypatch):
-    """The workers of a machine with two cores. They start at once, and die of their first episode."""
-    workers = []
-
-    class Doomed:
-        place, died = "a worker", False
-
-        def __init__(self):
-            workers.append(self)
-
-        def ask(self, request):
-            answer = Future()
-            if pickle.loads(request)[0] == "play":
-                self.died = True
-                answer.set_exception(ConnectionError("exit code -9"))
-            else:
-                answer.set_result(pickle.dumps(Report()))
-            return answer
-
-        def close(self, gently):
-            pass
-
-    monkeypatch.setattr("envrig.api.workers.cores", lambda: 2)
-    monkeypatch.setattr("envrig.api.workers.Process", Doomed)
-    return workers
-
-
-@pytest.fixture
-def any_job_is_large(monkeypatch):
-    monkeypatch.setattr("envrig.runtime.runner._TIMED_BEFORE_PROJECTING", -1)
-    monkeypatch.setattr("envrig.runtime.dispatch._WORK_FOR_A_WORKER", 1e-12)
-
-
-def test_a_small_job_starts_no_worker_unasked(hired):
-    assert envrig.evaluate(agent="random", limit=2).episodes == 2
-    assert not hired
-
-
-@pytest.mark.usefixtures("any_job_is_large")
-@pytest.mark.parametrize("env", [Corridor, "py:corridor:Corridor", type("house", (Corridor,), {})])
-def test_a_users_environment_stays_with_its_globals_unless_workers_are_asked_for(hired, env):
-    assert envrig.evaluate(env=env, agent="random").episodes == 12
-    assert not hired
-
-
-@pytest.mark.usefixtures("any_job_is_large")
-def test_the_death_of_a_worker_that_nobody_asked_for_costs_no_episode(hired):
-    run = {"agent": "random", "limit": 6}
-    assert envrig.evaluate(**run) == envrig.evaluate(**run, workers=1)
-    assert any(worker.died for worker in hired)
+@pytest.mark.parametrize("options", [{}, {"workers": 1}, {"concurrency": 512}])
+def test_no_worker_starts_unless_asked_for(monkeypatch, options):
+    monkeypatch.setattr("envrig.api.workers.LocalWorker", lambda: pytest.fail("a worker was started"))
+    assert envrig.evaluate(agent="random", limit=2, **options).episodes == 2
 
 
 @pytest.mark.parametrize(
@@ -157,29 +107,6 @@ def test_workers_call_a_model_with_their_own_key_under_the_runs_budget(tmp_path,
 def test_what_stops_a_worker_stops_the_run():
     with Scripted(lambda _: error(401)) as server, pytest.raises(envrig.RunStopped, match="In worker process"):
         envrig.evaluate(env=Corridor, agent=server.spec, workers=2)
-
-
-@slow
-def test_many_episodes_at_once_move_to_workers_unasked(monkeypatch):
-    monkeypatch.setattr("envrig.api.workers.cores", lambda: 2)
-    monkeypatch.setattr("envrig.runtime.dispatch._WAITING_FOR_A_WORKER", 2)
-    moved, play = threading.Event(), Crew.play
-
-    async def noted(*args, **options):
-        report = await play(*args, **options)
-        if report.played:
-            moved.set()
-        return report
-
-    def answer(_):  # slowly until a worker has played, however long they take to start
-        moved.wait(2)
-        return FALLS
-
-    monkeypatch.setattr(Crew, "play", noted)
-    with Scripted(answer) as server:
-        result = envrig.evaluate(agent=server.spec, limit=1, max_steps=1, rollouts=240, concurrency=4)
-    assert result.episodes == len(server.requests) == result.spending[0].calls == 240
-    assert moved.is_set()
 
 
 @slow

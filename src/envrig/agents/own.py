@@ -1,4 +1,4 @@
-"""A user's own agent, under a time limit."""
+"""Names a user's own agent, and runs it under a time limit."""
 
 import asyncio
 import ctypes
@@ -7,21 +7,21 @@ import types
 from collections.abc import Awaitable, Generator
 from typing import Any
 
-from envrig.agents.watchdog import OWNER, Clock, ticking
+from envrig.agents.watchdog import Timer, running
 from envrig.core.errors import EpisodeError, InputError
 from envrig.core.playthrough import describe
 from envrig.core.rates import seed_of
 from envrig.core.session import Agent, Session
 
 _SETTING = str | int | float
-_CANCELS = 10  # an agent that goes on after so many is given up
+_CANCELS = 10  # an agent that ignores this many cancellations is abandoned
 _BLOCKS = (
     "The agent blocks the event loop, so episodes wait for each other. Use an async client, or asyncio.to_thread()."
 )
 
 
 def name_of(agent: object) -> str:
-    """A name that tells apart two agents made from one function or class, as far as their reprs show how."""
+    """Name an agent, with a hash of its string and number settings to tell apart two made from one function."""
     maker = getattr(agent, "func", agent)
     name: str = getattr(maker, "__name__", type(maker).__name__)
     cells = [cell.cell_contents for cell in getattr(maker, "__closure__", None) or ()]
@@ -33,8 +33,8 @@ def name_of(agent: object) -> str:
     return f"{name}[{seed_of(settings):08x}]" if settings else name
 
 
-def watched(agent: object, name: str, timeout: float) -> Agent:
-    """The agent, cut off when it takes no step for `timeout` seconds."""
+def with_timeout(agent: object, name: str, timeout: float) -> Agent:
+    """Wrap an agent so that its episode ends in an error when it takes no step for `timeout` seconds."""
     if not callable(agent) or isinstance(agent, type):
         raise InputError(f"--agent {name}: an agent is `async def my_agent(session)`, not {agent!r:.80}.")
     plain = InputError(f"--agent {name} is a plain function. Write `async def my_agent(session)`.")
@@ -43,37 +43,36 @@ def watched(agent: object, name: str, timeout: float) -> Agent:
     except TypeError as error:
         raise InputError(f"--agent {name} must take the session as its one argument: {error}.") from None
 
-    async def act(session: Session, clock: Clock) -> None:
-        OWNER.set(clock)
+    async def act(session: Session, timer: Timer) -> None:
         try:
             if not inspect.isawaitable(acting := agent(session)):
                 raise plain
-            await _until_given_up(acting, clock)
+            await _await_or_abandon(acting, timer)
         except SystemExit as error:  # asyncio would end the whole run
             raise EpisodeError(describe(error)) from None
 
     async def play(session: Session) -> None:
-        clock = Clock(timeout, lambda: task.cancel())
-        task = asyncio.create_task(act(session, clock))
-        session.on_step = clock.restart
+        timer = Timer(timeout, lambda: task.cancel())
+        session.on_step = timer.restart
         try:
-            with ticking(clock):
+            with running(timer) as context:
+                task: asyncio.Task[None] = asyncio.create_task(act(session, timer), context=context)
                 await task
         except BaseException as error:
             if (current := asyncio.current_task()) and current.cancelling():
                 raise
-            if clock.expired:
+            if timer.expired:
                 raise _hung(name, timeout, error) from None
             if isinstance(error, asyncio.CancelledError):
                 raise EpisodeError(describe(error)) from None
             raise
         finally:
             session.on_step = None
-            if clock.blocked_loop:
+            if timer.blocked_loop:
                 session.warn(_BLOCKS)
         if (current := asyncio.current_task()) and current.cancelling():
             raise asyncio.CancelledError
-        if clock.expired:
+        if timer.expired:
             raise _hung(name, timeout, None)
 
     return play
@@ -85,12 +84,12 @@ def _hung(name: str, timeout: float, error: BaseException | None) -> EpisodeErro
 
 
 @types.coroutine
-def _until_given_up(acting: Awaitable[object], clock: Clock) -> Generator[Any, Any, None]:
+def _await_or_abandon(acting: Awaitable[object], timer: Timer) -> Generator[Any, Any, None]:
     """Like `await`, but it ends even if the agent swallows every cancellation, which would keep the loop open."""
     steps = acting.__await__()
     resume: Any = steps.send
     value = None
-    while not (clock.expired and (task := asyncio.current_task()) and task.cancelling() > _CANCELS):
+    while not (timer.expired and (task := asyncio.current_task()) and task.cancelling() > _CANCELS):
         try:
             awaited = resume(value)
         except StopIteration:
@@ -99,6 +98,6 @@ def _until_given_up(acting: Awaitable[object], clock: Clock) -> Generator[Any, A
             resume, value = steps.send, (yield awaited)
         except BaseException as error:
             resume, value = steps.throw, error
-    # Collecting the coroutine would throw into it once more, and then no loop would be there to stop it.
+    # Leak the coroutine: garbage collection would resume it with GeneratorExit, outside any loop, and it would spin.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(steps))
     raise asyncio.CancelledError

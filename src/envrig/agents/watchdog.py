@@ -1,6 +1,7 @@
-"""Times agents that share an event loop, from a thread that none of them can hold up.
+"""Times the agents that share an event loop, from a thread that none of them can block.
 
-Agents stay on the caller's loop, because an SDK's client is tied to the loop that first used it.
+Agents stay on the caller's loop, because an SDK's client is tied to the loop that first used it. While one task blocks
+that loop, only the timer of the agent that owns the task runs.
 """
 
 import asyncio
@@ -9,100 +10,123 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextlib import contextmanager, suppress
+from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 _LONGEST_TICK = 0.1
-_BLOCKING = 1.0  # seconds without an await, from which an agent is said to block the loop
-_RUN_HANDLE = vars(asyncio.Handle)["_run"].__code__
-_WAKE = getattr(signal, "SIGURG", None)  # ignored by default, so a late one does no harm
+_BLOCKING = 1.0  # seconds without an await, after which the user is warned that the agent blocks the loop
+_INTERRUPT = getattr(signal, "SIGURG", None)  # ignored by default, so a late one does no harm
 
 
 @dataclass(slots=True, eq=False)
-class Clock:
-    """The time since an agent's last step, less the time for which others kept the loop from it."""
+class Timer:
+    """The time since an agent's last step, not counting the time for which other code blocked the loop."""
 
     limit: float
     on_expiry: Callable[[], object]
     """Called on the loop at each tick past the limit."""
-    waited: float = 0.0
+    elapsed: float = 0.0
     paused: bool = False
     expired: bool = False
     blocked_loop: bool = False
 
     def restart(self, paused: bool) -> None:
-        self.waited, self.paused = 0.0, paused
+        self.elapsed, self.paused = 0.0, paused
 
 
-OWNER: ContextVar[Clock | None] = ContextVar("envrig_clock", default=None)
-"""Whose code a task runs. The tasks that an agent starts inherit it."""
-_DOGS: dict[asyncio.AbstractEventLoop, "_Watchdog"] = {}
+_OWNER: ContextVar[Timer | None] = ContextVar("envrig_timer", default=None)
+"""The timer of the agent whose code is running. Tasks that the agent creates inherit it."""
+_WATCHDOGS: dict[asyncio.AbstractEventLoop, "_Watchdog"] = {}
 
 
 @contextmanager
-def ticking(clock: Clock) -> Iterator[None]:
+def running(timer: Timer) -> Iterator[Context]:
+    """Run the timer for the length of the block. Create the agent's task in the context that this yields."""
     loop = asyncio.get_running_loop()
-    dog = _DOGS.get(loop) or _DOGS.setdefault(loop, _Watchdog(loop, min(clock.limit / 10, _LONGEST_TICK)))
-    dog.clocks.add(clock)
+    if loop not in _WATCHDOGS:
+        _WATCHDOGS[loop] = _Watchdog(loop, min(timer.limit / 10, _LONGEST_TICK))
+    timers, context = _WATCHDOGS[loop].timers, copy_context()
+    context.run(_OWNER.set, timer)
+    timers.add(timer)
     try:
-        yield
+        yield context
     finally:
-        dog.clocks.remove(clock)
-        if not dog.clocks:
-            _DOGS.pop(loop).close()
+        timers.remove(timer)
+        if not timers:
+            _WATCHDOGS.pop(loop).close()
 
 
 class _Watchdog:
     def __init__(self, loop: asyncio.AbstractEventLoop, tick: float) -> None:
-        self.clocks: set[Clock] = set()
+        self.timers: set[Timer] = set()
         self._loop = loop
         self._tick = tick
         self._thread = threading.get_ident()
         self._closed = threading.Event()
-        self._signals = _WAKE is not None and threading.current_thread() is threading.main_thread()
-        self._handler = signal.signal(_WAKE, _raise_if_expired) if _WAKE and self._signals else None
+        self._signal = _INTERRUPT if threading.current_thread() is threading.main_thread() else None
+        self._old_handler = signal.signal(self._signal, _raise_if_expired) if self._signal else None
+        self._owners: WeakKeyDictionary[asyncio.Future[Any], Timer | None] = WeakKeyDictionary()
+        self._old_factory = loop.get_task_factory()
+        if sys.version_info < (3, 12):  # there is no Task.get_context(), so each task's owner is noted as it is made
+            loop.set_task_factory(self._create_task)
         threading.Thread(target=self._watch, name="envrig-watchdog", daemon=True).start()
 
     def close(self) -> None:
         self._closed.set()
-        if _WAKE and self._signals:
-            signal.signal(_WAKE, self._handler or signal.SIG_DFL)
+        if self._signal:
+            signal.signal(self._signal, self._old_handler or signal.SIG_DFL)
+        if self._loop.get_task_factory() == self._create_task:
+            self._loop.set_task_factory(self._old_factory)
+
+    def _create_task(self, loop: asyncio.AbstractEventLoop, coro: Any, **options: Any) -> asyncio.Future[Any]:
+        old = self._old_factory
+        task = old(loop, coro, **options) if old else asyncio.Task(coro, loop=loop, **options)
+        self._owners[task] = options["context"].get(_OWNER) if "context" in options else _OWNER.get()
+        return task
+
+    def _owner(self, task: asyncio.Task[Any]) -> Timer | None:
+        if sys.version_info >= (3, 12):
+            return task.get_context().get(_OWNER)
+        return self._owners.get(task)
 
     def _watch(self) -> None:
-        last, held = None, 0.0
+        heartbeat, last_task, blocked = threading.Event(), None, 0.0
+        heartbeat.set()
         while not self._closed.wait(self._tick):
-            handle = self._running()
-            last, held = handle, held + self._tick if handle is not None and handle is last else 0.0
-            holder = handle._context.get(OWNER) if held else None
-            for clock in tuple(self.clocks):
-                if clock.paused or (held and clock is not holder):
+            # The loop is blocked if it has not run the callback of an earlier tick, and is still in the same task.
+            task = asyncio.current_task(self._loop)
+            blocked = blocked + self._tick if task == last_task and not heartbeat.is_set() else 0.0
+            last_task, blocker = task, self._owner(task) if task and blocked else None
+            if heartbeat.is_set():
+                heartbeat.clear()
+                self._call_on_loop(heartbeat.set)
+            for timer in tuple(self.timers):
+                if timer.paused or (blocked and timer != blocker):
                     continue
-                clock.waited += self._tick
-                clock.blocked_loop |= held >= _BLOCKING
-                clock.expired |= clock.waited > clock.limit
-                if clock.expired:
-                    self._loop.call_soon_threadsafe(clock.on_expiry)
-                    if held:
+                timer.elapsed += self._tick
+                timer.blocked_loop |= blocked >= _BLOCKING
+                timer.expired |= timer.elapsed > timer.limit
+                if timer.expired:
+                    self._call_on_loop(timer.on_expiry)
+                    if blocked:
                         self._interrupt()
 
-    def _running(self) -> Any:
-        """The callback that the loop is in. Before Python 3.12, nothing public leads from a task to its context."""
-        frame = sys._current_frames().get(self._thread)
-        while frame and frame.f_code is not _RUN_HANDLE:
-            frame = frame.f_back
-        return frame.f_locals["self"] if frame else None
+    def _call_on_loop(self, callback: Callable[[], object]) -> None:
+        with suppress(RuntimeError):  # the loop has just closed
+            self._loop.call_soon_threadsafe(callback)
 
     def _interrupt(self) -> None:
-        if _WAKE and self._signals:  # a signal also ends a sleep or a read, but only the main thread takes one
-            signal.pthread_kill(self._thread, _WAKE)
+        if self._signal:  # a signal also ends a sleep or a read, but only the main thread can handle one
+            signal.pthread_kill(self._thread, self._signal)
         else:
             cancel = ctypes.py_object(asyncio.CancelledError)
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._thread), cancel)
 
 
 def _raise_if_expired(number: int, frame: FrameType | None) -> None:
-    if (clock := OWNER.get()) and clock.expired:
+    if (timer := _OWNER.get()) and timer.expired:
         raise asyncio.CancelledError

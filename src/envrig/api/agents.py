@@ -1,12 +1,14 @@
 """From names to agents and models."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
+from uuid import uuid4
 
 from envrig.agents import simple
 from envrig.agents.learner import Learner
-from envrig.agents.own import name_of, watched
+from envrig.agents.llm import ActionFormat, LlmAgent
+from envrig.agents.own import name_of, with_timeout
 from envrig.api.environments import code_digest
 from envrig.api.options import Setup
 from envrig.core.errors import InputError
@@ -17,9 +19,9 @@ from envrig.models.prices import has_price
 from envrig.runtime.default_learner import practised
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.runner import NamedAgent
+from envrig.runtime.workers.pickling import PerProcessAgent
 from envrig.system.imports import load_object
 
-T = TypeVar("T")
 _SIMPLE: dict[str, Agent] = {"reference": simple.reference, "random": simple.random_agent, "idle": simple.idle}
 
 
@@ -54,42 +56,34 @@ class AgentFactory:
         self._setup = setup
         self._envs = envs
         self._models: dict[str, Model] = {}
-        self.remakes: dict[int, tuple[object, Callable[[], object]]] = {}
-        """A worker opens each model for itself, with the key that it finds in its own environment."""
 
     def model(self, spec: str) -> Model:
         require_price(self._setup, spec)
         if spec not in self._models:
-            make = partial(open_model, spec, timeout=self._setup.timeout, options=self._setup.model_options)
-            self._models[spec] = self._made(make)
+            self._models[spec] = open_model(spec, timeout=self._setup.timeout, options=self._setup.model_options)
         return self._models[spec]
 
     def player(self, agent: str | Agent, role: str = "agent") -> NamedAgent:
         require_agent(agent, role)
-        name = None
+        setup, address = self._setup, None
         if agent == "learner":
             agent = practised(self._envs)
         elif isinstance(agent, str) and agent.startswith("learner:"):
             agent = Learner.load(agent.removeprefix("learner:"))
         elif isinstance(agent, str) and agent.startswith("py:"):
-            name, agent = agent.rpartition(":")[2], self._made(partial(load_object, agent.removeprefix("py:")))
+            agent = load_object(address := agent.removeprefix("py:"))
         if isinstance(agent, Learner):
             return NamedAgent(f"learner #{agent.fingerprint()}", agent, role)
         if not isinstance(agent, str):
-            name = name or name_of(agent)
-            watch = partial(watched, agent, name, self._setup.timeout)
-            return NamedAgent(name + code_digest(agent), self._made(watch), role)
+            name = address.rpartition(":")[2] if address else name_of(agent)
+            timed = with_timeout(agent, name, setup.timeout)
+            make = partial(_timed_agent, address or agent, name, setup.timeout)
+            return NamedAgent(name + code_digest(agent), PerProcessAgent(timed, uuid4().hex, make), role)
         if agent in _SIMPLE:
             return NamedAgent(agent, _SIMPLE[agent], role)
-        from envrig.agents.llm import LlmAgent
-
         model = self.model(agent)
-        return NamedAgent(model.name, LlmAgent(model, self._setup.action_format), role)
-
-    def _made(self, make: Callable[[], T]) -> T:
-        made = make()
-        self.remakes[id(made)] = made, make
-        return made
+        make = partial(_model_agent, agent, setup.timeout, setup.model_options, setup.action_format)
+        return NamedAgent(model.name, PerProcessAgent(LlmAgent(model, setup.action_format), agent, make), role)
 
     def addresses(self) -> list[str]:
         return [spec for spec in self._models if "://" in spec]
@@ -104,3 +98,13 @@ class AgentFactory:
     async def close(self) -> None:
         for model in self._models.values():
             await model.close()
+
+
+def _timed_agent(agent: str | Agent, name: str, timeout: float) -> Agent:
+    """Make a worker's copy of a user's agent, given the agent or its `py:` address."""
+    return with_timeout(load_object(agent) if isinstance(agent, str) else agent, name, timeout)
+
+
+def _model_agent(spec: str, timeout: float, options: Mapping[str, Any], action_format: ActionFormat) -> Agent:
+    """Make a worker's copy of a model agent, with the API key from the worker's own environment."""
+    return LlmAgent(open_model(spec, timeout=timeout, options=options), action_format)

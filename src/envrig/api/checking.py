@@ -33,9 +33,7 @@ def play(
 ) -> Episode:
     """One episode of a task or a harness, from fixed actions. `seed` seeds the contracts."""
     with playing(task, harness, task_seed, seed, Setup.of(options)) as episode:
-        for action in actions:
-            if not episode.stop:
-                episode.step(action)
+        episode.step_through(actions)
         return episode.finish()
 
 

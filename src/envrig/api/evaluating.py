@@ -17,9 +17,6 @@ from envrig.runtime.codec import Ending
 from envrig.runtime.ledger import Spending
 from envrig.runtime.runner import harness_id
 
-_LEARNER_SECONDS = 0.001
-"""About the least that an episode of the learner takes."""
-
 
 @dataclass(frozen=True, slots=True)
 class TaskResult:
@@ -66,8 +63,8 @@ async def evaluate_async(
     chosen = chosen_harnesses(harness, setup)
     async with prepare(setup, [h for _, h in chosen]) as ready:
         chosen = chosen or [(None, bare) for bare in bare_tasks(ready.envs, ready.envs.main, setup)]
-        if ready.dispatch and setup.agent == "learner" and not setup.concurrency:  # they start while it practises
-            ready.dispatch.expect(len(chosen) * rollouts * _LEARNER_SECONDS)
+        if ready.workers and setup.agent == "learner" and not setup.concurrency:  # they start while it practises
+            ready.workers.start()
         player = ready.cast.player(setup.agent)
         names = [f"{h.task} ({harness_id(h)})" if h.components or h.seed else h.task for _, h in chosen]
         settings = {"agent": player.name, "tasks": names, "rollouts": rollouts}
@@ -124,7 +121,7 @@ def _summary(
         everything.update(group)
         verdicts = [p.verdict for p in group.elements() if p.verdict]
         wins.append((sum(v.success for v in verdicts), len(verdicts)))
-        scores.append((fsum(min(max(v.score, 0), 1) for v in verdicts), len(verdicts)))
+        scores.append((fsum(v.reward("score") for v in verdicts), len(verdicts)))
     whole = _task("", None, everything)
     return EvalResult(
         episodes=whole.episodes,

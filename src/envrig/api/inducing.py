@@ -14,6 +14,7 @@ from envrig.api.progress import Reporter
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError, RunStopped
 from envrig.interop.logs import read_logs
+from envrig.runtime.keys import EpisodeKey
 from envrig.runtime.ledger import Ledger, Spending
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.recorded_model import RecordedModel
@@ -117,7 +118,7 @@ def _by_task(path: Path) -> dict[str, Collection[list[Episode]]]:
     if (folder / FILE_NAME).is_file():
         with closing(Store.read(folder)) as store:
             found = store.episodes(purposes=["eval", "baseline", "measure"])
-        episodes = [(episode_id.partition("/")[0], episode) for episode_id, episode in found.items()]
+        episodes = [(EpisodeKey.parse(episode_id).harness, episode) for episode_id, episode in found.items()]
     else:
         episodes = [("", episode) for episode in read_logs(path).episodes.values()]
     tasks: defaultdict[str, dict[str, list[Episode]]] = defaultdict(dict)

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,11 +20,11 @@ from envrig.core.errors import InputError, RunStopped
 from envrig.core.types import Tokens
 from envrig.harness.spec import Harness
 from envrig.runtime.codec import Ending
-from envrig.runtime.dispatch import Dispatch
 from envrig.runtime.ledger import Ledger
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.runner import Runner
 from envrig.runtime.store import Store
+from envrig.runtime.workers.pool import WorkerPool
 from envrig.system.machine import allow_open_files, no_collection
 
 _CONCURRENCY = 16
@@ -46,7 +46,7 @@ class RunContext:
     reporter: Reporter
     tokens: list[Tokens]
     """What environments spent before there was a ledger."""
-    dispatch: Dispatch | None = None
+    workers: WorkerPool | None = None
 
     @contextmanager
     def run(self, command: str, settings: Mapping[str, Any], free: bool) -> Iterator[tuple[Runner, Path | None]]:
@@ -72,13 +72,13 @@ class RunContext:
             ledger = Ledger(store, setup.max_tokens, setup.max_cost)
             ledger.add("environment", self.tokens)
             self._note_declarations(store)
-            runner = Runner(self.envs, store, ledger, setup.seed, self._concurrency(free), self.dispatch)
+            runner = Runner(self.envs, store, ledger, setup.seed, self._concurrency(free), self.workers)
             allow_open_files(runner.concurrency)
             runner.on_episode = partial(self._on_episode, ledger)
             try:
                 yield runner, folder
             finally:
-                for role, tokens in self.dispatch.close() if self.dispatch else ():
+                for role, tokens in self.workers.close() if self.workers else ():
                     ledger.add(role, tokens)
 
     @contextmanager
@@ -100,17 +100,9 @@ class RunContext:
         report()
 
     def _concurrency(self, free: bool) -> int:
-        setup, dispatch = self.setup, self.dispatch
-        free = free and is_free(setup.agent)
-        count = _FREE_CONCURRENCY if free else _CONCURRENCY
-        if dispatch is None:
-            return setup.concurrency or count
-        workers = dispatch.workers
-        if free and (workers.asked_for or self.envs.inline):
-            count = max(count, _FREE_CONCURRENCY * workers.count)
-        dispatch.concurrency = count = setup.concurrency or count
-        dispatch.workers = replace(workers, count=min(workers.count, count))
-        return count
+        if free and is_free(self.setup.agent):
+            return self.setup.concurrency or _FREE_CONCURRENCY * (self.workers.size if self.workers else 1)
+        return self.setup.concurrency or _CONCURRENCY
 
     def _note_declarations(self, store: Store) -> None:
         """What `export` needs to know of an environment that it does not open."""
@@ -135,11 +127,10 @@ async def prepare(setup: Setup, harnesses: Sequence[Harness] = ()) -> AsyncItera
         tokens: list[Tokens] = []
         envs.on_tokens = tokens.extend
         cast, shelf = AgentFactory(setup, envs), SkillSource(setup)
-        reporter, dispatch = Reporter(setup.progress), None
+        reporter = Reporter(setup.progress)
         try:
-            if workers := stack.enter_context(open_workers(setup, cast, envs.sources)):
-                dispatch = stack.enter_context(closing(Dispatch(workers, envs, reporter.say_once)))
-            yield RunContext(setup, envs, cast, shelf, reporter, tokens, dispatch)
+            workers = stack.enter_context(open_workers(setup, envs, reporter.say_once))
+            yield RunContext(setup, envs, cast, shelf, reporter, tokens, workers)
         finally:
             await cast.close()
             await shelf.close()

@@ -1,39 +1,34 @@
-"""`--workers` and `--ray`: from options to the places where episodes are played."""
+"""`--workers` and `--ray`: makes a run's worker pool."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from importlib.metadata import version
 
-from envrig.api.agents import AgentFactory
 from envrig.api.environments import code_digest
 from envrig.api.options import Setup, listed
 from envrig.core.errors import InputError
-from envrig.runtime.dispatch import Workers
-from envrig.runtime.lookup import Source
-from envrig.runtime.processes import Process
+from envrig.runtime.pool import EnvPool
+from envrig.runtime.workers.local import LocalWorker
+from envrig.runtime.workers.pool import WorkerPool
 from envrig.system.imports import load_object
-from envrig.system.machine import cores
-
-_COPIED_UNASKED = ("house", "toy24", "alfworld", "authored")
-"""Others may read globals that the user's program has set, or hold more data than fits in memory once a core."""
 
 
 @contextmanager
-def open_workers(setup: Setup, cast: AgentFactory, sources: Sequence[Source]) -> Iterator[Workers | None]:
-    """None where everything is played in this process."""
+def open_workers(setup: Setup, envs: EnvPool, say: Callable[[str], None]) -> Iterator[WorkerPool | None]:
+    """Yield the run's workers, or None if it plays everything in this process."""
     with ExitStack() as stack:
+        workers = None
         if setup.ray is not None:
-            from envrig.runtime.cluster import Cluster
+            from envrig.runtime.workers.cluster import Cluster
 
             own = [name for name in (*listed(setup.env), setup.agent) if isinstance(name, str) and name[:3] == "py:"]
             check = partial(_require_same, version("envrig"), {name: _digest(name) for name in own})
             cluster = stack.enter_context(closing(Cluster(setup.ray.strip())))
-            yield Workers(cluster.hire, setup.workers or cluster.cpus, True, cast.remakes, check)
-            return
-        copied = all(source.name in _COPIED_UNASKED and not source.is_own for source in sources)
-        count = setup.workers or (cores() if copied else 1)
-        yield Workers(Process, count, bool(setup.workers), cast.remakes, tuple) if count > 1 else None
+            workers = WorkerPool(cluster.start_worker, setup.workers or cluster.cpus, envs, say, check)
+        elif setup.workers and setup.workers > 1:
+            workers = WorkerPool(LocalWorker, setup.workers, envs, say)
+        yield workers and stack.enter_context(closing(workers))
 
 
 def _digest(name: str) -> str:

@@ -12,7 +12,7 @@ from envrig.cli.output import Output
 from envrig.core.episode import Episode
 from envrig.core.errors import EnvrigError, EpisodeError
 from envrig.core.playthrough import Playthrough, describe
-from envrig.core.types import DO, Action, Observation, as_data
+from envrig.core.types import DO, Action, Choice, Observation, as_data
 from envrig.harness.file import load_actions
 
 
@@ -26,13 +26,12 @@ def run(given: dict[str, Any], output: Output) -> int:
         with playing(which[0], which[1], which[2], given.pop("seed", 0), Setup.of(given)) as play:
             if narrate:
                 _show(play, screen, choices=actions is None)
-            for action in _typed(play, screen) if actions is None else actions:
-                if play.stop:
-                    break
-                play.step(action)
-                if narrate:
-                    screen.line("" if actions is None else f"\n> {action}", "bold")
-                    _show(play, screen, choices=actions is None)
+
+            def tell(action: Choice) -> None:
+                screen.line("" if actions is None else f"\n> {action}", "bold")
+                _show(play, screen, choices=actions is None)
+
+            play.step_through(_typed(play, screen) if actions is None else actions, tell if narrate else None)
             episode = play.finish()
     except (EnvrigError, BrokenPipeError):
         raise

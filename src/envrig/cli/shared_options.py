@@ -39,7 +39,12 @@ def add_run_options(parser: ArgumentParser) -> None:
 
 
 def add_worker_options(add: Any) -> None:
-    add("--workers", type=int, metavar="N", help="processes that play (default: the cores, once a job repays them)")
+    add(
+        "--workers",
+        type=int,
+        metavar="N",
+        help="play in N processes (default: only in this one; with --ray, one a CPU)",
+    )
     add("--ray", metavar="ADDRESS", help="play on the Ray cluster at HOST:PORT, or auto")
 
 

@@ -92,10 +92,10 @@ class Episode:
         return self.verdict is not None and self.verdict.success
 
     def reward(self, metric: Metric = "success") -> float:
-        """1 for a win and 0 for a loss, or with `metric="score"` the verifier's score, clipped to that range."""
+        """Return 1 for a win and 0 for a loss, or with `metric="score"` the score, clipped to that range."""
         if self.verdict is None:
             raise ValueError("An episode that ended in an error has no reward. Leave it out.")
-        return min(max(self.verdict.score, 0.0), 1.0) if metric == "score" else float(self.verdict.success)
+        return self.verdict.reward(metric)
 
     @property
     def actions(self) -> list[Action]:

@@ -2,7 +2,7 @@
 
 import os
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent import futures
 from dataclasses import replace
 from itertools import dropwhile
@@ -42,12 +42,14 @@ class Playthrough:
         self.steps.append(Step(action, shown, effects_of(action, answer), isinstance(answer, Shown) and answer.blocked))
         return shown
 
-    def step_through(self, actions: Iterable[Choice]) -> None:
-        """Take fixed steps until they or the episode run out."""
-        for action in actions:
+    def step_through(self, actions: Iterable[Choice], on_step: Callable[[Choice], object] | None = None) -> None:
+        """Take actions until they run out or the episode ends. A generator is not resumed after the end."""
+        for action in () if self.stop else actions:
+            self.step(action)
+            if on_step:
+                on_step(action)
             if self.stop:
                 break
-            self.step(action)
 
     def slip(self, slip: InvalidTurn, message: str, action: Action | None = None) -> Observation:
         """Spend a step on a turn that gave no usable action."""
@@ -78,7 +80,7 @@ class Playthrough:
 
 
 def replay(env: Env, task: str, seed: int, actions: Iterable[Choice]) -> Episode:
-    """Play fixed actions until they or the episode run out."""
+    """Reset, play fixed actions and ask the verifier."""
     play = Playthrough(env, task, seed)
     play.step_through(actions)
     return play.finish()

@@ -68,6 +68,10 @@ class Verdict:
     success: bool
     score: float
 
+    def reward(self, metric: str = "success") -> float:
+        """The formula behind `Episode.reward`, for code that keeps only verdicts."""
+        return min(max(self.score, 0.0), 1.0) if metric == "score" else float(self.success)
+
 
 @dataclass(frozen=True, slots=True)
 class Tokens:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from envrig.core.episode import Episode
 from envrig.core.rates import wilson
+from envrig.core.types import Verdict
 from envrig.harness.spec import Harness
 from envrig.runtime.store import Entry, Store
 
@@ -65,5 +66,5 @@ def rate_of(total: float, episodes: int) -> Json | None:
 
 def rate_among(entries: Sequence[Entry], metric: str) -> Json | None:
     judged = [entry for entry in entries if entry.success is not None]
-    values = [min(max(e.score or 0, 0), 1) if metric == "score" else bool(e.success) for e in judged]
+    values = [Verdict(bool(e.success), e.score or 0).reward(metric) for e in judged]
     return rate_of(sum(values), len(judged))

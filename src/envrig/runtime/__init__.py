@@ -1,1 +1,1 @@
-"""Playing episodes and recording them in a run."""
+"""Plays episodes and keeps their results: the environment pool, workers, the run store and its budget."""

@@ -1,39 +1,38 @@
-"""Keeps an environment on a thread or in a process of its own, behind the ordinary interface."""
+"""Runs an environment on its own thread or in its own process, behind the `Env` interface."""
 
-import os
 import pickle
-import queue
-import subprocess
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 from envrig.core.env import DECLARATIONS, Env
 from envrig.core.errors import EnvLost, EpisodeError, InputError
 from envrig.core.playthrough import describe
 from envrig.core.threads import Worker
 from envrig.core.types import Action, Choice, Observation, Tokens, Verdict
-from envrig.runtime.children import listen, spawn
+from envrig.runtime.child_process import ChildProcess, Request
 
 _CLOSE_SECONDS = 10.0
 _START_SECONDS = 60.0
+_Answer: TypeAlias = tuple[Any, dict[str, Any]]
+"""A method's result, and the environment's declarations after the call."""
 
 
 class Hosted(Env):
-    """Stands in for an environment that lives elsewhere. After a hang or a death it is `lost`, and is not reused."""
+    """A proxy for an environment on another thread or in another process. After a hang or crash it is `lost`."""
 
     lost = False
 
     @abstractmethod
-    def _send(self, method: str, args: tuple[object, ...], timeout: float) -> tuple[Any, dict[str, Any]]:
-        """Run `_answer` where the environment lives."""
+    def _send(self, method: str, args: tuple[object, ...], timeout: float) -> _Answer:
+        """Run `_Host.call` on the environment's thread or in its process."""
 
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, make: Callable[[], Env], timeout: float) -> None:
         self._timeout = timeout
         try:
             # Making an environment may take far longer than a step.
-            self._call("_legs_left", timeout=max(timeout, _START_SECONDS))
+            self._call("__init__", make, timeout=max(timeout, _START_SECONDS))
         except BaseException:
             self.lost = True
             self.close()
@@ -42,12 +41,12 @@ class Hosted(Env):
     def _call(self, method: str, *args: object, timeout: float | None = None) -> Any:
         timeout = timeout or self._timeout
         if self.lost:
-            raise EnvLost("The environment was lost in an earlier call.")
+            raise EnvLost("The environment hung or crashed in an earlier call.")
         try:
             result, declared = self._send(method, args, timeout)
         except TimeoutError:
             self.lost = True
-            raise EnvLost(f"{_place(method)} gave no answer in {timeout:g} s (see --timeout).") from None
+            raise EnvLost(f"The environment's {method}() gave no answer in {timeout:g} s (see --timeout).") from None
         vars(self).update(declared)
         return result
 
@@ -90,7 +89,7 @@ class Hosted(Env):
     def _take_tokens(self) -> list[Tokens]:
         try:
             return list(self._call("_take_tokens"))
-        except EpisodeError:  # it is lost, and the episode that met the loss has told of it
+        except EpisodeError:  # it is lost, which its episode has already reported
             return []
 
 
@@ -98,13 +97,12 @@ class InThread(Hosted):
     """Makes and calls the environment on one thread, as SQLite and Playwright demand."""
 
     def __init__(self, make: Callable[[], Env], timeout: float) -> None:
-        self._worker = Worker()
-        self._made = self._worker.submit(make)
-        super().__init__(timeout)
+        self._worker, self._host = Worker(), _Host()
+        super().__init__(make, timeout)
 
-    def _send(self, method: str, args: tuple[object, ...], timeout: float) -> tuple[Any, dict[str, Any]]:
-        future = self._worker.submit(lambda: _answer(self._made.result(), method, args))
-        # A TimeoutError of the environment's own is no hang, and its sys.exit() is not the run's.
+    def _send(self, method: str, args: tuple[object, ...], timeout: float) -> _Answer:
+        future = self._worker.submit(self._host.call, method, args)
+        # A TimeoutError that the environment raises is not a hang, and its sys.exit() must not end the run.
         if isinstance(error := future.exception(timeout), TimeoutError | SystemExit):
             raise EpisodeError(describe(error))
         return future.result()
@@ -116,84 +114,60 @@ class InThread(Hosted):
 
 
 class InProcess(Hosted):
-    """Makes the environment in a child process, which ends when its input closes.
-
-    A class of a script or a notebook travels by value, so the child never runs the parent's `__main__` again.
-    """
+    """Makes and calls the environment in a child process. A script's or a notebook's class is pickled by value."""
 
     def __init__(self, make: Callable[[], Env], timeout: float) -> None:
         try:
-            maker = _pickled(make)
+            _dumps(make)
         except Exception as error:
             raise InputError(
                 f'An environment with runs_in = "process" could not be sent to its process ({error}). Define it in '
                 "a file that can be imported, and give it plain options."
             ) from None
-        self._process = spawn(_serve)
-        self._worker = Worker()
-        self._unsent = maker
-        super().__init__(timeout)
+        self._child = ChildProcess(_serve, _CLOSE_SECONDS)
+        super().__init__(make, timeout)
 
-    def _send(self, method: str, args: tuple[object, ...], timeout: float) -> tuple[Any, dict[str, Any]]:
-        request, self._unsent = self._unsent + _pickled((method, args)), b""
+    def _send(self, method: str, args: tuple[object, ...], timeout: float) -> _Answer:
         try:
-            answer = pickle.loads(self._worker.submit(self._exchange, request).result(timeout))
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            reply = self._child.send(_dumps((method, args))).result(timeout)
+        except ConnectionError as error:
             self.lost = True
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(_CLOSE_SECONDS)
-            raise EnvLost(f"{_place(method)} ended its process, with exit code {self._process.returncode}.") from None
+            raise EnvLost(f"The environment's {method}() ended its process, with {error}.") from None
+        answer: _Answer | Exception = pickle.loads(reply)
         if isinstance(answer, Exception):
             raise answer
-        result, declared = answer
-        return result, declared
-
-    def _exchange(self, request: bytes) -> Any:
-        assert self._process.stdin
-        assert self._process.stdout
-        self._process.stdin.write(request)
-        self._process.stdin.flush()
-        return pickle.load(self._process.stdout)
+        return answer
 
     def close(self) -> None:
-        if self.lost:
-            self._process.kill()
-        # On the worker, since closing a pipe waits for whoever is reading it.
-        with suppress(TimeoutError, OSError):
-            self._worker.submit(self._process.communicate).result(_CLOSE_SECONDS)
-        self._process.kill()
-        self._process.wait()
-        self._worker.close()
+        self._child.close(graceful=not self.lost)
 
 
-def _place(method: str) -> str:
-    return f"The environment's {'__init__' if method == '_legs_left' else method}()"
+class _Host:
+    """Holds the real environment on its thread or in its process. The first call, "__init__", makes it."""
+
+    env: Env | None = None
+
+    def call(self, method: str, args: tuple[Any, ...]) -> _Answer:
+        if self.env is None:
+            self.env, result = args[0](), None
+        else:
+            result = getattr(self.env, method)(*args)
+        # Every answer includes the declarations, since tools and budgets may depend on the task.
+        return result, {name: getattr(self.env, name) for name in DECLARATIONS}
 
 
-def _pickled(value: object) -> bytes:
-    """Wrapped twice, so that a value which does not load leaves the stream in step."""
+def _serve(requests: Iterator[Request]) -> None:
+    host = _Host()
+    for request in requests:
+        try:
+            request.reply(_dumps(host.call(*pickle.loads(request.data))))
+        except Exception as error:
+            request.reply(_dumps(error if isinstance(error, InputError) else EpisodeError(describe(error))))
+    if host.env is not None:
+        host.env.close()
+
+
+def _dumps(value: object) -> bytes:
     import cloudpickle
 
-    return pickle.dumps(cloudpickle.dumps(value))
-
-
-def _answer(env: Env, method: str, args: tuple[object, ...]) -> tuple[Any, dict[str, Any]]:
-    # Declarations travel with every answer, since tools and budgets may depend on the task.
-    return getattr(env, method)(*args), {name: getattr(env, name) for name in DECLARATIONS}
-
-
-def _serve(incoming: int, outgoing: int) -> None:
-    requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-    listen(incoming, requests.put, _CLOSE_SECONDS)
-    maker, env = requests.get() or b"", None
-    with suppress(BrokenPipeError), os.fdopen(outgoing, "wb") as answers:
-        while request := requests.get():
-            try:
-                env = pickle.loads(maker)() if env is None else env
-                answer = _pickled(_answer(env, *pickle.loads(request)))
-            except Exception as error:
-                answer = _pickled(error if isinstance(error, InputError) else EpisodeError(describe(error)))
-            answers.write(answer)
-            answers.flush()
-    if env is not None:
-        env.close()
+    return bytes(cloudpickle.dumps(value))

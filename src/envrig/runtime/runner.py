@@ -1,37 +1,38 @@
-"""Plays episodes, many at once, and never one that the run already holds."""
+"""Plays episodes concurrently and stores them. An episode that is already stored is not played again."""
 
 import asyncio
 import hashlib
 import json
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import TypeVar
 
+from envrig.agents import simple
+from envrig.agents.learner import Learner
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.rates import seed_of
 from envrig.core.session import Agent
 from envrig.harness.spec import Harness
 from envrig.runtime.codec import Ending, decode
-from envrig.runtime.dispatch import Dispatch, calls_no_model, is_ours
 from envrig.runtime.error_limit import ErrorLimit
-from envrig.runtime.jobs import Job, Played, play_job
+from envrig.runtime.jobs import Job, Played, Report, play_job
+from envrig.runtime.keys import EpisodeKey
 from envrig.runtime.ledger import Ledger
 from envrig.runtime.pool import EnvPool
-from envrig.runtime.station import Report
 from envrig.runtime.store import Store
+from envrig.runtime.workers.pickling import Pickled, dumps
+from envrig.runtime.workers.pool import WorkerPool
 
 T = TypeVar("T")
-_LOOKED_UP_AT_ONCE = 500
-_TIMED_BEFORE_PROJECTING = 0.25
-_DECIDES_PLAY = {"env", "task", "seed", "options", "success_at", "dial", "components"}
+_LOOKUP_BATCH = 500
+_PLAY_FIELDS = {"env", "task", "seed", "options", "success_at", "dial", "components"}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class NamedAgent:
     """An agent, the name that a run knows it by, and the role that its tokens are counted under."""
 
@@ -39,28 +40,46 @@ class NamedAgent:
     agent: Agent
     role: str = "agent"
     variant: str = ""
-    """Keeps apart the episodes of one agent under different skills. They get the same seeds, and so are paired."""
+    """Separates the episodes of one agent under different skills. Variants get the same seeds, so they are paired."""
+
+    @property
+    def calls_no_model(self) -> bool:
+        return type(self.agent) is Learner or self.agent in (simple.reference, simple.random_agent, simple.idle)
+
+    @cached_property
+    def pickled(self) -> Pickled | Exception:
+        """The agent as workers get it, or why it cannot be pickled. An agent that has changed needs a new name."""
+        try:
+            return dumps(self.agent)
+        except Exception as error:
+            return error
 
 
 def harness_id(harness: Harness) -> str:
-    """A short digest of all that decides how a harness plays."""
-    data = harness.model_dump(mode="json", include=_DECIDES_PLAY, exclude_defaults=True)
+    """Return a short digest of the fields that decide how a harness plays."""
+    data = harness.model_dump(mode="json", include=_PLAY_FIELDS, exclude_defaults=True)
     return hashlib.blake2b(json.dumps(data, sort_keys=True).encode(), digest_size=8).hexdigest()
 
 
 def note_harness(store: Store, harness: Harness) -> str:
-    """Keep in a run what decides how a harness plays, and give the id that its episodes go under."""
+    """Store the fields that decide how a harness plays, and return its `harness_id`."""
     digest = harness_id(harness)
     if store.note("harness", digest) is None:
-        store.put_note("harness", digest, harness.model_dump(mode="json", include=_DECIDES_PLAY | {"format"}))
+        store.put_note("harness", digest, harness.model_dump(mode="json", include=_PLAY_FIELDS | {"format"}))
     return digest
 
 
 class Runner:
-    """An episode is fixed by the run's seed, its harness, its purpose and its number, whatever else is going on."""
+    """Plays a run's episodes. Their seeds depend only on the run's seed and their key, not on the order of play."""
 
     def __init__(
-        self, envs: EnvPool, store: Store, ledger: Ledger, seed: int, concurrency: int, dispatch: Dispatch | None = None
+        self,
+        envs: EnvPool,
+        store: Store,
+        ledger: Ledger,
+        seed: int,
+        concurrency: int,
+        workers: WorkerPool | None = None,
     ) -> None:
         self.envs = envs
         self.store = store
@@ -68,68 +87,68 @@ class Runner:
         self.seed = seed
         self.concurrency = concurrency
         self.on_episode: Callable[[Episode | Ending], None] = lambda _: None
-        self._dispatch = dispatch
-        self._timed, self._seconds, self._to_come = 0, 0.0, 0
+        self._workers = workers
+        if workers:
+            workers.concurrency = concurrency
         self._playing = 0
         self._slots = asyncio.Semaphore(concurrency)
         self._finished = asyncio.Event()
         self._stopped: Exception | None = None
         self._errors = ErrorLimit()
-        self._dearest: float | None = None
+        self._max_episode_cost: float | None = None
+        """The most that one episode has cost so far, as a share of the budget."""
         envs.on_tokens = lambda tokens: ledger.add("environment", tokens)
 
     async def play(
         self, harness: Harness, player: NamedAgent, purpose: str, numbers: Iterable[int]
     ) -> dict[str, Episode]:
-        """The episodes with these numbers, by id. Those that end in an error are among them."""
-        prefix = self._prefix(harness, player, purpose)
-        ids = [f"{prefix}{number}" for number in numbers]
-        episodes = {key: episode for key in ids if (episode := self.store.episode(key))}
+        """Return the episodes with these numbers by id, including those that end in an error."""
+        digest = note_harness(self.store, harness)
+        keys = [EpisodeKey(digest, purpose, number, player.variant) for number in numbers]
+        episodes = {key: episode for key in keys if (episode := self.store.episode(key.id))}
         for episode in episodes.values():
             self.on_episode(episode)
-        missing = (self._job(harness, player, key) for key in ids if key not in episodes)
+        missing = (self._job(key, harness) for key in keys if key not in episodes)
 
         def keep(job: Job, played: Played) -> None:
-            episodes[job.id] = played.episode or decode(played.record)
+            episodes[job.key] = played.episode or decode(played.record)
 
-        await self._work_off(missing, player, keep, len(ids) - len(episodes))
-        return {key: episodes[key] for key in ids}
+        await self._play_all(missing, player, keep, len(keys) - len(episodes))
+        return {key.id: episodes[key] for key in keys}
 
     async def measure(
         self, harnesses: Sequence[Harness], player: NamedAgent, rollouts: int, on_ending: Callable[[int, Ending], None]
     ) -> None:
-        """Play each harness so often, in little memory. `on_ending` gets a harness's place and an episode's ending."""
-        places: dict[str, int] = {}
-        self._to_come = len(harnesses) * rollouts
+        """Play each harness `rollouts` times, keeping no episode in memory. `on_ending` gets the harness's index."""
+        indices: dict[EpisodeKey, int] = {}
 
         def missing() -> Iterator[Job]:
-            for place, harness in enumerate(harnesses):
-                prefix = self._prefix(harness, player, "eval")
-                for first in range(0, rollouts, _LOOKED_UP_AT_ONCE):
-                    ids = [f"{prefix}{number}" for number in range(first, min(first + _LOOKED_UP_AT_ONCE, rollouts))]
-                    known = self.store.endings(ids)
-                    self._to_come -= len(known)
+            for index, harness in enumerate(harnesses):
+                digest = note_harness(self.store, harness)
+                for first in range(0, rollouts, _LOOKUP_BATCH):
+                    numbers = range(first, min(first + _LOOKUP_BATCH, rollouts))
+                    keys = [EpisodeKey(digest, "eval", number, player.variant) for number in numbers]
+                    known = self.store.endings([key.id for key in keys])
                     for ending in known.values():
                         self.on_episode(ending)
-                        on_ending(place, ending)
-                    for key in ids:
-                        if key not in known:
-                            places[key] = place
-                            self._to_come -= 1
-                            yield self._job(harness, player, key)
+                        on_ending(index, ending)
+                    for key in keys:
+                        if key.id not in known:
+                            indices[key] = index
+                            yield self._job(key, harness)
 
         def count(job: Job, played: Played) -> None:
-            on_ending(places.pop(job.id), played.ending)
+            on_ending(indices.pop(job.key), played.ending)
 
-        await self._work_off(missing(), player, count, self._to_come)
+        await self._play_all(missing(), player, count, len(harnesses) * rollouts)
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        """A place among the concurrent paid jobs. Once the run has stopped, those under way finish and none starts."""
+        """Wait for a concurrency slot and for budget. After a stop, running jobs finish and no new one starts."""
         async with self._slots:
             try:
-                # Near a limit, jobs start only as far as the budget covers them at the dearest price seen so far.
-                while self._playing and self.ledger.limited and self._uncovered():
+                # Near a limit, start a job only if the budget covers the running ones at the highest cost so far.
+                while self._playing and self.ledger.limited and self._budget_is_committed():
                     self._finished.clear()
                     await self._finished.wait()
                 if self._stopped:
@@ -145,53 +164,41 @@ class Runner:
                 self._stopped = error
                 raise
 
-    def _uncovered(self) -> bool:
-        return self._dearest is None or self.ledger.used() + self._playing * self._dearest >= 1
+    def _budget_is_committed(self) -> bool:
+        return self._max_episode_cost is None or self.ledger.used() + self._playing * self._max_episode_cost >= 1
 
-    def _prefix(self, harness: Harness, player: NamedAgent, purpose: str) -> str:
-        """An episode's id, but for its number."""
-        digest = note_harness(self.store, harness)
-        return f"{digest}/{purpose}@{player.variant}/" if player.variant else f"{digest}/{purpose}/"
+    def _job(self, key: EpisodeKey, harness: Harness) -> Job:
+        paired = key._replace(variant="").id
+        return Job(key, harness, seed_of(self.seed, paired, "contracts"), seed_of(self.seed, paired))
 
-    def _job(self, harness: Harness, player: NamedAgent, episode_id: str) -> Job:
-        paired = episode_id.replace(f"@{player.variant}/", "/")
-        return Job(episode_id, harness, seed_of(self.seed, paired, "contracts"), seed_of(self.seed, paired))
-
-    async def _work_off(
+    async def _play_all(
         self, jobs: Iterator[Job], player: NamedAgent, on_played: Callable[[Job, Played], None], most: int
     ) -> None:
+        """Play the jobs, of which there are at most `most`."""
+
         async def work() -> None:
-            while batch := list(islice(jobs, self._batch(player, most))):
+            while batch := list(islice(jobs, self._batch_size(player, most))):
                 async with self.turn():
                     await self._play(batch, player, on_played)
-                await asyncio.sleep(0)  # an inline environment never yields, and Ctrl-C is heard only here
+                await asyncio.sleep(0)  # an inline environment never yields, and Ctrl-C takes effect only here
 
         await all_of(work() for _ in range(min(most, self.concurrency)))
 
-    def _batch(self, player: NamedAgent, most: int) -> int:
-        if self._dispatch is None or self.ledger.limited:
+    def _batch_size(self, player: NamedAgent, most: int) -> int:
+        """Paid episodes are sent one at a time, so that a finished one is never lost with its worker."""
+        if self._workers is None or self.ledger.limited or not player.calls_no_model:
             return 1
-        return min(self._dispatch.batch(player, player.agent), -(-most // self._dispatch.workers.count))
+        return min(self._workers.batch_size, -(-most // self._workers.size))
 
     async def _play(self, jobs: Sequence[Job], player: NamedAgent, on_played: Callable[[Job, Played], None]) -> None:
-        if self._dispatch and is_ours(player.agent) and not calls_no_model(player.agent):
-            self._dispatch.expect(at_once=self._playing)
-        if self._dispatch and self._dispatch.takes(player, player.agent):
-            report = await self._dispatch.play(player, player.agent, player.role, jobs)
-            self._record(jobs, report, player, on_played)
-            jobs = jobs[len(report.played) :]
+        if workers := self._workers:
+            if isinstance(agent := player.pickled, Pickled):
+                self._record(jobs, await workers.play(agent, player.role, jobs), player, on_played)
+                return
+            workers.say(f"Warning: the agent cannot be sent to a worker ({agent!s:.200}), so it plays here.")
         for job in jobs:
-            began = time.thread_time()
             played = await play_job(job, self.envs, player.agent, partial(self.ledger.add, player.role))
-            if self._dispatch and calls_no_model(player.agent):
-                self._project(self._dispatch, time.thread_time() - began)
             self._record([job], Report([played]), player, on_played)
-
-    def _project(self, dispatch: Dispatch, seconds: float) -> None:
-        """Where nobody knows how many episodes are to come, as many again is the best guess."""
-        self._timed, self._seconds = self._timed + 1, self._seconds + seconds
-        if self._seconds > _TIMED_BEFORE_PROJECTING:
-            dispatch.expect(self._seconds / self._timed * (self._to_come or self._timed))
 
     def _record(
         self, jobs: Sequence[Job], report: Report, player: NamedAgent, on_played: Callable[[Job, Played], None]
@@ -201,11 +208,13 @@ class Runner:
             for role, tokens in report.spent:
                 self.ledger.add(role, tokens)
             for job, played in finished:
-                digest, purpose, _ = job.id.split("/")
-                self.store.put_record(job.id, digest, purpose, job.harness.task, played.ending, played.record)
+                key = job.key
+                self.store.put_record(
+                    key.id, key.harness, key.stored_purpose, job.harness.task, played.ending, played.record
+                )
                 before = self.ledger.used()
                 self.ledger.add(player.role, played.tokens)
-                self._dearest = max(self._dearest or 0, self.ledger.used() - before)
+                self._max_episode_cost = max(self._max_episode_cost or 0, self.ledger.used() - before)
         for job, played in finished:
             self._stopped = self._errors.record(played.ending.error, played.harness_broke) or self._stopped
             self.on_episode(played.ending)

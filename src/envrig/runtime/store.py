@@ -18,6 +18,7 @@ from envrig.core.episode import Episode
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.types import Verdict
 from envrig.runtime.codec import Ending, decode, encode, stop_and_warnings
+from envrig.runtime.keys import EpisodeKey
 
 FORMAT = 1
 FILE_NAME = "run.sqlite"
@@ -52,7 +53,7 @@ class Entry(NamedTuple):
     @property
     def kind(self) -> str:
         """The purpose without its arm, seed or bank of skills."""
-        return self.purpose.partition("@")[0].partition(".")[0]
+        return EpisodeKey.parse(self.id).purpose.partition(".")[0]
 
     @property
     def hunts_witness(self) -> bool:

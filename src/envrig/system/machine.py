@@ -1,7 +1,6 @@
-"""What this process may use of the machine."""
+"""The cache folder, garbage collection and the limit on open files."""
 
 import gc
-import math
 import os
 import sys
 from collections.abc import Iterator
@@ -9,28 +8,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _FILES_AN_EPISODE, _OTHER_FILES = 8, 256
-_CGROUP = Path("/sys/fs/cgroup")
-_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "envrig")
 
 
-def cores() -> int:
-    """The cores that `taskset` and a container's quota leave."""
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for names in _QUOTA_FILES:
-        with suppress(OSError, ValueError):  # no such cgroup, or a quota of "max"
-            quota, period = map(int, " ".join((_CGROUP / name).read_text() for name in names).split())
-            if quota > 0:
-                count = min(count, math.ceil(quota / period))
-    return count
-
-
 @contextmanager
 def no_collection() -> Iterator[None]:
-    """For a short block that makes many objects and keeps them all, which the collector would search in vain."""
+    """Pause garbage collection, for a short block that makes many objects and keeps them all."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -41,7 +27,7 @@ def no_collection() -> Iterator[None]:
 
 
 def allow_open_files(episodes: int) -> None:
-    """Raise the soft limit, often 1,024 or 256, for so many episodes at once, as far as the hard one lets."""
+    """Raise the soft limit, often 1,024 or 256, to fit this many concurrent episodes, up to the hard limit."""
     count = _OTHER_FILES + _FILES_AN_EPISODE * episodes
     if sys.platform != "win32":
         import resource

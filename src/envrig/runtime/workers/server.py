@@ -1,46 +1,37 @@
 """A worker's side of a run, in a local process or a Ray actor. It plays episodes and stores nothing."""
 
 import asyncio
-import inspect
 import os
 import pickle
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
+from envrig.agents.llm import LlmAgent
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.session import Agent
 from envrig.core.types import Tokens
-from envrig.runtime.jobs import Job, Played, play_job
-from envrig.runtime.parcels import Parcel, unpack
+from envrig.runtime.jobs import Job, Report, play_job
 from envrig.runtime.pool import EnvPool
+from envrig.runtime.workers.pickling import Pickled, loads
 
 _AGENTS_KEPT = 64
 
 
-class Report(NamedTuple):
-    """The answer to every request."""
+class WorkerServer:
+    """Handles the requests `open`, `play` and `close`."""
 
-    played: Sequence[Played] = ()
-    """In the order of the jobs. After a `stop`, those that finished before it."""
-    spent: Sequence[tuple[str, Sequence[Tokens]]] = ()
-    """By role: calls that belong to no finished episode's agent."""
-    stop: InputError | RunStopped | None = None
-    lacks_agent: bool = False
-
-
-class Station:
     def __init__(self) -> None:
         self._stack = ExitStack()
         self._agents: dict[str, Agent] = {}
-        self._remade: dict[int, object] = {}
+        self._made: dict[str, Agent] = {}
         self._spent: list[tuple[str, Sequence[Tokens]]] = []
         self._playing: set[asyncio.Task[Any]] = set()
 
-    async def answer(self, request: bytes) -> bytes:
-        """The pickled `Report` for a pickled `(method, arguments)`."""
+    async def handle(self, request: bytes) -> bytes:
+        """Return the pickled `Report` for a pickled `(method, arguments)`."""
         method, args = pickle.loads(request)
         try:
             report = await getattr(self, method)(*args) or Report()
@@ -49,29 +40,30 @@ class Station:
         spent, self._spent = self._spent, []
         return pickle.dumps(report._replace(spent=spent))
 
-    async def open(self, folder: str, paths: Sequence[str], description: bytes) -> None:
-        """`description` holds what makes the environments, and what raises InputError where this is no fit place."""
+    async def open(self, folder: str, paths: Sequence[str], setup: bytes) -> None:
+        """Make the environments. `setup` holds the pickled `EnvPool` factory and the `WorkerPool`'s `check`."""
         with suppress(OSError):
             os.chdir(folder)
         sys.path += [path for path in paths if path not in sys.path]
         make: Callable[[], EnvPool]
-        make, check = self._loaded(description, "environment")
-        check()
+        make, check = self._load(setup, "environment")
+        if check:
+            check()
         self._envs = self._stack.enter_context(make())
         self._envs.on_tokens = partial(self._spend, "environment")
         with self._envs.lease() as acquire:  # or the first episodes would import and make them on several threads
             for source in self._envs.sources:
                 acquire(source.name)
 
-    async def play(self, agent: Parcel, role: str, jobs: Sequence[Job]) -> Report:
-        if (player := self._agents.pop(agent.key, None)) is None:
+    async def play(self, agent: Pickled, role: str, jobs: Sequence[Job]) -> Report:
+        if (loaded := self._agents.pop(agent.digest, None)) is None:
             if agent.data is None:
                 return Report(lacks_agent=True)
-            player = self._loaded(agent.data, "agent")
-        self._agents[agent.key] = player
+            loaded = self._load(agent.data, "agent")
+        self._agents[agent.digest] = loaded
         if len(self._agents) > _AGENTS_KEPT:
             del self._agents[next(iter(self._agents))]
-        task = asyncio.create_task(self._play(player, role, jobs))
+        task = asyncio.create_task(self._play(loaded, role, jobs))
         self._playing.add(task)
         task.add_done_callback(self._playing.discard)
         return await task
@@ -80,10 +72,9 @@ class Station:
         for task in self._playing:
             task.cancel()
         await asyncio.gather(*self._playing, return_exceptions=True)
-        while self._remade:
-            close = getattr(self._remade.popitem()[1], "close", None)
-            if inspect.iscoroutinefunction(close):
-                await close()
+        while self._made:
+            if isinstance(agent := self._made.popitem()[1], LlmAgent):
+                await agent.model.close()
         self._stack.close()
 
     async def _play(self, agent: Agent, role: str, jobs: Sequence[Job]) -> Report:
@@ -99,9 +90,9 @@ class Station:
     def _spend(self, role: str, tokens: Sequence[Tokens]) -> None:
         self._spent.append((role, tokens))
 
-    def _loaded(self, data: bytes, what: str) -> Any:
+    def _load(self, data: bytes, what: str) -> Any:
         try:
-            return unpack(data, self._remade)
+            return loads(data, self._made)
         except InputError:
             raise
         except Exception as error:

@@ -1,4 +1,4 @@
-"""Workers on a Ray cluster: actors, each with a `Station`."""
+"""Workers on a Ray cluster: actors that each run a `WorkerServer`."""
 
 import logging
 import os
@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from envrig.core.errors import InputError, RunStopped
-from envrig.runtime.station import Station
+from envrig.runtime.workers.server import WorkerServer
 
 _CONNECT_SECONDS = 5.0
 _CALLS_AT_ONCE = 100_000
@@ -24,7 +24,7 @@ class Cluster:
         if find_spec("ray") is None:
             raise InputError("--ray needs Ray. Run: pip install 'envrig[ray]'")
         if address != "auto":
-            _reach(address)
+            _require_reachable(address)
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         import ray
 
@@ -37,10 +37,10 @@ class Cluster:
         self.cpus = max(1, int(ray.cluster_resources().get("CPU", 0)))
         self._actor: Any = ray.remote(_Actor)
 
-    def hire(self) -> "_Remote":
+    def start_worker(self) -> "_RayWorker":
         # Ray restarts and repeats nothing, so the run alone decides what is played again.
         options = {"num_cpus": 1, "scheduling_strategy": "SPREAD", "max_concurrency": _CALLS_AT_ONCE}
-        return _Remote(self._actor.options(**options).remote())
+        return _RayWorker(self._actor.options(**options).remote())
 
     def close(self) -> None:
         import ray
@@ -50,48 +50,48 @@ class Cluster:
 
 
 class _Actor:
-    """Everything reaches it as an argument of a call, which Ray neither logs nor keeps."""
+    """Takes no constructor arguments, which Ray would keep. Those of a call it neither logs nor keeps."""
 
     def __init__(self) -> None:
-        self._station = Station()
+        self._server = WorkerServer()
 
-    async def answer(self, request: bytes) -> bytes:
-        return await self._station.answer(request)
+    async def handle(self, request: bytes) -> bytes:
+        return await self._server.handle(request)
 
     async def host(self) -> str:
         return socket.gethostname()
 
 
-class _Remote:
-    """A `Link`."""
+class _RayWorker:
+    """A `Connection` to a Ray actor."""
 
     def __init__(self, actor: Any) -> None:
         self._actor = actor
         self._host: Future[str] = actor.host.remote().future()
 
     @property
-    def place(self) -> str:
+    def name(self) -> str:
         known = self._host.done() and not self._host.exception()
         return f"a Ray worker on {self._host.result()}" if known else "a Ray worker"
 
-    def ask(self, request: bytes) -> Future[bytes]:
-        future: Future[bytes] = self._actor.answer.remote(request).future()
+    def send(self, request: bytes) -> Future[bytes]:
+        future: Future[bytes] = self._actor.handle.remote(request).future()
         return future
 
-    def close(self, gently: bool) -> None:
+    def close(self, graceful: bool) -> None:
         import ray
 
         ray.kill(self._actor)
 
 
-def _reach(address: str) -> None:
-    """Ray itself would try a wrong address for minutes."""
+def _require_reachable(address: str) -> None:
+    """Fail at once on a wrong address, which Ray itself would retry for minutes."""
     host = port = None
     with suppress(ValueError):
         parts = urlsplit(address if "://" in address else f"//{address}")
         host, port = parts.hostname, parts.port if parts.scheme in ("", "ray") else None
     if not host or not port:
-        raise InputError(f"--ray {address:.100}: this is no address of a cluster. {_FORMS}")
+        raise InputError(f"--ray {address:.100}: this is not the address of a cluster. {_FORMS}")
     try:
         socket.create_connection((host, port), _CONNECT_SECONDS).close()
     except OSError as error:
