@@ -25,7 +25,7 @@ from envrig.agents.learner import Learner
 from envrig.agents.learner.memory import Memory
 from envrig.agents.learner.policy import Gradient, Policy
 from envrig.api.environments import bare_tasks, open_envs
-from envrig.api.options import Setup
+from envrig.api.settings import TaskSettings
 from envrig.core.types import as_action
 from envrig.runtime.ledger import Ledger
 from envrig.runtime.runner import Runner
@@ -41,7 +41,7 @@ CLONING_RATE, CLONING_EPOCHS = 0.1, 30
 
 def study_of(envs, args):
     def tasks(*splits):
-        return bare_tasks(envs, envs.main, Setup(split=splits))
+        return bare_tasks(envs, envs.main, TaskSettings(split=splits))
 
     train = tasks("train", "valid_train")
     study = Study(train, {}, range(args.seeds), args.steps, args.checkpoints)
@@ -96,7 +96,7 @@ async def train(variant, seed, study, runner):
 
 
 async def run(args):
-    with open_envs(Setup(env=f"alfworld:{args.games}")) as envs:
+    with open_envs(TaskSettings(env=f"alfworld:{args.games}")) as envs:
         study = study_of(envs, args)
         stores = {variant: Store(":memory:") for variant in args.variants}
         for seed in study.seeds:

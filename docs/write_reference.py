@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import envrig
+from envrig.api.settings import RunSettings
+from envrig.cli.flags import add_dry_run, add_settings
 from envrig.cli.parser import make_parser
-from envrig.cli.shared_options import add_run_options
 
 HEAD = """\
 # Reference
@@ -18,15 +19,16 @@ Every command, option and exported name. [Commands and runs](runs.md) explains w
 PYTHON = """\
 ## Python
 
-A keyword argument has its option's name, and `**options` stands for the command's shared options. A function marked
-*async too* has a twin `NAME_async` that runs on your event loop.
+A keyword argument has its option's name, and `help()` lists each with its default. `...` is the shared options.
+A function marked *async too* has a twin `NAME_async` that runs on your event loop.
 `envrig.trl` has `Curriculum` and `Rerig`: [TRL](trl.md).
 """
 
 
 def page() -> str:
     shared = ArgumentParser(add_help=False)
-    add_run_options(shared)
+    add_settings(shared, RunSettings)
+    add_dry_run(shared)
     common = set(_rows(shared))
     parts = [HEAD, "## Commands\n"]
     for parser in _commands(make_parser()):
@@ -42,6 +44,7 @@ def page() -> str:
 def _commands(parser: ArgumentParser) -> Iterator[ArgumentParser]:
     nested = [action for action in parser._actions if isinstance(action, _SubParsersAction)]
     if not nested:
+        parser.load()
         yield parser
     for action in nested:
         for command in action.choices.values():
@@ -68,9 +71,10 @@ def _name(name: str) -> str:
         return _row(name, words)
     twin = getattr(envrig, f"{name}_async", None)
     signature = inspect.signature(thing)
-    bare = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
-    call = signature.replace(parameters=bare, return_annotation=signature.empty)
-    return _row(f"{name}{call}", words + " *Async too.*" * bool(twin))
+    sharing = RunSettings.model_fields.keys() <= signature.parameters.keys()
+    own = [one for name, one in signature.parameters.items() if not sharing or name not in RunSettings.model_fields]
+    call = str(inspect.Signature([one.replace(annotation=one.empty) for one in own])).removesuffix(")")
+    return _row(f"{name}{call}{', ...' * sharing})", words + " *Async too.*" * bool(twin))
 
 
 def _row(code: str, words: str) -> str:

@@ -1,8 +1,9 @@
 """From names to agents and models."""
 
+import inspect
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 from uuid import uuid4
 
 from envrig.agents import simple
@@ -10,7 +11,8 @@ from envrig.agents.learner import Learner
 from envrig.agents.llm import ActionFormat, LlmAgent
 from envrig.agents.own import name_of, with_timeout
 from envrig.api.environments import code_digest
-from envrig.api.options import Setup
+from envrig.api.settings import BudgetSettings, RunSettings
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.core.session import Agent
 from envrig.models.chat import Model
@@ -18,6 +20,7 @@ from envrig.models.lookup import is_model, model_name, open_model
 from envrig.models.prices import has_price
 from envrig.runtime.default_learner import practised
 from envrig.runtime.pool import EnvPool
+from envrig.runtime.resolve import loaded, resolve
 from envrig.runtime.runner import NamedAgent
 from envrig.runtime.workers.pickling import PerProcessAgent
 from envrig.system.imports import load_object
@@ -25,47 +28,74 @@ from envrig.system.imports import load_object
 _SIMPLE: dict[str, Agent] = {"reference": simple.reference, "random": simple.random_agent, "idle": simple.idle}
 
 
-def is_free(agent: str | Agent) -> bool:
+def is_free(agent: object) -> bool:
     """Whether an agent is one of ours that call no model. A user's own is taken to cost money."""
     return isinstance(agent, Learner) or (isinstance(agent, str) and agent.partition(":")[0] in {"learner", *_SIMPLE})
 
 
-def names_model(agent: object) -> bool:
-    return isinstance(agent, str) and not agent.startswith(("py:", "learner:")) and is_model(agent)
+def names_model(given: object) -> bool:
+    """Whether an argument stands for a chat model: by name, or as an object or class that has `complete`."""
+    found = loaded(given)
+    if isinstance(found, str):
+        return not found.startswith("learner:") and is_model(found)
+    return hasattr(found, "complete") and (inspect.isclass(found) or not callable(found))
 
 
-def require_agent(agent: str | Agent, role: str = "agent") -> None:
+def name_of_model(given: object) -> str:
+    return model_name(given) if _is_built_in(given) else _own_model(given, "model").name
+
+
+def _is_built_in(given: object) -> TypeGuard[str]:
+    return isinstance(given, str) and not given.startswith("py:")
+
+
+def _own_model(given: object, role: str) -> Model:
+    model: Model = resolve(given, Model, role, optional=["close"])
+    return model
+
+
+def require_agent(agent: object, role: str = "agent") -> None:
     if not isinstance(agent, str) or agent in {"learner", *_SIMPLE} or agent.startswith(("py:", "learner:")):
         return
     if not is_model(agent):
         raise InputError(
-            f"--{role} {agent.partition('://')[0]}: no such agent. Choose learner, learner:FILE, reference, "
+            f"{arg(role, agent.partition('://')[0])}: no such agent. Choose learner, learner:FILE, reference, "
             "random, idle, py:FILE:NAME, or a model such as openai/NAME or NAME@URL."
         )
 
 
-def require_price(setup: Setup, spec: str) -> None:
-    if setup.max_cost is not None and not has_price(model_name(spec)):
-        raise InputError(f"--max-cost: no price is known for {model_name(spec)}. Use --max-tokens.")
+def require_price(settings: BudgetSettings, model: object) -> None:
+    if settings.max_cost is not None and not has_price(name_of_model(model)):
+        raise InputError(f"--max-cost: no price is known for {name_of_model(model)}. Use --max-tokens.")
 
 
 class AgentFactory:
     """Makes a run's agents and models, and closes them."""
 
-    def __init__(self, setup: Setup, envs: EnvPool) -> None:
-        self._setup = setup
+    def __init__(self, settings: RunSettings, envs: EnvPool) -> None:
+        self._settings = settings
         self._envs = envs
-        self._models: dict[str, Model] = {}
+        self._models: list[tuple[object, Model]] = []
+        """Each model as it was given, and as it was opened."""
 
-    def model(self, spec: str) -> Model:
-        require_price(self._setup, spec)
-        if spec not in self._models:
-            self._models[spec] = open_model(spec, timeout=self._setup.timeout, options=self._setup.model_options)
-        return self._models[spec]
+    def model(self, given: object, role: str = "model") -> Model:
+        """The model that a name, `py:FILE:NAME`, a class or an object stands for. `role` is its keyword."""
+        if known := [model for earlier, model in self._models if earlier == given]:
+            return known[0]
+        model = _open(given, self._settings.timeout, self._settings.model_options, role)
+        require_price(self._settings, given if _is_built_in(given) else model)
+        self._models.append((given, model))
+        return model
 
-    def player(self, agent: str | Agent, role: str = "agent") -> NamedAgent:
+    def player(self, agent: Any, role: str = "agent") -> NamedAgent:
+        """The agent that an argument stands for, with the name under which a run knows it."""
         require_agent(agent, role)
-        setup, address = self._setup, None
+        settings, address = self._settings, None
+        if names_model(agent):
+            model = self.model(agent, role)
+            remake = partial(_model_agent, agent, settings.timeout, settings.model_options, settings.action_format)
+            local = LlmAgent(model, settings.action_format)
+            return NamedAgent(model.name, PerProcessAgent(local, uuid4().hex, remake), role)
         if agent == "learner":
             agent = practised(self._envs)
         elif isinstance(agent, str) and agent.startswith("learner:"):
@@ -76,28 +106,26 @@ class AgentFactory:
             return NamedAgent(f"learner #{agent.fingerprint()}", agent, role)
         if not isinstance(agent, str):
             name = address.rpartition(":")[2] if address else name_of(agent)
-            timed = with_timeout(agent, name, setup.timeout)
-            make = partial(_timed_agent, address or agent, name, setup.timeout)
+            timed = with_timeout(agent, name, settings.timeout)
+            make = partial(_timed_agent, address or agent, name, settings.timeout)
             return NamedAgent(name + code_digest(agent), PerProcessAgent(timed, uuid4().hex, make), role)
-        if agent in _SIMPLE:
-            return NamedAgent(agent, _SIMPLE[agent], role)
-        model = self.model(agent)
-        make = partial(_model_agent, agent, setup.timeout, setup.model_options, setup.action_format)
-        return NamedAgent(model.name, PerProcessAgent(LlmAgent(model, setup.action_format), agent, make), role)
+        return NamedAgent(agent, _SIMPLE[agent], role)
 
     def addresses(self) -> list[str]:
-        return [spec for spec in self._models if "://" in spec]
+        return [given for given, _ in self._models if isinstance(given, str) and "://" in given]
 
-    def settings(self) -> dict[str, Any]:
+    def stored(self) -> dict[str, Any]:
         """What a run must keep the same about its models."""
         if not self._models:
             return {}
-        sent = {k: v for k, v in self._setup.model_options.items() if k not in ("max_retries", "timeout")}
-        return {"action_format": self._setup.action_format, "model_options": sent}
+        sent = {k: v for k, v in self._settings.model_options.items() if k not in ("max_retries", "timeout")}
+        return {"action_format": self._settings.action_format, "model_options": sent}
 
     async def close(self) -> None:
-        for model in self._models.values():
-            await model.close()
+        """Close the models that were opened here. An object that the user gave stays open."""
+        for given, model in self._models:
+            if given != model and hasattr(model, "close"):
+                await model.close()
 
 
 def _timed_agent(agent: str | Agent, name: str, timeout: float) -> Agent:
@@ -105,6 +133,10 @@ def _timed_agent(agent: str | Agent, name: str, timeout: float) -> Agent:
     return with_timeout(load_object(agent) if isinstance(agent, str) else agent, name, timeout)
 
 
-def _model_agent(spec: str, timeout: float, options: Mapping[str, Any], action_format: ActionFormat) -> Agent:
+def _model_agent(given: object, timeout: float, options: Mapping[str, Any], action_format: ActionFormat) -> Agent:
     """Make a worker's copy of a model agent, with the API key from the worker's own environment."""
-    return LlmAgent(open_model(spec, timeout=timeout, options=options), action_format)
+    return LlmAgent(_open(given, timeout, options), action_format)
+
+
+def _open(given: object, timeout: float, options: Mapping[str, Any], role: str = "model") -> Model:
+    return open_model(given, timeout=timeout, options=options) if _is_built_in(given) else _own_model(given, role)

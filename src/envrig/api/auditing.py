@@ -1,6 +1,6 @@
 """`envrig duel audit`: is an authored environment sound?"""
 
-from envrig.api.options import PathArg
+from envrig.api.settings import PathArg
 from envrig.core.errors import InputError
 from envrig.duels.audit import Audit, audit_source
 from envrig.duels.pool import files_at, read_source

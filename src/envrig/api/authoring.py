@@ -1,47 +1,72 @@
 """`envrig duel author`: have a model write environments, and repair them from the audit's faults."""
 
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Annotated, Any, Literal, TypeAlias
 
+from pydantic import Field
+
+from envrig.api.agents import name_of_model
 from envrig.api.blocking import blocking
-from envrig.api.options import PathArg, Setup, listed, require_one_of
+from envrig.api.keywords import Option, takes
 from envrig.api.progress import Reporter
 from envrig.api.run import prepare
+from envrig.api.settings import (
+    BudgetSettings,
+    Count,
+    FolderSettings,
+    ModelArg,
+    PathArg,
+    RunSettings,
+    Several,
+    Timeout,
+    Whole,
+    Word,
+    listed,
+)
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.rates import seed_of
 from envrig.duels.author import Author
 from envrig.duels.contest import Contest
-from envrig.duels.prompting import KINDS, Brief
+from envrig.duels.prompting import Brief
 from envrig.duels.record import FORMAT, Entry, Record, StoredFinding
 from envrig.duels.result import fault_kinds
 from envrig.duels.tournament import Rules, Tournament
 from envrig.runtime.ledger import Spending
+from envrig.runtime.pool import DEFAULT_TIMEOUT
 from envrig.runtime.runner import all_of
 from envrig.runtime.store import FILE_NAME
 from envrig.system.files import write_whole
 
-ROUNDS = 2
 INVALID = "invalid"
 """The subfolder for refused files, which `authored:` does not read."""
 _MOST = 10_000
 _LONGEST_TOPIC = 4000
+UpToMost: TypeAlias = Annotated[Whole, Field(ge=0, le=_MOST)]
 
 
-class ModelOptions(TypedDict, total=False):
-    """The shared options that apply where models bring the environments."""
+class WritingSettings(FolderSettings, BudgetSettings):
+    """What `duel author` and `duel run` share."""
 
-    model_options: Mapping[str, Any]
-    timeout: float
-    seed: int
-    concurrency: int | None
-    max_tokens: int | None
-    max_cost: float | None
-    out: PathArg | None
-    runs: PathArg | None
-    progress: bool
+    kind: Annotated[
+        Several[Word[Literal["sql", "cli", "service"]]], Option("sql, cli or service (default: each in turn)")
+    ] = ()
+    topic: Annotated[
+        str | None, Option("what the environments are about (default: another everyday topic for each)", metavar="TEXT")
+    ] = None
+    rounds: Annotated[UpToMost, Option("repairs from the audit's faults, after the first try")] = 2
+    timeout: Timeout = DEFAULT_TIMEOUT
+
+
+class AuthorSettings(WritingSettings):
+    model: Annotated[ModelArg, Option("the model that writes", "--author", "--agent")]
+    count: Annotated[Count, Field(le=_MOST), Option("environments to write; may grow on resuming", "--limit")] = 1
+    out: Annotated[
+        PathArg | None,
+        Option("gets the valid files, and the others in DIR/invalid (default: under runs/)", metavar="DIR"),
+    ] = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,34 +101,33 @@ class AuthoringResult:
     run: str | None
 
 
-async def author_async(
-    *,
-    model: str,
-    kind: str | Sequence[str] = (),
-    topic: str | None = None,
-    rounds: int = ROUNDS,
-    count: int = 1,
-    **options: Unpack[ModelOptions],
-) -> AuthoringResult:
+@takes(AuthorSettings)
+async def author_async(settings: AuthorSettings) -> AuthoringResult:
     """Write `count` environments into `out`, each with up to `rounds` repairs. `authored:OUT` serves the valid ones."""
-    briefs, settings = commission(kind, topic, rounds, count, options.get("seed", 0))
-    setup = setup_for("author", options, [model, settings])
-    folder = None if setup.out is None else Path(setup.out)
+    briefs, stored = commission(settings, settings.count)
+    run = run_settings(
+        "author",
+        settings,
+        [settings.model if isinstance(settings.model, str) else name_of_model(settings.model), stored],
+    )
+    folder = None if run.out is None else Path(run.out)
     if folder and not (folder / FILE_NAME).exists() and (taken := next(folder.glob("env-*.py"), None)):
         raise InputError(f"--out {folder} already holds {taken.name}, from elsewhere. Choose another folder.")
-    async with prepare(setup) as ready:
-        writer = ready.cast.model(model)
-        with ready.run("author", {**settings, "model": writer.name}, free=False) as (runner, _):
+    async with prepare(run) as ready:
+        writer = ready.agents.model(settings.model)
+        with ready.run("author", {**stored, "model": writer.name}, free=False) as (runner, _):
             record, authors = Record(runner.store), [Author(writer, writer, runner)]
             record.enter("authors", [writer.name])
-            writing = Tournament(Rules(briefs, rounds), authors, (), runner, record, partial(phase, ready.reporter))
+            writing = Tournament(
+                Rules(briefs, settings.rounds), authors, (), runner, record, partial(phase, ready.reporter)
+            )
 
             def result() -> AuthoringResult:
                 entries = [entry for brief in briefs if (entry := record.entry(writer.name, brief.name))]
                 first, last = ([entry.drafts[place] for entry in entries] for place in (0, -1))
                 valid = sum(draft.ok for draft in last)
                 return AuthoringResult(
-                    ok=valid == count,
+                    ok=valid == settings.count,
                     model=writer.name,
                     environments=tuple(_written(entry, folder) for entry in entries),
                     valid_first_try=sum(draft.ok for draft in first),
@@ -126,36 +150,23 @@ async def author_async(
 author = blocking(author_async)
 
 
-def commission(
-    kind: str | Sequence[str], topic: str | None, rounds: int, count: int, seed: int, fewest: int = 1
-) -> tuple[list[Brief], dict[str, Any]]:
+def commission(settings: WritingSettings, count: int) -> tuple[list[Brief], dict[str, Any]]:
     """The briefs, and what a resumed run must keep the same about them."""
-    kinds = [str(name).strip().lower() for name in listed(kind)]
-    for name in kinds:
-        require_one_of("kind", name, *KINDS)
-    require_within("rounds", rounds, 0, _MOST)
-    require_within("count", count, fewest, _MOST)
-    if len(topic := (topic or "").strip()) > _LONGEST_TOPIC:
+    kinds, rounds = listed(settings.kind), settings.rounds
+    if len(topic := (settings.topic or "").strip()) > _LONGEST_TOPIC:
         raise InputError(f"--topic has {len(topic):,} characters, and may have {_LONGEST_TOPIC:,}.")
-    briefs = [Brief.of(number, kinds, topic, seed) for number in range(1, count + 1)]
+    briefs = [Brief.of(number, kinds, topic, settings.seed) for number in range(1, count + 1)]
     return briefs, {"duel_format": FORMAT, "env": ["authored"], "kind": kinds, "topic": topic or None, "rounds": rounds}
 
 
-def require_within(name: str, value: int, least: int, most: int) -> None:
-    if type(value) is not int or not least <= value <= most:
-        raise InputError(f"--{name} is a whole number from {least} to {most:,}, not {value!r}.")
-
-
-def setup_for(command: str, options: Mapping[str, Any], identity: object, *also: str) -> Setup:
-    """Without `out`, the folder is named for the players too, though they are no settings of the run."""
-    if unknown := options.keys() - {*ModelOptions.__annotations__, *also}:
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    out, runs = options.get("out"), options.get("runs")
-    if out is None and runs is not None:
-        shaping = [options.get(name) or None for name in ("seed", "model_options", *also)]
-        out = Path(runs, f"{command}-{seed_of(identity, shaping):08x}")
+def run_settings(command: str, settings: WritingSettings, identity: object, *also: str) -> RunSettings:
+    """Without `out`, the folder is named for `identity`, such as the players, and for the fields in `also`."""
+    out, given = settings.out, settings.given()
+    if out is None and settings.runs is not None:
+        shaping = [given.get(name) or None for name in ("seed", "model_options", *also)]
+        out = Path(settings.runs, f"{command}-{seed_of(identity, shaping):08x}")
     # Nobody plays as `agent`, and a free one keeps the run from warning that it reports no tokens.
-    return Setup.of({**options, "env": Contest, "agent": "idle", "out": out})
+    return settings.as_a(RunSettings).replace(env=Contest, agent="idle", out=out)
 
 
 async def phase(reporter: Reporter, what: str, jobs: Sequence[Awaitable[None]]) -> None:

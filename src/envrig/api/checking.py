@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Unpack
+from typing import Annotated
+
+from pydantic import Field, PlainValidator
 
 from envrig.api.environments import open_envs, read_harnesses
-from envrig.api.options import EnvOptions, PathArg, Setup
+from envrig.api.keywords import Option, takes
+from envrig.api.settings import EnvSettings, HarnessArg, PathArg, RunSettings, Whole
 from envrig.certify import Check, certify
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError
@@ -15,42 +18,48 @@ from envrig.harness.build import build
 from envrig.harness.spec import Harness
 
 
-def check(harness: Harness | PathArg, **options: Unpack[EnvOptions]) -> Check:
+class CheckSettings(EnvSettings):
+    harness: Annotated[HarnessArg, Option("a `Harness`, or its file", cli=False)] = Field(kw_only=False)
+
+
+class PlaySettings(EnvSettings):
+    actions: Annotated[Sequence[Choice], PlainValidator(list), Option("the actions to take", cli=False)] = Field(
+        kw_only=False
+    )
+    task: Annotated[str | None, Option("the task (default: the harness's)")] = None
+    harness: Annotated[HarnessArg | None, Option("play through this harness", metavar="FILE")] = None
+    task_seed: Annotated[Whole | None, Option("the environment's seed (default: the harness's, or 0)")] = None
+    seed: Annotated[Whole, Option("the contracts' seed")] = 0
+
+
+@takes(CheckSettings, ignoring=RunSettings.model_fields)
+def check(settings: CheckSettings) -> Check:
     """Certify a harness at its dial."""
-    one = _one(harness)
-    with open_envs(Setup.of(options), [one]) as envs:
+    one = _one(settings.harness)
+    with open_envs(settings, [one]) as envs:
         return certify(one, envs)
 
 
-def play(
-    actions: Sequence[Choice],
-    *,
-    task: str | None = None,
-    harness: Harness | PathArg | None = None,
-    task_seed: int | None = None,
-    seed: int = 0,
-    **options: Unpack[EnvOptions],
-) -> Episode:
-    """One episode of a task or a harness, from fixed actions. `seed` seeds the contracts."""
-    with playing(task, harness, task_seed, seed, Setup.of(options)) as episode:
-        episode.step_through(actions)
+@takes(PlaySettings, ignoring=RunSettings.model_fields)
+def play(settings: PlaySettings) -> Episode:
+    """Play one episode of a task or a harness with fixed actions."""
+    with playing(settings) as episode:
+        episode.step_through(settings.actions)
         return episode.finish()
 
 
 @contextmanager
-def playing(
-    task: str | None, harness: Harness | PathArg | None, task_seed: int | None, seed: int, setup: Setup
-) -> Iterator[Playthrough]:
+def playing(settings: PlaySettings) -> Iterator[Playthrough]:
     """An episode to step through. A `task` given with a harness puts its components around that task."""
-    given = None if harness is None else _one(harness)
-    with open_envs(setup, [given] if given else []) as envs, envs.lease() as acquire:
+    given, task = None if settings.harness is None else _one(settings.harness), settings.task
+    with open_envs(settings, [given] if given else []) as envs, envs.lease() as acquire:
         if given is None:
             if task is None:
                 env = acquire(envs.main.name)
                 raise InputError(f"Give --task or --harness. One task is: {env.tasks(env.splits[0])[0]}")
             given = Harness(env=envs.main.name, task=task)
-        with build(given, acquire, seed) as env:
-            yield Playthrough(env, task or given.task, given.seed if task_seed is None else task_seed)
+        with build(given, acquire, settings.seed) as env:
+            yield Playthrough(env, task or given.task, given.seed if settings.task_seed is None else settings.task_seed)
 
 
 def _one(harness: Harness | PathArg) -> Harness:

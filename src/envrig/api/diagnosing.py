@@ -1,21 +1,24 @@
 """`envrig diagnose`: an agent's weaknesses, from a run or from logs."""
 
-from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated
+
+from pydantic import Field
 
 from envrig import diagnosis
+from envrig.api.agents import AgentFactory
 from envrig.api.blocking import blocking
-from envrig.api.options import PathArg
+from envrig.api.keywords import Option, takes
+from envrig.api.settings import ModelArg, ModelSettings, RunOrLogs, RunSettings
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError
 from envrig.core.types import Action, as_action
 from envrig.diagnosis import Finding
 from envrig.interop.logs import read_logs
-from envrig.models.lookup import open_model
 from envrig.runtime.ledger import Ledger, Spending
+from envrig.runtime.pool import EnvPool
 from envrig.runtime.store import FILE_NAME, Store, run_folder
 
 
@@ -30,20 +33,27 @@ class Diagnosis:
     spending: tuple[Spending, ...]
 
 
-async def diagnose_async(
-    path: PathArg, *, focus: str | None = None, model: str | None = None, model_options: Mapping[str, Any] | None = None
-) -> Diagnosis:
+class DiagnoseSettings(ModelSettings):
+    path: RunOrLogs = Field(kw_only=False)
+    focus: Annotated[str | None, Option("rank this weakness first", metavar="TEXT")] = None
+    model: Annotated[ModelArg | None, Option("add this model's reading of the episodes")] = None
+
+
+@takes(DiagnoseSettings)
+async def diagnose_async(settings: DiagnoseSettings) -> Diagnosis:
     """Diagnose a run's folder, or a file or folder of logs. A `model` adds its own reading; `focus` ranks first."""
-    episodes, references = _read(Path(path))
+    focus = settings.focus
+    episodes, references = _read(Path(settings.path))
     findings = diagnosis.diagnose(episodes, references)
     with closing(Store(":memory:")) as store:
         ledger = Ledger(store)
-        if model:
-            reader = open_model(model, options=model_options)
+        if settings.model:
+            agents = AgentFactory(settings.as_a(RunSettings), EnvPool([]))
+            reader = agents.model(settings.model)
             try:
                 read, tokens = await diagnosis.read_with_model(reader, episodes, findings, focus)
             finally:
-                await reader.close()
+                await agents.close()
             findings += read
             ledger.add("diagnosis", tokens)
     wanted = diagnosis.focus_on(focus) if focus else []

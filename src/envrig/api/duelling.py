@@ -1,30 +1,22 @@
 """`envrig duel run`: models write environments, and play each other's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Annotated, Any, Literal
 
+from pydantic import Field
 from pydantic_core import to_json
 
-from envrig.api.authoring import (
-    INVALID,
-    ROUNDS,
-    ModelOptions,
-    commission,
-    phase,
-    require_within,
-    save_source,
-    setup_for,
-)
+from envrig.api.authoring import INVALID, UpToMost, WritingSettings, commission, phase, run_settings, save_source
 from envrig.api.blocking import blocking
 from envrig.api.duelling_players import cast_players, enter_players, enter_pool, read_pool
-from envrig.api.options import PathArg, listed
+from envrig.api.keywords import Option, takes
 from envrig.api.run import prepare
+from envrig.api.settings import AgentArg, Count, PathArg, Several, Whole, Word, WorkerSettings, listed
 from envrig.core.errors import InputError, RunStopped
-from envrig.core.session import Agent
 from envrig.duels.author import Author
 from envrig.duels.record import POOL, Record
 from envrig.duels.result import DuelResult, duel_result
@@ -35,56 +27,64 @@ from envrig.runtime.store import FILE_NAME
 from envrig.system.files import write_whole
 
 _AUDITED_SEEDS = sum(map(len, SPLITS.values()))
+_LIST: dict[str, Any] = {"action": "extend", "nargs": "+"}
 
 
-class DuelOptions(ModelOptions, total=False):
-    action_format: Literal["tools", "text"]
-    max_steps: int | None
-    workers: int | None
-    ray: str | None
+class DuelSettings(WritingSettings, WorkerSettings):
+    STORED = ("count", "seeds", "countermoves", "judgements")
+    model: Annotated[
+        Several[AgentArg], Option("writes and plays; repeatable", "--models", "--author", "--agent", **_LIST)
+    ] = ()
+    solver: Annotated[
+        Several[AgentArg],
+        Option("only plays: a model, reference, random, idle or py:FILE:NAME", metavar="AGENT", **_LIST),
+    ] = ()
+    pool: Annotated[
+        Several[PathArg],
+        Option("files or folders to play too; `sound` is the built-in set", "--env", metavar="PATH", **_LIST),
+    ] = ()
+    count: Annotated[UpToMost, Option("environments that each model writes", "--limit")] = 3
+    seeds: Annotated[
+        Count, Field(le=_AUDITED_SEEDS), Option("of each environment, played without and with the hint")
+    ] = 4
+    countermoves: Annotated[UpToMost, Option("environments that an author revises, once each")] = 1
+    judgements: Annotated[
+        Whole, Field(ge=0, le=2 * _AUDITED_SEEDS), Option("episodes of each solver and environment to judge")
+    ] = 2
+    max_steps: Annotated[Count | None, Option("replace the environments' step budgets")] = None
+    action_format: Annotated[Word[Literal["tools", "text"]], Option("how a model gives its actions")] = "tools"
+    author_options: Annotated[Mapping[str, Any] | None, Option("extra fields of the requests that write files")] = None
+    out: Annotated[
+        PathArg | None,
+        Option("the run's folder; name it again to resume or add players (default: under runs/)", metavar="RUN"),
+    ] = None
 
 
-async def duel_async(
-    *,
-    model: str | Agent | Sequence[str | Agent] = (),
-    solver: str | Agent | Sequence[str | Agent] = (),
-    pool: PathArg | Sequence[PathArg] = (),
-    kind: str | Sequence[str] = (),
-    topic: str | None = None,
-    rounds: int = ROUNDS,
-    count: int = 3,
-    seeds: int = 4,
-    countermoves: int = 1,
-    judgements: int = 2,
-    author_options: Mapping[str, Any] | None = None,
-    **options: Unpack[DuelOptions],
-) -> DuelResult:
+@takes(DuelSettings)
+async def duel_async(settings: DuelSettings) -> DuelResult:
     """Each `model` writes `count` environments and plays all valid ones; a `solver`, or any other agent, only plays.
 
     Called again with the same `out` and more players or a larger `pool`, it plays what is missing.
     """
-    briefs, settings = commission(kind, topic, rounds, count, options.get("seed", 0), fewest=0)
-    require_within("seeds", seeds, 1, _AUDITED_SEEDS)
-    require_within("countermoves", countermoves, 0, 10_000)
-    require_within("judgements", judgements, 0, 2 * _AUDITED_SEEDS)
-    if options.get("action_format", "tools") not in ("tools", "text"):
-        raise InputError("--action-format is tools or text in a tournament, whose environments list no choices.")
-    settings |= {"count": count, "seeds": seeds, "countermoves": countermoves, "judgements": judgements}
-    given, models, others = read_pool(listed(pool)), listed(model), listed(solver)
-    identity = [settings, given, author_options, [getattr(agent, "__name__", agent) for agent in (*models, *others)]]
-    workers, ray = options.pop("workers", None), options.pop("ray", None)  # they do not name the run
-    setup = replace(setup_for("duel", options, identity, "action_format", "max_steps"), workers=workers, ray=ray)
-    async with prepare(setup) as ready, aclosing(cast_players(ready, models, others, author_options or {})) as players:
-        if not (players.writers and count) and not given and not _holds_a_run(setup.out):
+    count, author_options = settings.count, settings.author_options
+    briefs, stored = commission(settings, count)
+    stored |= settings.stored()
+    given, models, others = read_pool(listed(settings.pool)), listed(settings.model), listed(settings.solver)
+    names = [
+        getattr(one, "__name__", None) or (one.name if hasattr(one, "complete") else one) for one in (*models, *others)
+    ]
+    run = run_settings("duel", settings, [stored, given, author_options, names], "action_format", "max_steps")
+    async with prepare(run) as ready, aclosing(cast_players(ready, models, others, author_options or {})) as players:
+        if not (players.writers and count) and not given and not _holds_a_run(run.out):
             raise InputError("There is nothing to play. Give a --model that writes environments, or a --pool.")
         # `enter_players` keeps the models' options, so that a tournament without models binds none that enter later.
-        settings |= {"action_format": setup.action_format, "model_options": None}
-        with ready.run("duel", settings, free=False) as (runner, folder):
+        stored |= {"action_format": settings.action_format, "model_options": None}
+        with ready.run("duel", stored, free=False) as (runner, folder):
             record = Record(runner.store)
             enter_players(record, players, authoring=bool(count), pool=bool(given))
             await enter_pool(record, given)
             authors = [Author(writer, judge, runner) for writer, judge in players.writers] if count else []
-            rules = Rules(briefs, rounds, seeds, countermoves, judgements)
+            rules = Rules(briefs, settings.rounds, settings.seeds, settings.countermoves, settings.judgements)
             tournament = Tournament(rules, authors, players.solvers, runner, record, partial(phase, ready.reporter))
             try:
                 await tournament.run()

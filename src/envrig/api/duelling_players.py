@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from envrig.api.agents import AgentFactory, names_model
-from envrig.api.options import PathArg
 from envrig.api.run import RunContext
+from envrig.api.settings import AgentArg, PathArg
 from envrig.core.errors import InputError
-from envrig.core.session import Agent
 from envrig.duels.author import audited
 from envrig.duels.pool import read_sources
 from envrig.duels.record import POOL, Entry, Record
@@ -31,27 +30,32 @@ class Players:
 
 
 def cast_players(
-    ready: RunContext, models: Sequence[str | Agent], others: Sequence[str | Agent], author_options: Mapping[str, Any]
+    ready: RunContext, models: Sequence[AgentArg], others: Sequence[AgentArg], author_options: Mapping[str, Any]
 ) -> Players:
     if not models and not others:
         raise InputError("A tournament needs players. Give --model NAME for each, such as --model openai/gpt-4o-mini.")
     solvers: dict[str, NamedAgent] = {}
-    for agent in dict.fromkeys([*models, *others]):
+    for agent in _distinct([*models, *others]):
         if isinstance(agent, str) and agent.partition(":")[0] == "learner":
             raise InputError("The learner picks among choices, and a tournament's environments list none.")
-        player = replace(ready.cast.player(agent, "model" if agent in models else "solver"), role="solver")
+        player = replace(ready.agents.player(agent, "model" if agent in models else "solver"), role="solver")
         if player.name in solvers or player.name == POOL:
             raise InputError(f"Two players have the name {player.name}, and a run keeps no addresses. Rename one.")
         solvers[player.name] = player
     writing = AgentFactory(
-        replace(ready.setup, model_options={**ready.setup.model_options, **author_options}), ready.envs
+        ready.settings.replace(model_options={**ready.settings.model_options, **author_options}), ready.envs
     )
-    specs = dict.fromkeys(str(agent) for agent in models if names_model(agent))
-    writers = [(writing.model(spec), ready.cast.model(spec)) for spec in specs]
-    settings = ready.cast.settings()
+    specs = _distinct([agent for agent in models if names_model(agent)])
+    writers = [(writing.model(spec), ready.agents.model(spec)) for spec in specs]
+    stored = ready.agents.stored()
     if writers:
-        settings["author_options"] = writing.settings()["model_options"]
-    return Players(list(solvers.values()), writers, settings, writing)
+        stored["author_options"] = writing.stored()["model_options"]
+    return Players(list(solvers.values()), writers, stored, writing)
+
+
+def _distinct(agents: list[AgentArg]) -> list[AgentArg]:
+    """Without repeats. A user's model may not be hashable."""
+    return [agent for place, agent in enumerate(agents) if agent not in agents[:place]]
 
 
 def enter_players(record: Record, players: Players, authoring: bool, pool: bool) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from envrig.agents.learner import Learner
-from envrig.api.options import PathArg, Setup, listed
+from envrig.api.settings import EnvSettings, PathArg, RunSettings, TaskSettings, listed
 from envrig.core.env import Env
 from envrig.core.errors import InputError
 from envrig.core.playthrough import describe
@@ -26,25 +26,25 @@ _ADDRESS = re.compile(r"\w://")
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
-def open_envs(setup: Setup, harnesses: Sequence[Harness] = (), *, for_agent: bool = False) -> EnvPool:
-    """The main environment is the first harness's, or else the first one given. `for_agent`: `setup.agent` plays."""
-    sources = [Source.of(target) for target in listed(setup.env)] or [Source.of("house")]
+def open_envs(settings: EnvSettings, harnesses: Sequence[Harness] = (), *, choices: bool = False) -> EnvPool:
+    """The main environment is the first harness's, or else the first one given. `choices`: see `needs_choices`."""
+    sources = [Source.of(target) for target in listed(settings.env)] or [Source.of("house")]
     if len({source.name.lower() for source in sources}) < len(sources):
         raise InputError("Two --env options have the same name, and a harness file could not tell them apart.")
     if harnesses:
         main = EnvPool(sources).source(harnesses[0].env)
-        sources = [main, *(source for source in sources if source is not main and setup.env)]
-    sources = _with_options(sources, setup.options)
-    if for_agent and _only_picks(setup):
+        sources = [main, *(source for source in sources if source is not main and settings.env)]
+    sources = _with_options(sources, settings.options)
+    if choices:
         sources = [replace(s, options={"choices": True, **s.options}) if _is_authored(s) else s for s in sources]
-    return EnvPool(sources, max_steps=setup.max_steps, success_at=setup.success_at, timeout=setup.timeout)
+    return EnvPool(sources, max_steps=settings.max_steps, success_at=settings.success_at, timeout=settings.timeout)
 
 
-def _only_picks(setup: Setup) -> bool:
+def needs_choices(settings: RunSettings) -> bool:
     """Whether the agent needs choices. Those of an authored file show much of its solution, so no other gets them."""
-    agent = setup.agent
+    agent = settings.agent
     is_learner = agent.partition(":")[0] == "learner" if isinstance(agent, str) else isinstance(agent, Learner)
-    return is_learner or setup.action_format == "choice"
+    return is_learner or settings.action_format == "choice"
 
 
 def _is_authored(source: Source) -> bool:
@@ -82,12 +82,12 @@ def _fits_a_file(value: object) -> bool:
     return not isinstance(value, tuple)
 
 
-def bare_tasks(envs: EnvPool, source: Source, setup: Setup) -> list[Harness]:
+def bare_tasks(envs: EnvPool, source: Source, settings: TaskSettings) -> list[Harness]:
     """The chosen tasks, each as a harness with no components."""
-    tasks = listed(setup.task)
+    tasks = listed(settings.task)
     with envs.lease() as acquire:
         env = acquire(source.name)
-        for split in listed(setup.split) or ([] if tasks else env.splits[:1]):
+        for split in listed(settings.split) or ([] if tasks else env.splits[:1]):
             try:
                 found = env.tasks(split)
             except InputError:
@@ -100,9 +100,9 @@ def bare_tasks(envs: EnvPool, source: Source, setup: Setup) -> list[Harness]:
                 note = f"{source.name} lists no split {split!r}, and gives the tasks of {other!r} for it."
                 warnings.warn(note, stacklevel=1)
             tasks += found
-        tasks = list(dict.fromkeys(tasks))[: setup.limit]
+        tasks = list(dict.fromkeys(tasks))[: settings.limit]
         env._vet(tasks)
-    common = {"env": source.name, "seed": setup.task_seed, "success_at": setup.success_at}
+    common = {"env": source.name, "seed": settings.task_seed, "success_at": settings.success_at}
     common["options"] = portable_options(envs, source)
     return [Harness.model_validate({"task": task, **common}) for task in tasks]
 

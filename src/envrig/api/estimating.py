@@ -9,9 +9,9 @@ from random import Random
 from statistics import fmean
 
 from envrig.agents.blind import random_action
-from envrig.api.agents import is_free, names_model, require_agent, require_price
+from envrig.api.agents import is_free, name_of_model, names_model, require_agent, require_price
 from envrig.api.environments import bare_tasks, open_envs
-from envrig.api.options import PathArg, Setup
+from envrig.api.settings import AgentArg, PathArg, RunSettings
 from envrig.api.skill_source import skills_of
 from envrig.core.env import Env
 from envrig.core.errors import EnvrigError, EpisodeError
@@ -19,7 +19,6 @@ from envrig.core.playthrough import Playthrough, describe
 from envrig.core.types import Observation, Tokens
 from envrig.harness.build import build
 from envrig.harness.spec import Harness
-from envrig.models.lookup import model_name
 from envrig.models.prices import cost
 from envrig.runtime.store import Store
 from envrig.train.skills.bank import SHOWN
@@ -53,22 +52,22 @@ class Estimate:
 
 
 def estimate(
-    setup: Setup,
+    settings: RunSettings,
     harnesses: Sequence[Harness],
     rollouts: tuple[int, int],
-    designer: str = "search",
+    designer: AgentArg = "search",
     rounds: int = 0,
     baseline: PathArg | None = None,
-    learning: Sequence[tuple[str, str, tuple[int, int]]] = (),
+    learning: Sequence[tuple[str, AgentArg, tuple[int, int]]] = (),
 ) -> Estimate:
     """`rollouts` are the fewest and the most for one task. `learning` has the role, model and calls behind skills."""
-    require_agent(setup.agent)
-    for model in filter(names_model, (setup.agent, designer)):
-        require_price(setup, str(model))
-    sizes = [len(skill.text) / _CHARACTERS_A_TOKEN for skill in skills_of(setup)] + [_SKILL] * SHOWN * bool(learning)
+    require_agent(settings.agent)
+    for model in filter(names_model, (settings.agent, designer)):
+        require_price(settings, model)
+    sizes = [len(skill.text) / _CHARACTERS_A_TOKEN for skill in skills_of(settings)] + [_SKILL] * SHOWN * bool(learning)
     skills = min(len(sizes), SHOWN) * fmean(sizes or [0])
-    with open_envs(setup, harnesses) as envs, envs.lease() as acquire:
-        harnesses = harnesses or bare_tasks(envs, envs.main, setup)
+    with open_envs(settings, harnesses) as envs, envs.lease() as acquire:
+        harnesses = harnesses or bare_tasks(envs, envs.main, settings)
         sampled = []
         for harness in harnesses[:: max(len(harnesses) // _SAMPLED_TASKS, 1)][:_SAMPLED_TASKS]:
             try:
@@ -85,19 +84,21 @@ def estimate(
         basis = "the tokens that the baseline run measured"
     episodes = (len(harnesses) * rollouts[0], len(harnesses) * rollouts[1])
     roles = []
-    if names_model(setup.agent) or measured:
-        name = measured[0][0].model if measured else model_name(str(setup.agent))
+    if names_model(settings.agent) or measured:
+        name = measured[0][0].model if measured else name_of_model(settings.agent)
         roles.append(_role("agent", name, (short, long), episodes))
-    elif not is_free(setup.agent):
+    elif not is_free(settings.agent):
         roles.append(
             RoleEstimate("agent", "your own: give --baseline, an eval run in which it reports tokens", None, None, None)
         )
     if designer != "search":
         call = [[Tokens("", *_DESIGNER_CALL)]]
         roles.append(
-            _role("designer", model_name(designer), (call, call), (0, len(harnesses) * rounds * _CALLS_A_DRAFT))
+            _role("designer", name_of_model(designer), (call, call), (0, len(harnesses) * rounds * _CALLS_A_DRAFT))
         )
-    roles += [_role(role, model_name(m), ([[Tokens("", *_DESIGNER_CALL)]],) * 2, calls) for role, m, calls in learning]
+    roles += [
+        _role(role, name_of_model(m), ([[Tokens("", *_DESIGNER_CALL)]],) * 2, calls) for role, m, calls in learning
+    ]
     return Estimate(True, len(harnesses), episodes, tuple(roles), basis)
 
 

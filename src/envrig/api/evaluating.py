@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import fsum
-from typing import Unpack
+from typing import Annotated
 
 from envrig.api.blocking import blocking
 from envrig.api.environments import bare_tasks, read_harnesses
-from envrig.api.options import Options, PathArg, Setup, listed, require_positive
+from envrig.api.keywords import Option, takes
 from envrig.api.run import prepare
+from envrig.api.settings import Count, HarnessArg, RunSettings, Several, TaskSettings, listed
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.rates import clustered, wilson
 from envrig.harness.spec import Harness
@@ -51,28 +52,34 @@ class EvalResult:
     run: str | None
 
 
-async def evaluate_async(
-    *,
-    harness: Harness | PathArg | Sequence[Harness | PathArg] | None = None,
-    rollouts: int = 1,
-    **options: Unpack[Options],
-) -> EvalResult:
+class EvalSettings(RunSettings):
+    STORED = ("rollouts",)
+    harness: Annotated[
+        Several[HarnessArg] | None,
+        Option(
+            "play these harnesses: files, or folders or runs of them", action="extend", nargs="+", metavar="FILE_OR_DIR"
+        ),
+    ] = None
+    rollouts: Annotated[Count, Option("episodes for each task or harness")] = 1
+
+
+@takes(EvalSettings)
+async def evaluate_async(settings: EvalSettings) -> EvalResult:
     """Play `rollouts` episodes of each task, or of each harness (a file, a folder of them, or a `Harness`)."""
-    setup = Setup.of(options)
-    require_positive("rollouts", rollouts)
-    chosen = chosen_harnesses(harness, setup)
-    async with prepare(setup, [h for _, h in chosen]) as ready:
-        chosen = chosen or [(None, bare) for bare in bare_tasks(ready.envs, ready.envs.main, setup)]
-        if ready.workers and setup.agent == "learner" and not setup.concurrency:  # they start while it practises
+    rollouts = settings.rollouts
+    chosen = chosen_harnesses(settings.harness, settings)
+    async with prepare(settings, [h for _, h in chosen]) as ready:
+        chosen = chosen or [(None, bare) for bare in bare_tasks(ready.envs, ready.envs.main, settings)]
+        if ready.workers and settings.agent == "learner" and not settings.concurrency:  # they start while it practises
             ready.workers.start()
-        player = ready.cast.player(setup.agent)
+        player = ready.agents.player(settings.agent)
         names = [f"{h.task} ({harness_id(h)})" if h.components or h.seed else h.task for _, h in chosen]
-        settings = {"agent": player.name, "tasks": names, "rollouts": rollouts}
+        stored = {"agent": player.name, "tasks": names}
         played: list[Counter[Ending]] = [Counter() for _ in chosen]
-        if seen := ready.shelf.sources_among(h.task for _, h in chosen):
+        if seen := ready.skill_source.sources_among(h.task for _, h in chosen):
             ready.reporter.warn(f"The skills came from {len(seen):,} of these tasks, so this is no held-out result.")
-        with ready.run("eval", settings, free=True) as (runner, folder):
-            player = ready.shelf.given_to(player, runner)
+        with ready.run("eval", stored, free=True) as (runner, folder):
+            player = ready.skill_source.given_to(player, runner)
 
             def count(place: int, ending: Ending) -> None:
                 played[place][ending] += 1
@@ -93,18 +100,16 @@ async def evaluate_async(
 evaluate = blocking(evaluate_async)
 
 
-def chosen_harnesses(
-    harness: Harness | PathArg | Sequence[Harness | PathArg] | None, setup: Setup
-) -> list[tuple[str | None, Harness]]:
+def chosen_harnesses(harness: Several[HarnessArg] | None, settings: TaskSettings) -> list[tuple[str | None, Harness]]:
     """The distinct harnesses that the options leave; empty if none were given."""
     read = read_harnesses(listed(harness))
-    if read and setup.split:
+    if read and settings.split:
         raise InputError("A harness names its own task, so --split cannot go with --harness.")
-    tasks = listed(setup.task)
+    tasks = listed(settings.task)
     distinct = {harness_id(h): (file, h) for file, h in reversed(read) if not tasks or h.task in tasks}
     if read and not distinct:
         raise InputError(f"No harness given is for --task {tasks[0]}.")
-    return list(reversed(distinct.values()))[: setup.limit]
+    return list(reversed(distinct.values()))[: settings.limit]
 
 
 def _summary(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 from envrig.agents.learner import Learner
 from envrig.api.blocking import blocking
@@ -12,13 +12,15 @@ from envrig.api.environments import open_envs
 from envrig.api.estimating import Estimate, estimate
 from envrig.api.evolving_generated import add_generated
 from envrig.api.evolving_result import EvolveResult, Finished, figures
-from envrig.api.evolving_settings import Experiment, settle
+from envrig.api.evolving_settings import EvolveSettings
 from envrig.api.evolving_skills import SKILL_SETTINGS, by_skills, learning_calls
 from envrig.api.evolving_tasks import divide
-from envrig.api.options import Options, PathArg
+from envrig.api.keywords import takes
 from envrig.api.progress import Reporter
 from envrig.api.rig_result import harness_path
 from envrig.api.run import RunContext, prepare
+from envrig.api.settings import listed
+from envrig.core.args import arg
 from envrig.core.band import Band
 from envrig.core.errors import InputError, RunStopped
 from envrig.harness.file import save_harness
@@ -28,33 +30,11 @@ from envrig.runtime.pool import EnvPool
 from envrig.runtime.runner import Runner
 from envrig.train.experiment import budgets, checkpoints
 from envrig.train.metered import Metered
-from envrig.train.study import KINDS, Arm, Kind, Method, Study
+from envrig.train.study import KINDS, Arm, Method, Study
 from envrig.train.weights import RATES, Weights
 
 _RESET_TESTS = 2
 _MESSAGES = 10
-
-
-class EvolveOptions(Options, total=False):
-    """Each key is the command line option, and the key of a settings file, of the same name."""
-
-    seeds: int
-    steps: int
-    solutions: bool
-    held_out: str | Sequence[str]
-    sample: int | None
-    held_out_sample: int | None
-    rollouts: int
-    checkpoints: int
-    band: Sequence[float]
-    components: Kind | Sequence[Kind]
-    rerig: bool
-    learning_rate: float | Sequence[float]
-    inducer: str | None
-    designer: str | None
-    max_rollouts: int | None
-    check_skills: int | None
-    generated: PathArg | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,72 +47,71 @@ class Way:
     free: bool
 
 
-async def evolve_async(*, config: PathArg | None = None, **options: Unpack[EvolveOptions]) -> EvolveResult:
+@takes(EvolveSettings)
+async def evolve_async(settings: EvolveSettings) -> EvolveResult:
     """Train on the original tasks and on rigged ones, with equal budgets, and examine both on held-out tasks."""
-    experiment, setup = settle(config, options)
-    band = Band(*experiment.band)
-    async with prepare(setup) as ready:
-        train, held_out = divide(ready.envs, setup, experiment)
-        _test_resets(Metered(ready.envs, experiment.solutions), train)
-        generated, kept = add_generated(ready.envs, setup, experiment, train, held_out)
+    band = Band(*map(float, settings.band))
+    async with prepare(settings) as ready:
+        train, held_out = divide(ready.envs, settings)
+        _test_resets(Metered(ready.envs, settings.solutions), train)
+        generated, kept = add_generated(ready.envs, settings, train, held_out)
         study = Study(
-            *(train, held_out, range(setup.seed, setup.seed + experiment.seeds), experiment.steps),
-            **experiment.model_dump(include={"checkpoints", "rollouts", "solutions", "rerig"}),
-            metric=setup.metric,
+            *(train, held_out, range(settings.seed, settings.seed + settings.seeds), settings.steps),
+            checkpoints=settings.checkpoints,
+            rollouts=settings.rollouts,
+            solutions=settings.solutions,
+            rerig=settings.rerig,
+            metric=settings.metric,
             band=band,
-            components=[kind for kind in KINDS if kind in experiment.components],
+            components=[kind for kind in KINDS if kind in settings.components],
             generated=generated,
         )
-        way = _way(ready, experiment, study)
-        with ready.run("evolve", {**_settings(study), **way.settings, **kept}, way.free) as (runner, folder):
+        way = _way(ready, settings, study)
+        with ready.run("evolve", {**_stored(study), **way.settings, **kept}, way.free) as (runner, folder):
             return await _conduct(study, way.method(runner), runner, folder, ready.reporter)
 
 
 evolve = blocking(evolve_async)
 
 
-def estimate_evolve(*, config: PathArg | None = None, **options: Unpack[EvolveOptions]) -> Estimate:
+def estimate_evolve(settings: EvolveSettings) -> Estimate:
     """`--dry-run`. Training is priced as held-out episodes that use up its steps."""
-    experiment, setup = settle(config, options)
-    with open_envs(setup) as envs, envs.lease() as acquire:
-        train, held_out = divide(envs, setup, experiment)
+    with open_envs(settings) as envs, envs.lease() as acquire:
+        train, held_out = divide(envs, settings)
         max_steps = acquire(envs.main.name).max_steps
-        add_generated(envs, setup, experiment, train, held_out)
+        add_generated(envs, settings, train, held_out)
     tasks = [*train, *(bare for split in held_out.values() for bare in split)]
-    arms = experiment.trained_arms
-    examined = (len(tasks) - len(train)) * experiment.rollouts * (1 + arms * experiment.checkpoints)
-    fewest, most = (examined + arms * experiment.steps / steps for steps in (max_steps, max(max_steps // 4, 1)))
-    per_task = experiment.seeds / len(tasks)
-    learning = learning_calls(setup, experiment, max_steps)
-    return estimate(setup, tasks, (ceil(fewest * per_task), ceil(most * per_task)), learning=learning)
+    arms = settings.trained_arms
+    examined = (len(tasks) - len(train)) * settings.rollouts * (1 + arms * settings.checkpoints)
+    fewest, most = (examined + arms * settings.steps / steps for steps in (max_steps, max(max_steps // 4, 1)))
+    per_task = settings.seeds / len(tasks)
+    learning = learning_calls(settings, max_steps)
+    return estimate(settings, tasks, (ceil(fewest * per_task), ceil(most * per_task)), learning=learning)
 
 
-def _way(ready: RunContext, experiment: Experiment, study: Study) -> Way:
-    agent = ready.setup.agent
+def _way(ready: RunContext, settings: EvolveSettings, study: Study) -> Way:
+    agent = settings.agent
     # Plain `learner` has practised, perhaps on what this experiment holds out.
-    player = ready.cast.player(Learner() if agent == "learner" else agent)
+    player = ready.agents.player(Learner() if agent == "learner" else agent)
     if not isinstance(start := player.agent, Learner):
-        return Way(*by_skills(ready, experiment, study, player), free=False)
-    if unused := [name for name in SKILL_SETTINGS if getattr(experiment, name) not in (None, "search")]:
-        raise InputError(f"--{unused[0].replace('_', '-')} is for a model or your own --agent, not for the learner.")
+        return Way(*by_skills(ready, settings, study, player), free=False)
+    if unused := [name for name in SKILL_SETTINGS if getattr(settings, name) not in (None, "search")]:
+        raise InputError(f"{arg(unused[0])} is for a model or your own --agent, not for the learner.")
     rates = RATES
-    if given := experiment.learning_rate:
+    if given := listed(settings.learning_rate):
         rates = {"original": given[0], "rigged": given[-1]}
-    settings = {"agent": player.name, "learning_rate": rates}
-    return Way(settings, lambda runner: Weights(study, runner, start, rates), free=True)
+    stored = {"agent": player.name, "learning_rate": rates}
+    return Way(stored, lambda runner: Weights(study, runner, start, rates), free=True)
 
 
-def _settings(study: Study) -> dict[str, Any]:
+def _stored(study: Study) -> dict[str, Any]:
     """The number of seeds is not among them, so a finished run can be given more."""
     return {
         "tasks": [bare.task for bare in study.train],
         "task_seed": study.train[0].seed,
         **{f"held-out {split}": [bare.task for bare in tasks] for split, tasks in study.held_out.items()},
         "band": [study.band.low, study.band.high],
-        **{
-            name: getattr(study, name)
-            for name in ("steps", "checkpoints", "rollouts", "metric", "solutions", "components", "rerig")
-        },
+        "components": study.components,
     }
 
 

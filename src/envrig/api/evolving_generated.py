@@ -2,14 +2,12 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from envrig.api.agents import is_free
 from envrig.api.environments import bare_tasks, env_settings
-from envrig.api.evolving_settings import Experiment
-from envrig.api.options import Setup
+from envrig.api.evolving_settings import EvolveSettings
 from envrig.core.errors import InputError
 from envrig.harness.spec import Harness
 from envrig.runtime.lookup import Source
@@ -19,14 +17,14 @@ _NAME = "generated"
 
 
 def add_generated(
-    envs: EnvPool, setup: Setup, experiment: Experiment, train: Sequence[Harness], held_out: Mapping[str, object]
+    envs: EnvPool, settings: EvolveSettings, train: Sequence[Harness], held_out: Mapping[str, object]
 ) -> tuple[list[Harness], dict[str, Any]]:
     """Make the files one of `envs`. Returns as many tasks as `train` has, and what a resumed run must keep the same."""
-    if experiment.generated is None:
+    if settings.generated is None:
         return [], {}
     from envrig.duels.pool import open_authored, read_sources
 
-    path = experiment.generated.removeprefix("authored:")
+    path = str(settings.generated).removeprefix("authored:")
     files = read_sources(path)
     if envs.main.name == "authored" and not envs.main.is_own and "train" in held_out:
         examined = read_sources(str(envs.main.target).partition(":")[2])
@@ -36,9 +34,9 @@ def add_generated(
         raise InputError(f"--generated: an --env has the name {_NAME}, which this arm needs. Rename it.")
     # Taken first, because the files stand in the settings by their text, and not by the code that opens them.
     kept = {**env_settings(envs), _NAME: [f"{name} #{_digest(text)}" for name, text in files.items()]}
-    choices = is_free(setup.agent) or setup.action_format == "choice"
+    choices = is_free(settings.agent) or settings.action_format == "choice"
     envs.sources.append(source := Source(_NAME, partial(open_authored, path, choices=choices)))
-    return bare_tasks(envs, source, replace(setup, split="train", task=(), limit=max(len(train), len(files)))), kept
+    return bare_tasks(envs, source, settings.replace(split="train", task=(), limit=max(len(train), len(files)))), kept
 
 
 def _digest(text: str) -> str:

@@ -1,105 +1,73 @@
 """The settings of `evolve`, from keyword arguments and from a file."""
 
 from collections.abc import Mapping
-from os import PathLike, fspath
+from os import fspath
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic import AfterValidator, Field, ValidationError
 
-from envrig.api.options import PathArg, Setup, listed
+from envrig.api.keywords import Option, faults_by_field, fields_in_order, problem_of
+from envrig.api.rigging import DesignerArg
+from envrig.api.settings import Count, ModelArg, PathArg, Positive, Rates, RunSettings, Several, Word
 from envrig.core.errors import InputError
 from envrig.harness import yaml_text
 from envrig.harness.wording import did_you_mean
 from envrig.train.study import KINDS, Kind
 
 FORMAT = 1
+MAX_ROLLOUTS = 15
+_NOT_IN_A_FILE = {
+    *("config", "skills", "timeout", "out", "runs", "progress"),
+    *("concurrency", "workers", "ray", "max_tokens", "max_cost"),
+}
+"""A file says what the experiment is, and not where it is kept or what it may cost."""
 _TEXT_KEYS = {"env", "split", "task", "held_out", "agent", "generated"}
 
 
-def _lower(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
+class EvolveSettings(RunSettings):
+    STORED = ("steps", "checkpoints", "rollouts", "metric", "solutions", "rerig")
+    config: Annotated[
+        PathArg | None, Option("a settings file, such as one of recipes/; what is given beside it wins", metavar="FILE")
+    ] = None
+    seeds: Annotated[Count, Field(le=1000), Option("repeats of each arm, counted from the seed")] = 3
+    steps: Annotated[Count, Option("the agent's steps for each arm and seed")] = 30_000
+    solutions: Annotated[bool, Option("whether rigging may call solution()")] = True
+    held_out: Annotated[Several[str], Option("a split to test on (default: the environment's)", metavar="SPLIT")] = ()
+    sample: Annotated[Count | None, Option("train on a fixed draw of this many tasks")] = None
+    held_out_sample: Annotated[Count | None, Option("test on a fixed draw of this many tasks of each split")] = None
+    rollouts: Annotated[Count, Option("episodes of each held-out task at a checkpoint")] = 1
+    checkpoints: Annotated[Count, Field(le=1000), Option("points on each curve")] = 4
+    band: Annotated[Rates, Option("the rates at which a dial stays", nargs=2, metavar=("LO", "HI"))] = (0.3, 0.7)
+    components: Annotated[
+        Several[Word[Kind]], Field(min_length=1), Option("the kinds that harnesses may use", nargs="+", metavar="KIND")
+    ] = tuple(KINDS)
+    rerig: Annotated[bool, Option("whether harnesses change as the agent learns")] = True
+    learning_rate: Annotated[
+        Several[Positive], Field(max_length=2), Option("the learner's: for both arms, or original, rigged", nargs="+")
+    ] = ()
+    generated: Annotated[
+        Annotated[PathArg, AfterValidator(fspath), Field(min_length=1)] | None,
+        Option("add an arm that trains on authored environments, such as duel author's", metavar="PATH"),
+    ] = None
+    inducer: Annotated[ModelArg | None, Option("writes skills (default: the agent's model)", metavar="MODEL")] = None
+    designer: DesignerArg = None
+    max_rollouts: Annotated[Count | None, Option(f"for rigging one task, with skills (default {MAX_ROLLOUTS})")] = None
+    check_skills: Annotated[Count | None, Option("drop a skill unless it helps in this many pairs of episodes")] = None
 
-
-def _number(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError("it should be a number")
-    return value
-
-
-def _path(value: object) -> object:
-    return fspath(value) if isinstance(value, PathLike) else value
-
-
-T = TypeVar("T")
-Several = Annotated[list[T], BeforeValidator(listed)]
-Whole = Annotated[int, BeforeValidator(_number)]
-Count = Annotated[Whole, Field(ge=1)]
-Positive = Annotated[float, BeforeValidator(_number), Field(gt=0)]
-
-
-class Experiment(BaseModel):
-    """What `evolve` takes beside the shared options."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    seeds: Annotated[Count, Field(le=1000)] = 3
-    steps: Count = 30_000
-    solutions: bool = True
-    held_out: Several[str] = []
-    sample: Count | None = None
-    held_out_sample: Count | None = None
-    rollouts: Count = 1
-    checkpoints: Annotated[Count, Field(le=1000)] = 4
-    band: Annotated[list[float], Field(min_length=2, max_length=2)] = [0.3, 0.7]
-    components: Annotated[Several[Annotated[Kind, BeforeValidator(_lower)]], Field(min_length=1)] = list(KINDS)
-    rerig: bool = True
-    learning_rate: Annotated[Several[Positive], Field(max_length=2)] = []
-    inducer: str | None = None
-    designer: str | None = None
-    max_rollouts: Count | None = None
-    check_skills: Count | None = None
-    generated: Annotated[str, BeforeValidator(_path), Field(min_length=1)] | None = None
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        """What is given wins over the settings file, option by option."""
+        from_file = {} if given.get("config") is None else read_config(Path(given["config"]))
+        merged = {**from_file, **given}
+        for name in ("options", "model_options"):
+            if name in from_file:
+                merged[name] = {**from_file[name], **(given.get(name) or {})}
+        return super().of(merged)
 
     @property
     def trained_arms(self) -> int:
         return 3 if self.generated else 2
-
-
-class _File(Experiment):
-    """A file says what the experiment is. Where it is kept and what it may cost belong to the command line."""
-
-    format: Annotated[Whole, Field(ge=FORMAT, le=FORMAT)]
-    env: Several[str] = []
-    options: dict[str, Any] = {}
-    max_steps: Count | None = None
-    success_at: Annotated[Positive, Field(le=1)] | None = None
-    split: Several[str] = []
-    task: Several[str] = []
-    task_seed: Whole = 0
-    limit: Count | None = None
-    agent: str = "learner"
-    action_format: Annotated[Literal["tools", "text", "choice"], BeforeValidator(_lower)] = "tools"
-    model_options: dict[str, Any] = {}
-    embedder: str = "words"
-    metric: Annotated[Literal["success", "score"], BeforeValidator(_lower)] = "success"
-    seed: Whole = 0
-
-
-def settle(config: PathArg | None, given: Mapping[str, Any]) -> tuple[Experiment, Setup]:
-    """What is given wins over the file, option by option."""
-    from_file = {} if config is None else read_config(Path(config))
-    merged = {**from_file, **given}
-    for name in ("options", "model_options"):
-        if name in merged:
-            merged[name] = {**from_file.get(name, {}), **given.get(name, {})}
-    own = {name: merged.pop(name) for name in Experiment.model_fields if name in merged}
-    try:
-        return Experiment.model_validate(own), Setup.of(merged)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise InputError(f"--{str(fault['loc'][0]).replace('_', '-')} {_cause(fault)}") from None
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -118,19 +86,22 @@ def read_config(path: Path) -> dict[str, Any]:
     if isinstance(version := data.get("format"), int | float) and version > FORMAT:
         problem = f"has format {version}, and this envrig reads up to {FORMAT}. Upgrade it: pip install -U envrig"
         raise document.fault(lines["format"], problem)
+    known = ["format", *(name for name in fields_in_order(EvolveSettings) if name not in _NOT_IN_A_FILE)]
+    problems = {
+        name: f"is no setting.{did_you_mean(name, known)} The settings: {', '.join(known)}."
+        for name in data
+        if name not in known
+    }
+    if data.pop("format", None) is True or version not in (FORMAT, str(FORMAT)):
+        found = "is missing" if version is None else f"is {version!r:.80}"
+        problems["format"] = f"{found}. Begin the file with `format: {FORMAT}`."
     try:
-        return _File.model_validate(data).model_dump(exclude_unset=True, exclude={"format"})
+        data = EvolveSettings.model_validate({name: data[name] for name in data if name in known}).given()
     except ValidationError as error:
-        faults = {fault["loc"][0]: fault for fault in error.errors()}
-        messages = [document.fault(lines.get(key, 1), f"`{key!s:.80}` {_cause(f)}") for key, f in faults.items()]
-        raise InputError("\n".join(map(str, messages[:5]))) from None
-
-
-def _cause(fault: ErrorDetails) -> str:
-    if fault["type"] == "missing":
-        return f"is missing. Begin the file with `format: {FORMAT}`."
-    if fault["type"] == "extra_forbidden":
-        known = _File.model_fields
-        return f"is no setting.{did_you_mean(str(fault['loc'][0]), known)} The settings: {', '.join(known)}."
-    problem = fault["msg"].removeprefix("Value error, ").replace("Input", "it").replace("List", "it")
-    return f"is {fault['input']!r:.80}, but {problem}."
+        problems |= {name: f"is {f['input']!r:.80}, but {problem_of(f)}." for name, f in faults_by_field(error).items()}
+    if problems:
+        messages = [document.fault(lines.get(name, 1), f"`{name:.80}` {text}") for name, text in problems.items()]
+        raise InputError("\n".join(map(str, messages[:5])))
+    if "success_at" in data:  # a file's 1 is stored as 1.0
+        data["success_at"] = float(data["success_at"])
+    return data

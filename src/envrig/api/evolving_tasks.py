@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from envrig.api.environments import bare_tasks
-from envrig.api.evolving_settings import Experiment
-from envrig.api.options import Setup, listed
+from envrig.api.evolving_settings import EvolveSettings
+from envrig.api.settings import listed
 from envrig.core.env import Env
 from envrig.core.errors import InputError
 from envrig.core.rates import seed_of
@@ -16,13 +15,13 @@ from envrig.runtime.pool import EnvPool
 _USUAL = ("test", "held_out", "valid", "validation", "val", "dev", "eval")
 
 
-def divide(envs: EnvPool, setup: Setup, experiment: Experiment) -> tuple[list[Harness], dict[str, list[Harness]]]:
+def divide(envs: EnvPool, settings: EvolveSettings) -> tuple[list[Harness], dict[str, list[Harness]]]:
     """The training tasks, and the held-out ones by split."""
-    source, chosen = envs.main, listed(setup.split)
+    source, chosen = envs.main, listed(settings.split)
     with envs.lease() as acquire:
         env = acquire(source.name)
         splits, declared = list(env.splits), env.held_out
-        if splits == list(Env.splits) and declared is None and not experiment.held_out:
+        if splits == list(Env.splits) and declared is None and not settings.held_out:
             splits += _undeclared(env)
     if {"all", "train"} <= set(splits):  # `all` holds the held-out tasks too, as may the splits that filter it
         default, reserved = ["train"], [split for split in splits if split in (declared or ["test"])]
@@ -30,16 +29,16 @@ def divide(envs: EnvPool, setup: Setup, experiment: Experiment) -> tuple[list[Ha
         default, reserved = splits[:1], splits if chosen else splits[1:]
     else:
         default, reserved = [split for split in splits if split not in declared], list(declared)
-    held = experiment.held_out or [split for split in reserved if split not in chosen]
+    held = listed(settings.held_out) or [split for split in reserved if split not in chosen]
     if not held:
         raise InputError(
             f"{source.name} has no split left to hold out (it has {', '.join(splits)}). Name one with --held-out, "
             "or add one to the environment's `splits`."
         )
-    if not chosen and not setup.task and not (chosen := [split for split in default if split not in held]):
+    if not chosen and not settings.task and not (chosen := [split for split in default if split not in held]):
         raise InputError(f"{source.name} has no split left to train on, with {', '.join(held)} held out. Give --split.")
-    train = _sample(bare_tasks(envs, source, replace(setup, split=chosen)), experiment.sample)
-    held_out = {split: bare_tasks(envs, source, replace(setup, split=split, task=(), limit=None)) for split in held}
+    train = _sample(bare_tasks(envs, source, settings.replace(split=chosen)), settings.sample)
+    held_out = {split: bare_tasks(envs, source, settings.replace(split=split, task=(), limit=None)) for split in held}
     trained = {bare.task for bare in train}
     for split, tasks in held_out.items():
         if both := [bare.task for bare in tasks if bare.task in trained]:
@@ -47,7 +46,7 @@ def divide(envs: EnvPool, setup: Setup, experiment: Experiment) -> tuple[list[Ha
                 f"{len(both):,} of the tasks to train on, such as {both[0]!r}, are in the held-out split {split!r}, "
                 "so its result would mean nothing. Choose --split, --task and --held-out so that they share no task."
             )
-    return train, {split: _sample(tasks, experiment.held_out_sample) for split, tasks in held_out.items()}
+    return train, {split: _sample(tasks, settings.held_out_sample) for split, tasks in held_out.items()}
 
 
 def _undeclared(env: Env) -> list[str]:

@@ -8,9 +8,12 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from envrig.api.options import EnvLike, PathArg, listed, require_one_of
+from pydantic import Field
+
+from envrig.api.keywords import Option, Settings, takes
+from envrig.api.settings import ActionFormat, EnvArg, PathArg, RunFolder, Several, Word, listed
 from envrig.core.errors import InputError
 from envrig.core.playthrough import describe
 from envrig.core.types import Tool
@@ -54,30 +57,37 @@ class Export:
     """JSON files that were in the folder already and are no part of this export, such as an earlier one's losses."""
 
 
-def export_episodes(
-    run: PathArg,
-    *,
-    format: Literal["atif", "chat"] | None = None,
-    out: PathArg | None = None,
-    wins: bool = False,
-    task: str | Sequence[str] = (),
-    purpose: str | Sequence[str] = (),
-    action_format: Literal["tools", "text", "choice"] | None = None,
-    env: EnvLike | Sequence[EnvLike] | None = None,
-    secret_solutions: bool = False,
-    overwrite: bool = False,
-) -> Export:
+class ExportSettings(Settings):
+    run: RunFolder = Field(kw_only=False)
+    format: Annotated[Word[Literal["atif", "chat"]] | None, Option("default: chat for a .jsonl file, else atif")] = None
+    out: Annotated[
+        PathArg | None, Option("default: the folder RUN/atif, or the file RUN/chat.jsonl", metavar="PATH")
+    ] = None
+    overwrite: Annotated[bool, Option("replace files that have other content")] = False
+    wins: Annotated[bool, Option("only episodes that were won")] = False
+    task: Annotated[Several[str], Option("only this task")] = ()
+    purpose: Annotated[Several[str], Option("only this purpose, such as eval, baseline, measure or held-out")] = ()
+    secret_solutions: Annotated[bool, Option("also episodes that play an environment's secret solution")] = False
+    action_format: Annotated[ActionFormat | None, Option("of chats (default: the run's, else tools)")] = None
+    env: Annotated[
+        Several[EnvArg] | None,
+        Option("reset each task to learn its tools, where the run lacks them", metavar="NAME[:WHERE]"),
+    ] = None
+
+
+@takes(ExportSettings)
+def export_episodes(settings: ExportSettings) -> Export:
     """Write what the agent saw and did: ATIF as a folder of JSON files, or chats as one JSONL file."""
-    folder = run_folder(Path(run))
-    form = format or ("chat" if Path(out or "").suffix.lower() in _LINES else "atif")
-    require_one_of("format", form, "atif", "chat")
+    folder, out, overwrite = run_folder(Path(settings.run)), settings.out, settings.overwrite
+    form = settings.format or ("chat" if Path(out or "").suffix.lower() in _LINES else "atif")
     target = _target(folder, form, out)
     counts = {"episodes": 0, "won": 0, "without_tools": 0}
-    with closing(Store.read(folder)) as store, _open_envs(store, listed(env)) as envs:
-        acting = action_format or (store.note("run", "settings") or {}).get("action_format") or "tools"
-        require_one_of("action_format", acting, "tools", "text", "choice")
+    with closing(Store.read(folder)) as store, _open_envs(store, listed(settings.env)) as envs:
+        acting = settings.action_format or (store.note("run", "settings") or {}).get("action_format") or "tools"
         declared = lru_cache(maxsize=256)(partial(_declared, store, envs))
-        chosen = Selection(store, declared, wins, listed(task), listed(purpose), secret_solutions)
+        chosen = Selection(
+            store, declared, settings.wins, listed(settings.task), listed(settings.purpose), settings.secret_solutions
+        )
 
         def rows() -> Iterator[tuple[str, dict[str, Any]]]:
             for picked in chosen:
@@ -115,7 +125,7 @@ def _target(run: Path, form: str, out: PathArg | None) -> Path:
     return Path(out)
 
 
-def _open_envs(store: Store, given: Sequence[EnvLike]) -> EnvPool:
+def _open_envs(store: Store, given: Sequence[EnvArg]) -> EnvPool:
     """A tournament holds its environments' files, which run in the sandbox."""
     if (store.note("run", "settings") or {}).get("command") == "duel":
         from envrig.duels.contest import Contest

@@ -4,8 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
-from envrig.api.options import PathArg, listed
+from pydantic import Field
+
+from envrig.api.keywords import Option, Settings, takes
+from envrig.api.settings import EnvArg, PathArg, Several, listed
 from envrig.core.errors import InputError
 from envrig.harness.file import load_harness, save_harness
 from envrig.harness.spec import Harness
@@ -44,18 +48,28 @@ class Import:
     faults: tuple[ImportFault, ...]
 
 
-def import_envharness(
-    files: PathArg | Sequence[PathArg], *, out: PathArg, task: str | Sequence[str] = (), env: str | None = None
-) -> Import:
+class ImportSettings(Settings):
+    files: Annotated[
+        Several[PathArg], Option("checkpoints (JSON) and corpus rows (JSONL)", nargs="+", metavar="FILE_OR_DIR")
+    ] = Field(kw_only=False)
+    out: Annotated[PathArg, Option("the folder for the harness files", metavar="DIR")]
+    task: Annotated[Several[str], Option("apply every row to this task in place of its own")] = ()
+    env: Annotated[
+        EnvArg | None, Option("the environment to name in the files (default: each row's own)", metavar="NAME[:WHERE]")
+    ] = None
+
+
+@takes(ImportSettings)
+def import_envharness(settings: ImportSettings) -> Import:
     """Convert every row that can be, and report on the rest. `task` applies each row to other tasks than its own."""
-    folder, name = Path(out), env and _name_of(env)
+    folder, name, tasks = Path(settings.out), _name_of(settings.env) if settings.env else None, listed(settings.task)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--out {folder} is a file. Name a folder.")
-    rows, faults = _read([file for given in listed(files) for file in files_in(Path(given))])
+    rows, faults = _read([file for given in listed(settings.files) for file in files_in(Path(given))])
     written: list[Imported] = []
     for file, line, row in rows:
         source = f"{file}:{line}"
-        harnesses, remarks = ([], [Remark("broken", row)]) if isinstance(row, str) else convert(row, name, listed(task))
+        harnesses, remarks = ([], [Remark("broken", row)]) if isinstance(row, str) else convert(row, name, tasks)
         for harness in harnesses:
             stem = re.sub(r"[^a-z0-9_-]+", "-", file.stem.lower()).strip("-")[:_NAME_LENGTH]
             path = folder / f"{stem}-{line}-{harness_id(harness)[:8]}.yaml"
@@ -67,7 +81,7 @@ def import_envharness(
     return Import(not faults, len(rows), tuple(written), tuple(faults))
 
 
-def _name_of(env: str) -> str:
+def _name_of(env: EnvArg) -> str:
     source = Source.of(env)
     if not source.is_own:
         source.factory()  # refuses a misspelt name, which would go into every file

@@ -5,12 +5,15 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated
+
+from pydantic import Field
 
 from envrig.api.agents import AgentFactory
 from envrig.api.blocking import blocking
-from envrig.api.options import PathArg, Setup, listed
+from envrig.api.keywords import Option, takes
 from envrig.api.progress import Reporter
+from envrig.api.settings import BudgetSettings, Count, ModelArg, PathArg, RunOrLogs, RunSettings, Several, listed
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError, RunStopped
 from envrig.interop.logs import read_logs
@@ -52,28 +55,25 @@ class SkillsResult:
     bank: str
 
 
-async def induce_skills_async(
-    path: PathArg,
-    *,
-    model: str,
-    out: PathArg,
-    task: str | Sequence[str] = (),
-    limit: int | None = None,
-    model_options: Mapping[str, Any] | None = None,
-    concurrency: int | None = None,
-    max_tokens: int | None = None,
-    max_cost: float | None = None,
-    progress: bool = False,
-) -> SkillsResult:
+class SkillsSettings(BudgetSettings):
+    path: RunOrLogs = Field(kw_only=False)
+    model: Annotated[ModelArg, Option("the model that writes the skills")]
+    out: Annotated[PathArg, Option("the folder for the skills; name it again to resume", metavar="DIR")]
+    task: Annotated[Several[str], Option("only this task")] = ()
+    limit: Annotated[Count | None, Option("only this many tasks, from the first")] = None
+
+
+@takes(SkillsSettings)
+async def induce_skills_async(settings: SkillsSettings) -> SkillsResult:
     """Have a model write skills for each task of an `eval` or `rig` run, or of logs, and keep them in `out`."""
-    limits = {"limit": limit, "concurrency": concurrency, "max_tokens": max_tokens, "max_cost": max_cost}
-    cast, folder = AgentFactory(Setup.of({**limits, "model_options": model_options or {}}), EnvPool([])), Path(out)
-    writer, reporter = cast.model(model), Reporter(progress)
-    lessons = dict(list(_lessons(Path(path), listed(task)).items())[:limit])
+    agents, folder = AgentFactory(settings.as_a(RunSettings), EnvPool([])), Path(settings.out)
+    writer, reporter = agents.model(settings.model), Reporter(settings.progress)
+    lessons = dict(list(_lessons(Path(settings.path), listed(settings.task)).items())[: settings.limit])
     _require_ours(folder)
     answers: dict[str, list[Skill] | None] = {}
-    with closing(Store.begin(folder, {"command": "skills", "model": writer.name, **cast.settings()})) as store:
-        runner = Runner(EnvPool([]), store, Ledger(store, max_tokens, max_cost), 0, concurrency or _CONCURRENCY)
+    with closing(Store.begin(folder, {"command": "skills", "model": writer.name, **agents.stored()})) as store:
+        ledger = Ledger(store, settings.max_tokens, settings.max_cost)
+        runner = Runner(EnvPool([]), store, ledger, 0, settings.concurrency or _CONCURRENCY)
 
         async def ask(task: str) -> None:
             answers[task] = await induce(RecordedModel(writer, runner, "inducer"), lessons[task])
@@ -85,7 +85,7 @@ async def induce_skills_async(
         except RunStopped as stop:
             raise RunStopped(str(stop), _written(folder, lessons, answers, runner.ledger)) from None
         finally:
-            await cast.close()
+            await agents.close()
         return _written(folder, lessons, answers, runner.ledger)
 
 

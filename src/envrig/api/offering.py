@@ -2,35 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 from envrig.api.environments import bare_tasks, open_envs
 from envrig.api.evaluating import chosen_harnesses
-from envrig.api.options import EnvOptions, PathArg, Setup
+from envrig.api.settings import HarnessArg, Several, TaskSettings
 from envrig.core.errors import InputError
 from envrig.harness.spec import Component, Harness
 from envrig.interop.serving.live import Live
 from envrig.interop.serving.menu import Menu
 
-Harnesses: TypeAlias = Harness | PathArg | Sequence[Harness | PathArg] | None
 
-
-class OfferOptions(EnvOptions, total=False):
-    """Which tasks are offered. Each key is the command line option of the same name."""
-
-    split: str | Sequence[str]
-    task: str | Sequence[str]
-    task_seed: int
-    limit: int | None
-
-
-def open_menu(harness: Harnesses, setup: Setup) -> Menu:
+def open_menu(harness: Several[HarnessArg] | None, settings: TaskSettings) -> Menu:
     """The caller closes the menu's `envs`."""
-    chosen = chosen_harnesses(harness, setup)
-    envs = open_envs(setup, [one for _, one in chosen])
+    chosen = chosen_harnesses(harness, settings)
+    envs = open_envs(settings, [one for _, one in chosen])
     try:
         entries: dict[str, Harness] = {}
-        for file, one in chosen or [(None, bare) for bare in bare_tasks(envs, envs.main, setup)]:
+        for file, one in chosen or [(None, bare) for bare in bare_tasks(envs, envs.main, settings)]:
             name = one.task if file is None else Path(file).stem
             entries[f"{name}-{len(entries)}" if name in entries else name] = one
             for needed in _env_names(one):
@@ -38,7 +26,7 @@ def open_menu(harness: Harnesses, setup: Setup) -> Menu:
     except BaseException:
         envs.close()
         raise
-    return Menu(envs, entries, any_task=not (chosen or setup.task or setup.split or setup.limit))
+    return Menu(envs, entries, any_task=not (chosen or settings.task or settings.split or settings.limit))
 
 
 def survey(menu: Menu) -> tuple[Live, bool]:

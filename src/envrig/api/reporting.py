@@ -1,17 +1,27 @@
 """`envrig report`: a run as one HTML file."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
+from typing import Annotated
 
-from envrig.api.options import PathArg, listed, require_positive
+from pydantic import Field
+
+from envrig.api.keywords import Option, Settings, takes
+from envrig.api.settings import Count, RunFolder, Several, listed
 from envrig.report import EPISODES, write_page
 from envrig.runtime.store import run_folder
 
 
-def write_report(run: PathArg, *, task: str | Sequence[str] = (), episodes: int = EPISODES) -> Path:
+class ReportSettings(Settings):
+    run: RunFolder = Field(kw_only=False)
+    task: Annotated[Several[str], Option("show only this task's episodes")] = ()
+    episodes: Annotated[Count, Option("the most episodes to show")] = EPISODES
+
+
+@takes(ReportSettings)
+def write_report(settings: ReportSettings) -> Path:
     """Write `report.html` into a run's folder, finished or not. `task` and `episodes` choose what its viewer holds."""
-    require_positive("episodes", episodes)
-    return write_page(run_folder(Path(run)), listed(task), episodes)
+    return write_page(run_folder(Path(settings.run)), listed(settings.task), settings.episodes)
 
 
 def leave_report(folder: Path, say: Callable[[str], None]) -> None:

@@ -1,22 +1,21 @@
 """`envrig rig`: the main job."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Literal, Unpack
+from typing import Annotated, Any, Literal, TypeAlias
 
 from envrig.api.agents import is_free, names_model
 from envrig.api.baseline import read_baseline
 from envrig.api.blocking import blocking
 from envrig.api.demonstrations import fitted, read_demonstrations
 from envrig.api.environments import bare_tasks, env_settings
-from envrig.api.options import Options, PathArg, Setup, require_one_of, require_positive
+from envrig.api.keywords import Option, takes
 from envrig.api.rig_result import RiggedTask, RigResult, harness_path
 from envrig.api.run import prepare
+from envrig.api.settings import AgentArg, Count, ModelArg, PathArg, Rates, RunSettings, TaskSettings, Word
 from envrig.core.band import Band
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.rates import seed_of
-from envrig.core.session import Agent
 from envrig.curriculum.outcome import Outcome
 from envrig.curriculum.plan import Plan
 from envrig.curriculum.rig import rig_tasks
@@ -36,56 +35,69 @@ _PAID_ROLLOUTS, _FREE_ROLLOUTS = 30, 400
 _DEMO_TASKS = 16
 _PARTNERS = 3
 _RESET_TESTS, _HOSTED_RESET_TESTS = 50, 2
+DesignerArg: TypeAlias = Annotated[
+    ModelArg | None, Option("a model, or search (default: the agent's model, else search)")
+]
 
 
-async def rig_async(
-    *,
-    designer: str | None = None,
-    band: Sequence[float] = (0.3, 0.7),
-    max_rollouts: int | None = None,
-    rounds: int = ROUNDS,
-    rule: Literal["curve", "paper"] = "curve",
-    objective: Literal["band", "steps"] = "band",
-    focus: str | None = None,
-    prover: str | Agent | None = None,
-    demos: PathArg | None = None,
-    baseline: PathArg | None = None,
-    **options: Unpack[Options],
-) -> RigResult:
+class RigSettings(RunSettings):
+    STORED = ("rounds", "rule", "objective", "metric", "focus", "band", "task_seed")
+    designer: DesignerArg = None
+    band: Annotated[Rates, Option("the rates to aim for", nargs=2, metavar=("LO", "HI"))] = (0.3, 0.7)
+    max_rollouts: Annotated[
+        Count | None, Option(f"for each task (default {_PAID_ROLLOUTS}, or {_FREE_ROLLOUTS} for agents that are free)")
+    ] = None
+    rounds: Annotated[Count, Option("drafts that the designer may write for a task")] = ROUNDS
+    rule: Annotated[Word[Literal["curve", "paper"]], Option("paper: accept on five rollouts, for comparison")] = "curve"
+    objective: Annotated[Word[Literal["band", "steps"]], Option("steps: shorten wasteful wins")] = "band"
+    focus: Annotated[
+        str | None, Option('the weakness to aim at, such as "submits without running tests"', metavar="TEXT")
+    ] = None
+    prover: Annotated[AgentArg | None, Option("a stronger agent that looks for witnesses", metavar="AGENT")] = None
+    demos: Annotated[PathArg | None, Option("demonstrations to take witnesses from", metavar="FILE")] = None
+    baseline: Annotated[
+        PathArg | None, Option("an earlier eval run of this agent, whose episodes are reused", metavar="RUN")
+    ] = None
+
+
+@takes(RigSettings)
+async def rig_async(settings: RigSettings) -> RigResult:
     """Watch the agent on each task, and write a certified harness that brings its rate into the band."""
-    setup = demo_sized(Setup.of(options))
-    designer, max_rollouts = designer_for(setup, designer), rollouts_for(setup, max_rollouts)
-    require_positive("rounds", rounds)
-    require_one_of("rule", rule, "curve", "paper")
-    require_one_of("objective", objective, "band", "steps")
-    target, weaknesses = Band(*band), _focus(focus, designer)
+    settings = demo_sized(settings)
+    designer, max_rollouts = designer_for(settings, settings.designer), rollouts_for(settings)
+    target, weaknesses = Band(*settings.band), _focus(settings.focus, designer)
+    prover, demos, baseline = settings.prover, settings.demos, settings.baseline
     demonstrations = read_demonstrations(Path(demos)) if demos else {}
-    async with prepare(setup) as ready:
-        envs, cast = ready.envs, ready.cast
-        tasks = bare_tasks(envs, envs.main, setup)
-        partners = [bare for other in envs.sources[1:] for bare in bare_tasks(envs, other, Setup(limit=_PARTNERS))]
+    async with prepare(settings) as ready:
+        envs, agents = ready.envs, ready.agents
+        tasks = bare_tasks(envs, envs.main, settings)
+        partners = [
+            bare for other in envs.sources[1:] for bare in bare_tasks(envs, other, TaskSettings(limit=_PARTNERS))
+        ]
         _test_resets(envs, tasks)
         if prover == "reference":
             _refuse_secret(envs)
         demonstrations = fitted(demonstrations, envs, tasks)
-        player, proving = cast.player(setup.agent), cast.player(prover, "prover") if prover else None
-        model = None if designer == "search" else cast.model(designer)
-        settings = {"agent": player.name, "designer": model.name if model else designer}
-        compared = {**env_settings(envs), **cast.settings(), **ready.shelf.settings(), **settings}
+        player, proving = agents.player(settings.agent), agents.player(prover, "prover") if prover else None
+        model = None if designer == "search" else agents.model(designer, "designer")
+        names = {"agent": player.name, "designer": model.name if model else designer}
+        compared = {**env_settings(envs), **agents.stored(), **ready.skill_source.stored(), **names}
         earlier = read_baseline(Path(baseline), tasks, compared) if baseline else {}
-        aims = {"rounds": rounds, "rule": rule, "objective": objective, "metric": setup.metric, "focus": focus}
         brought = {
             "prover": proving and proving.name,
             "demos": seed_of(demonstrations) if demonstrations else None,
             "baseline": sum(map(len, earlier.values())) or None,
         }
-        sizes = {"band": list(band), "max_rollouts": max_rollouts, "task_seed": setup.task_seed}
-        whole = {**settings, **aims, **brought, **sizes, "tasks": [bare.task for bare in tasks]}
+        whole = {**names, **brought, "max_rollouts": max_rollouts, "tasks": [bare.task for bare in tasks]}
         with ready.run("rig", whole, free=model is None and prover is None) as (runner, folder):
             plan = Plan(
-                *(runner, ready.shelf.given_to(player, runner), make_designer(model, runner, envs)),
+                *(runner, ready.skill_source.given_to(player, runner), make_designer(model, runner, envs)),
                 *(target, max_rollouts),
-                **aims,  # type: ignore[arg-type]
+                rounds=settings.rounds,
+                rule=settings.rule,
+                objective=settings.objective,
+                metric=settings.metric,
+                focus=settings.focus,
                 focus_weaknesses=weaknesses,
                 prover=proving,
                 demonstrations=demonstrations,
@@ -112,25 +124,28 @@ async def rig_async(
 rig = blocking(rig_async)
 
 
-def demo_sized(setup: Setup) -> Setup:
+def demo_sized(settings: RigSettings) -> RigSettings:
     """With no environment or task named, a few tasks of `house` show what `rig` does."""
-    return setup if setup.env or setup.split or setup.task or setup.limit else replace(setup, limit=_DEMO_TASKS)
+    return (
+        settings
+        if settings.env or settings.split or settings.task or settings.limit
+        else settings.replace(limit=_DEMO_TASKS)
+    )
 
 
-def designer_for(setup: Setup, designer: str | None) -> str:
+def designer_for(settings: RunSettings, designer: ModelArg | None) -> Any:
     if designer is None:
-        return str(setup.agent) if names_model(setup.agent) else "search"
+        return settings.agent if names_model(settings.agent) else "search"
     if designer != "search" and not names_model(designer):
-        raise InputError(f"--designer {designer.partition('://')[0]}: give search, or a model such as NAME@URL.")
+        raise InputError(f"--designer {str(designer).partition('://')[0]}: give search, or a model such as NAME@URL.")
     return designer
 
 
-def rollouts_for(setup: Setup, max_rollouts: int | None) -> int:
-    require_positive("max_rollouts", max_rollouts)
-    return max_rollouts or (_FREE_ROLLOUTS if is_free(setup.agent) else _PAID_ROLLOUTS)
+def rollouts_for(settings: RigSettings) -> int:
+    return settings.max_rollouts or (_FREE_ROLLOUTS if is_free(settings.agent) else _PAID_ROLLOUTS)
 
 
-def _focus(focus: str | None, designer: str) -> tuple[str, ...]:
+def _focus(focus: str | None, designer: object) -> tuple[str, ...]:
     weaknesses = tuple(focus_on(focus)) if focus else ()
     if focus and not weaknesses and designer == "search":
         raise InputError(

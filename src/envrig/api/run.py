@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from envrig.api.agents import AgentFactory, is_free
-from envrig.api.environments import env_addresses, env_settings, open_envs
-from envrig.api.options import Setup
+from envrig.api.environments import env_addresses, env_settings, needs_choices, open_envs
 from envrig.api.progress import Reporter
+from envrig.api.settings import RunSettings
 from envrig.api.skill_source import SkillSource
 from envrig.api.workers import open_workers
 from envrig.core.episode import Episode
@@ -29,50 +29,47 @@ from envrig.system.machine import allow_open_files, no_collection
 
 _CONCURRENCY = 16
 _FREE_CONCURRENCY = 2  # such agents wait for nothing, so more at once would only hold more environments
-_UNLIMITED = (
-    "The agent has reported no tokens, so --max-tokens and --max-cost do not limit it. Call session.report_tokens() "
-    "after each of its model calls."
-)
 
 
 @dataclass(frozen=True, slots=True)
 class RunContext:
     """All that a run needs before its settings are known."""
 
-    setup: Setup
+    settings: RunSettings
     envs: EnvPool
-    cast: AgentFactory
-    shelf: SkillSource
+    agents: AgentFactory
+    skill_source: SkillSource
     reporter: Reporter
     tokens: list[Tokens]
     """What environments spent before there was a ledger."""
     workers: WorkerPool | None = None
 
     @contextmanager
-    def run(self, command: str, settings: Mapping[str, Any], free: bool) -> Iterator[tuple[Runner, Path | None]]:
-        """Open the run that has these settings, and give its runner and folder."""
-        setup = self.setup
-        settings = {
+    def run(self, command: str, extra: Mapping[str, Any], free: bool) -> Iterator[tuple[Runner, Path | None]]:
+        """Start or resume the run, and give its runner and folder. `extra` is stored and compared with its settings."""
+        settings = self.settings
+        stored = {
             "command": command,
             **env_settings(self.envs),
-            "seed": setup.seed,
-            **self.cast.settings(),
-            **self.shelf.settings(),
-            **settings,
+            "seed": settings.seed,
+            **self.agents.stored(),
+            **self.skill_source.stored(),
+            **settings.stored(),
+            **extra,
         }
-        folder = None if setup.out is None else Path(setup.out)
-        if folder is None and setup.runs is not None:
+        folder = None if settings.out is None else Path(settings.out)
+        if folder is None and settings.runs is not None:
             # Another server may hold other weights under the same name. Only --out says that it is the same run.
-            named = json.dumps(settings, sort_keys=True) + " ".join(env_addresses(self.envs) + self.cast.addresses())
+            named = json.dumps(stored, sort_keys=True) + " ".join(env_addresses(self.envs) + self.agents.addresses())
             digest = hashlib.blake2b(named.encode(), digest_size=4).hexdigest()
-            folder = Path(setup.runs, f"{command}-{digest}")
-        with self._reported(Store.begin(folder, settings), folder) as store:
+            folder = Path(settings.runs, f"{command}-{digest}")
+        with self._reported(Store.begin(folder, stored), folder) as store:
             if done := store.count():
                 self.reporter.say(f"Resuming {folder}, which holds {done:,} finished episodes.")
-            ledger = Ledger(store, setup.max_tokens, setup.max_cost)
+            ledger = Ledger(store, settings.max_tokens, settings.max_cost)
             ledger.add("environment", self.tokens)
             self._note_declarations(store)
-            runner = Runner(self.envs, store, ledger, setup.seed, self._concurrency(free), self.workers)
+            runner = Runner(self.envs, store, ledger, settings.seed, self._concurrency(free), self.workers)
             allow_open_files(runner.concurrency)
             runner.on_episode = partial(self._on_episode, ledger)
             try:
@@ -100,9 +97,9 @@ class RunContext:
         report()
 
     def _concurrency(self, free: bool) -> int:
-        if free and is_free(self.setup.agent):
-            return self.setup.concurrency or _FREE_CONCURRENCY * (self.workers.size if self.workers else 1)
-        return self.setup.concurrency or _CONCURRENCY
+        if free and is_free(self.settings.agent):
+            return self.settings.concurrency or _FREE_CONCURRENCY * (self.workers.size if self.workers else 1)
+        return self.settings.concurrency or _CONCURRENCY
 
     def _note_declarations(self, store: Store) -> None:
         """What `export` needs to know of an environment that it does not open."""
@@ -116,21 +113,24 @@ class RunContext:
 
     def _on_episode(self, ledger: Ledger, episode: Episode | Ending) -> None:
         self.reporter.on_episode(episode)
-        paid = ledger.limited and not episode.error and not is_free(self.setup.agent)
+        paid = ledger.limited and not episode.error and not is_free(self.settings.agent)
         if paid and episode.steps and not any(row.role == "agent" for row in ledger.rows):
-            self.reporter.warn(_UNLIMITED)
+            self.reporter.warn(
+                "The agent has reported no tokens, so --max-tokens and --max-cost do not limit it. Call "
+                "session.report_tokens() after each of its model calls."
+            )
 
 
 @asynccontextmanager
-async def prepare(setup: Setup, harnesses: Sequence[Harness] = ()) -> AsyncIterator[RunContext]:
-    with open_envs(setup, harnesses, for_agent=True) as envs, ExitStack() as stack:
+async def prepare(settings: RunSettings, harnesses: Sequence[Harness] = ()) -> AsyncIterator[RunContext]:
+    with open_envs(settings, harnesses, choices=needs_choices(settings)) as envs, ExitStack() as stack:
         tokens: list[Tokens] = []
         envs.on_tokens = tokens.extend
-        cast, shelf = AgentFactory(setup, envs), SkillSource(setup)
-        reporter = Reporter(setup.progress)
+        agents, skill_source = AgentFactory(settings, envs), SkillSource(settings)
+        reporter = Reporter(settings.progress)
         try:
-            workers = stack.enter_context(open_workers(setup, envs, reporter.say_once))
-            yield RunContext(setup, envs, cast, shelf, reporter, tokens, workers)
+            workers = stack.enter_context(open_workers(settings, envs, reporter.say_once))
+            yield RunContext(settings, envs, agents, skill_source, reporter, tokens, workers)
         finally:
-            await cast.close()
-            await shelf.close()
+            await agents.close()
+            await skill_source.close()

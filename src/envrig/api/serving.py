@@ -12,19 +12,23 @@ from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, TextIO, Unpack
+from typing import Annotated, Any, TextIO
+
+from pydantic import Field
 
 from envrig.api.blocking import blocking
 from envrig.api.environments import env_addresses, env_settings
-from envrig.api.offering import Harnesses, OfferOptions, open_menu, survey
-from envrig.api.options import PathArg, Setup, require_positive
+from envrig.api.keywords import Option, takes
+from envrig.api.offering import open_menu, survey
 from envrig.api.progress import Reporter
 from envrig.api.reporting import leave_report
+from envrig.api.settings import Count, HarnessArg, Metric, PathArg, Positive, RunSettings, Several, TaskSettings, Whole
+from envrig.core.args import arg, names_flags
 from envrig.core.episode import Episode
 from envrig.core.errors import EnvrigError, InputError, RunStopped
 from envrig.core.rates import seed_of
 from envrig.core.threads import Worker, call_on
-from envrig.interop.serving.live import Live, Metric
+from envrig.interop.serving.live import Live
 from envrig.interop.serving.logbook import Logbook
 from envrig.interop.serving.menu import Menu
 from envrig.system.machine import allow_open_files
@@ -32,39 +36,50 @@ from envrig.system.machine import allow_open_files
 TOKEN = "ENVRIG_SERVE_TOKEN"
 
 
-async def serve_async(
-    *,
-    harness: Harnesses = None,
-    host: str = "127.0.0.1",
-    port: int = 8000,
-    token: str | None = None,
-    max_sessions: int = 256,
-    max_message: int = 2**20,
-    idle_timeout: float = 900.0,
-    metric: Metric = "score",
-    seed: int = 0,
-    out: PathArg | None = None,
-    on_ready: Callable[[str], object] = print,
-    **options: Unpack[OfferOptions],
-) -> None:
+class ServeSettings(TaskSettings):
+    harness: Annotated[
+        Several[HarnessArg] | None,
+        Option("offer these harnesses (default: the bare tasks)", action="extend", nargs="+", metavar="FILE_OR_DIR"),
+    ] = None
+    seed: Annotated[Whole, Option("the contracts' seed")] = 0
+    out: Annotated[PathArg | None, Option("record the episodes here (default for MCP: under runs/)", metavar="RUN")] = (
+        None
+    )
+    host: Annotated[str, Option("the address to listen on; any but loopback needs a token")] = "127.0.0.1"
+    port: Annotated[Whole, Option("the port; 0 takes any free one")] = 8000
+    token: Annotated[str | None, Option(f"what clients must send (default: ${TOKEN})", cli=False)] = None
+    max_sessions: Annotated[Count, Option("sessions at once", "--concurrency")] = 256
+    max_message: Annotated[Count, Option("the largest message taken, in bytes", metavar="BYTES")] = 2**20
+    idle_timeout: Annotated[Positive, Option("end a session after so many silent seconds", metavar="SECONDS")] = 900.0
+    metric: Annotated[Metric, Option("what the reward is")] = "score"
+    on_ready: Annotated[Callable[[str], object], Option("is called with the URL", cli=False)] = print
+
+
+class GymSettings(TaskSettings):
+    harness: Annotated[Several[HarnessArg] | None, Option("the harnesses to play (default: the bare tasks)")] = Field(
+        default=None, kw_only=False
+    )
+    metric: Annotated[Metric, Option("what the reward is")] = "score"
+
+
+@takes(ServeSettings, ignoring=RunSettings.model_fields)
+async def serve_async(settings: ServeSettings) -> None:
     """Offer tasks or harnesses over OpenEnv until cancelled. `on_ready` is told the URL."""
     from envrig.interop.serving.guard import is_loopback
     from envrig.interop.serving.openenv_protocol import Service, schemas
     from envrig.interop.serving.openenv_server import Limits, listening
 
-    setup = Setup.of({**options, "metric": metric, "seed": seed, "out": out})
-    for name, value in ("max_sessions", max_sessions), ("max_message", max_message), ("idle_timeout", idle_timeout):
-        require_positive(name, value)
-    token = (token or os.environ.get(TOKEN, "")).strip() or None
+    host, token = settings.host, (settings.token or os.environ.get(TOKEN, "")).strip() or None
     if token is None and not is_loopback(host):
-        raise InputError(f"--host {host} is not loopback, so it needs a token. Set {TOKEN}, or give --token-file FILE.")
+        how = arg("token_file", "FILE") if names_flags() else arg("token")
+        raise InputError(f"{arg('host', host)} is not loopback, so it needs a token. Set {TOKEN}, or give {how}.")
     if token and not (token.isascii() and token.isprintable()):
         raise InputError("The token must be one line of ASCII, since it travels in a header.")
-    allow_open_files(max_sessions)
-    menu = open_menu(harness, setup)
+    allow_open_files(settings.max_sessions)
+    menu = open_menu(settings.harness, settings)
     with menu.envs, ExitStack() as held:
         sample, only_text = survey(menu)
-        logbook = None if out is None else held.enter_context(closing(_logbook(menu, setup)))
+        logbook = None if settings.out is None else held.enter_context(closing(_logbook(menu, settings)))
         reporter = Reporter(shown=True)
 
         def on_end(live: Live, number: int) -> None:
@@ -80,11 +95,12 @@ async def serve_async(
         name = menu.envs.main.name
         metadata = {"name": name, "description": f"{name}, served by envrig", "version": version("envrig")}
         pages = {"schema": schemas(sample, only_text), "metadata": metadata, "tasks": list(menu.entries)}
-        service = Service(menu, metric, seed, itertools.count(), on_end, records=logbook is not None)
-        async with listening(service, pages, host, port, token, Limits(max_sessions, max_message, idle_timeout)) as url:
+        service = Service(menu, settings.metric, settings.seed, itertools.count(), on_end, records=logbook is not None)
+        limits = Limits(settings.max_sessions, settings.max_message, settings.idle_timeout)
+        async with listening(service, pages, host, settings.port, token, limits) as url:
             if logbook:
                 held.callback(leave_report, logbook.folder, reporter.say)
-            on_ready(url)
+            settings.on_ready(url)
             await asyncio.Event().wait()
 
 
@@ -99,24 +115,17 @@ class Served:
     run: Path
 
 
-async def serve_mcp_async(
-    *,
-    harness: Harnesses = None,
-    seed: int = 0,
-    out: PathArg | None = None,
-    outgoing: TextIO | None = None,
-    **options: Unpack[OfferOptions],
-) -> Served:
+async def serve_mcp_async(settings: ServeSettings, outgoing: TextIO | None = None) -> Served:
     """Give one episode to the MCP client on standard input, until that hangs up or a signal comes, and record it."""
     if not find_spec("mcp") or not find_spec("mcp_types"):
         raise InputError("serve --mcp needs version 2 of the MCP SDK. Run: pip install 'envrig[mcp]'")
     from envrig.interop.serving.mcp_server import Desk, converse, take_input
 
-    setup, incoming = Setup.of({**options, "seed": seed, "out": out}), take_input()
-    menu = open_menu(harness, setup)
-    with menu.envs, closing(Worker()) as thread, closing(_logbook(menu, setup)) as logbook:
+    incoming = take_input()
+    menu = open_menu(settings.harness, settings)
+    with menu.envs, closing(Worker()) as thread, closing(_logbook(menu, settings)) as logbook:
         chosen = logbook.least_played(list(menu.entries.values()))
-        live = Live(menu.envs, chosen, seed_of(seed, logbook.launch))
+        live = Live(menu.envs, chosen, seed_of(settings.seed, logbook.launch))
         unrecorded: list[EnvrigError] = []
 
         def on_end() -> None:
@@ -152,25 +161,26 @@ async def until_signalled(work: Coroutine[Any, Any, None]) -> None:
         task.result()
 
 
-def to_gym(harness: Harnesses = None, *, metric: Metric = "score", **options: Unpack[OfferOptions]) -> Any:
+@takes(GymSettings, ignoring=RunSettings.model_fields)
+def to_gym(settings: GymSettings) -> Any:
     """A `gymnasium.Env` of text that plays these harnesses, or without any, the environment's tasks."""
     from envrig.envs.gym import require_gymnasium
 
     require_gymnasium("to_gym()")
     from envrig.interop.serving.gymnasium_env import HarnessedEnv
 
-    menu = open_menu(harness, Setup.of({**options, "metric": metric}))
+    menu = open_menu(settings.harness, settings)
     try:
         sample, _ = survey(menu)
     except BaseException:
         menu.envs.close()
         raise
-    return HarnessedEnv(menu, metric, sample.deterministic, partial(to_gym, harness, metric=metric, **options))
+    return HarnessedEnv(menu, settings.metric, sample.deterministic, partial(to_gym, **settings.given()))
 
 
-def _logbook(menu: Menu, setup: Setup) -> Logbook:
-    settings = {"command": "serve", **env_settings(menu.envs), "seed": setup.seed, "agent": "client"}
-    digest = seed_of(json.dumps(settings, sort_keys=True), env_addresses(menu.envs))
-    logbook = Logbook(Path(f"runs/serve-{digest:08x}" if setup.out is None else setup.out), settings)
+def _logbook(menu: Menu, settings: ServeSettings) -> Logbook:
+    stored = {"command": "serve", **env_settings(menu.envs), "seed": settings.seed, "agent": "client"}
+    digest = seed_of(json.dumps(stored, sort_keys=True), env_addresses(menu.envs))
+    logbook = Logbook(Path(f"runs/serve-{digest:08x}" if settings.out is None else settings.out), stored)
     menu.envs.on_tokens = logbook.tokens.extend
     return logbook

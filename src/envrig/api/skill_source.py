@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from envrig.api.agents import is_free
-from envrig.api.options import Setup
+from envrig.api.settings import RunSettings
 from envrig.core.errors import InputError
 from envrig.runtime.runner import NamedAgent, Runner
 from envrig.train.skills.bank import Bank, Embedder
@@ -17,11 +17,11 @@ from envrig.train.skills.words import Words
 
 
 class SkillSource:
-    def __init__(self, setup: Setup) -> None:
-        self.skills = skills_of(setup)
-        self._model = open_embedding_model(setup.embedder, setup.timeout)
+    def __init__(self, settings: RunSettings) -> None:
+        self.skills = skills_of(settings)
+        self._model = open_embedding_model(settings.embedder, settings.timeout)
 
-    def settings(self) -> dict[str, Any]:
+    def stored(self) -> dict[str, Any]:
         """What a run must keep the same."""
         digest = digest_of(self.skills) if self.skills else None
         return {"skills": digest, "embedder": self._model.name if self._model else None}
@@ -47,7 +47,7 @@ class SkillSource:
             await self._model.close()
 
 
-def skills_of(setup: Setup) -> list[Skill]:
-    if is_free(setup.agent) and (setup.skills is not None or setup.embedder != WORDS):
+def skills_of(settings: RunSettings) -> list[Skill]:
+    if is_free(settings.agent) and (settings.skills is not None or settings.embedder != WORDS):
         raise InputError("--skills and --embedder need an agent that reads. Give --agent a model or py:FILE:NAME.")
-    return [] if setup.skills is None else read_bank(Path(setup.skills))
+    return [] if settings.skills is None else read_bank(Path(settings.skills))

@@ -6,7 +6,7 @@ from functools import partial
 from importlib.metadata import version
 
 from envrig.api.environments import code_digest
-from envrig.api.options import Setup, listed
+from envrig.api.settings import RunSettings, listed
 from envrig.core.errors import InputError
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.workers.local import LocalWorker
@@ -15,19 +15,21 @@ from envrig.system.imports import load_object
 
 
 @contextmanager
-def open_workers(setup: Setup, envs: EnvPool, say: Callable[[str], None]) -> Iterator[WorkerPool | None]:
+def open_workers(settings: RunSettings, envs: EnvPool, say: Callable[[str], None]) -> Iterator[WorkerPool | None]:
     """Yield the run's workers, or None if it plays everything in this process."""
     with ExitStack() as stack:
         workers = None
-        if setup.ray is not None:
+        if settings.ray is not None:
             from envrig.runtime.workers.cluster import Cluster
 
-            own = [name for name in (*listed(setup.env), setup.agent) if isinstance(name, str) and name[:3] == "py:"]
+            own = [
+                name for name in (*listed(settings.env), settings.agent) if isinstance(name, str) and name[:3] == "py:"
+            ]
             check = partial(_require_same, version("envrig"), {name: _digest(name) for name in own})
-            cluster = stack.enter_context(closing(Cluster(setup.ray.strip())))
-            workers = WorkerPool(cluster.start_worker, setup.workers or cluster.cpus, envs, say, check)
-        elif setup.workers and setup.workers > 1:
-            workers = WorkerPool(LocalWorker, setup.workers, envs, say)
+            cluster = stack.enter_context(closing(Cluster(settings.ray.strip())))
+            workers = WorkerPool(cluster.start_worker, settings.workers or cluster.cpus, envs, say, check)
+        elif settings.workers and settings.workers > 1:
+            workers = WorkerPool(LocalWorker, settings.workers, envs, say)
         yield workers and stack.enter_context(closing(workers))
 
 

@@ -4,22 +4,21 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from importlib import import_module
 from typing import TextIO
 
 from envrig.cli.parser import make_parser
+from envrig.core.args import naming_flags
 from envrig.core.errors import EnvrigError, InputError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit 0: done. 1: faults found, or the run could not finish. 2: wrong use or bad input."""
     given = vars(make_parser().parse_args(argv))
-    command = import_module(f"envrig.cli.{given.pop('command')}_command")
     from envrig.cli.output import Output
 
     try:
-        with _results_apart() as results:
-            return int(command.run(given, Output(results, given.pop("json", False))))
+        with naming_flags(), _results_apart() as results:
+            return int(given.pop("command")(given, Output(results, given.pop("json", False))))
     except EnvrigError as error:
         Output.complain(str(error))
         return 2 if isinstance(error, InputError) else 1

@@ -1,19 +1,26 @@
 """`envrig check`."""
 
+from argparse import ArgumentParser
 from typing import Any
 
 from envrig.api.environments import open_envs, read_harnesses
-from envrig.api.options import Setup
+from envrig.api.settings import EnvSettings
 from envrig.certify import Check, certify
+from envrig.cli.flags import add_settings
 from envrig.cli.output import Output
 from envrig.core.errors import InputError
 from envrig.core.types import as_data
 
 
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE_OR_DIR", help="harness files, or a folder or run of them")
+    add_settings(parser, EnvSettings)
+
+
 def run(given: dict[str, Any], output: Output) -> int:
     files = read_harnesses(given.pop("files"))
     checks: list[tuple[str | None, Check]] = []
-    with open_envs(Setup.of(given), [harness for _, harness in files]) as envs:
+    with open_envs(EnvSettings.of(given), [harness for _, harness in files]) as envs:
         for file, harness in files:
             try:
                 checks.append((file, certify(harness, envs)))

@@ -1,12 +1,18 @@
 """`envrig diagnose`."""
 
+from argparse import ArgumentParser
 from typing import Any
 
-from envrig.api.diagnosing import diagnose
+from envrig.api.diagnosing import DiagnoseSettings, diagnose
 from envrig.cli.costs import show_spending
+from envrig.cli.flags import add_settings
 from envrig.cli.output import Output
 
 _EVIDENCE = 3
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_settings(parser, DiagnoseSettings)
 
 
 def run(given: dict[str, Any], output: Output) -> int:

@@ -1,11 +1,16 @@
 """`envrig duel audit`."""
 
+from argparse import ArgumentParser
 from typing import Any
 
 from envrig.cli.output import Output
 from envrig.core.types import as_data
 from envrig.duels.audit import Audit, Finding, audit_source
 from envrig.duels.pool import files_at, read_source
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE_OR_DIR", help="authored files, or folders of them")
 
 
 def run(given: dict[str, Any], output: Output) -> int:

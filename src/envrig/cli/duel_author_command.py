@@ -1,11 +1,17 @@
 """`envrig duel author`."""
 
+from argparse import ArgumentParser
 from textwrap import indent
 from typing import Any
 
-from envrig.api.authoring import AuthoringResult, author
+from envrig.api.authoring import AuthoringResult, AuthorSettings, author
 from envrig.cli.costs import show_spending
+from envrig.cli.flags import add_settings
 from envrig.cli.output import Output, shown_even_if_stopped
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_settings(parser, AuthorSettings)
 
 
 def run(given: dict[str, Any], output: Output) -> int:

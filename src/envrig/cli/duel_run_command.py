@@ -1,16 +1,24 @@
 """`envrig duel run`."""
 
+from argparse import ArgumentParser
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from envrig.api.duelling import duel
+from envrig.api.duelling import DuelSettings, duel
 from envrig.cli.costs import show_spending
+from envrig.cli.flags import add_settings
 from envrig.cli.output import Output, share, shown_even_if_stopped
 from envrig.core.errors import InputError
 from envrig.duels.ratings import Rating
 from envrig.duels.result import AuthorResult, Cell, DuelResult
 from envrig.duels.tables import csv_tables
 from envrig.duels.tally import Tally
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("named", nargs="*", metavar="MODEL", help="as --model")
+    add_settings(parser, DuelSettings)
+    parser.add_argument("--csv", action="store_true", help="print the matrix as CSV; the run's folder gets every table")
 
 
 def run(given: dict[str, Any], output: Output) -> int:

@@ -1,21 +1,26 @@
 """`envrig eval`."""
 
+from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
 from envrig.api.estimating import estimate
-from envrig.api.evaluating import EvalResult, chosen_harnesses, evaluate
-from envrig.api.options import Setup, require_positive
+from envrig.api.evaluating import EvalResult, EvalSettings, chosen_harnesses, evaluate
 from envrig.cli.costs import show_estimate, show_spending
+from envrig.cli.flags import add_dry_run, add_settings
 from envrig.cli.output import Output, share, shown_even_if_stopped
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_settings(parser, EvalSettings)
+    add_dry_run(parser)
 
 
 def run(given: dict[str, Any], output: Output) -> int:
     if given.pop("dry_run", False):
-        files, rollouts = given.pop("harness", None), given.pop("rollouts", 1)
-        setup = Setup.of(given)
-        require_positive("rollouts", rollouts)
-        show_estimate(output, estimate(setup, [h for _, h in chosen_harnesses(files, setup)], (rollouts, rollouts)))
+        settings = EvalSettings.of(given)
+        harnesses = [harness for _, harness in chosen_harnesses(settings.harness, settings)]
+        show_estimate(output, estimate(settings, harnesses, (settings.rollouts, settings.rollouts)))
         return 0
     result = shown_even_if_stopped(lambda: evaluate(**given, runs="runs", progress=True), lambda r: _show(r, output))
     if result.errors:

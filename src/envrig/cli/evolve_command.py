@@ -1,17 +1,25 @@
 """`envrig evolve`."""
 
+from argparse import ArgumentParser
 from typing import Any
 
 from envrig.api.evolving import estimate_evolve, evolve
 from envrig.api.evolving_result import EvolveResult
+from envrig.api.evolving_settings import EvolveSettings
 from envrig.cli.costs import show_estimate, show_spending
+from envrig.cli.flags import add_dry_run, add_settings
 from envrig.cli.output import Output, share, shown_even_if_stopped
 from envrig.train.summary import Standing
 
 
+def add_options(parser: ArgumentParser) -> None:
+    add_settings(parser, EvolveSettings)
+    add_dry_run(parser)
+
+
 def run(given: dict[str, Any], output: Output) -> int:
     if given.pop("dry_run", False):
-        show_estimate(output, estimate_evolve(**given))
+        show_estimate(output, estimate_evolve(EvolveSettings.of(given)))
         return 0
     result = shown_even_if_stopped(lambda: evolve(**given, runs="runs", progress=True), lambda r: _show(r, output))
     if result.errors:

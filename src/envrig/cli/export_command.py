@@ -1,9 +1,15 @@
 """`envrig export`."""
 
+from argparse import ArgumentParser
 from typing import Any
 
-from envrig.api.exporting import LEFT_OUT, export_episodes
+from envrig.api.exporting import LEFT_OUT, ExportSettings, export_episodes
+from envrig.cli.flags import add_settings
 from envrig.cli.output import Output
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_settings(parser, ExportSettings)
 
 
 def run(given: dict[str, Any], output: Output) -> int:

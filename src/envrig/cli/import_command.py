@@ -1,9 +1,15 @@
 """`envrig import`."""
 
+from argparse import ArgumentParser
 from typing import Any
 
-from envrig.api.importing import import_envharness
+from envrig.api.importing import ImportSettings, import_envharness
+from envrig.cli.flags import add_settings
 from envrig.cli.output import Output
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_settings(parser, ImportSettings)
 
 
 def run(given: dict[str, Any], output: Output) -> int:

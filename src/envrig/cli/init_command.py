@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from argparse import ArgumentParser
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,10 @@ _NEXT = (
     f"envrig eval {_ENV} {_AGENT} --harness runs/first --rollouts 20",
     "python -m pytest test_my_env.py  # needs pytest",
 )
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", nargs="?", metavar="DIR", help="default: the current folder")
 
 
 def run(given: dict[str, Any], output: Output) -> int:

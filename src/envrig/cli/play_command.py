@@ -2,11 +2,12 @@
 
 import json
 import sys
+from argparse import ArgumentParser
 from collections.abc import Iterator
 from typing import Any
 
-from envrig.api.checking import playing
-from envrig.api.options import Setup
+from envrig.api.checking import PlaySettings, playing
+from envrig.cli.flags import add_settings
 from envrig.cli.keyboard import FORMS, understood
 from envrig.cli.output import Output
 from envrig.core.episode import Episode
@@ -16,14 +17,18 @@ from envrig.core.types import DO, Action, Choice, Observation, as_data
 from envrig.harness.file import load_actions
 
 
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--actions", metavar="FILE", help="a JSON list of actions (default: read from the keyboard)")
+    add_settings(parser, PlaySettings)
+
+
 def run(given: dict[str, Any], output: Output) -> int:
     actions = load_actions(given.pop("actions")) if "actions" in given else None
-    which = [given.pop(name, None) for name in ("task", "harness", "task_seed")]
     # With --json, the transcript that a person at the keyboard needs goes to stderr.
     screen = Output(sys.stderr, False) if output.as_json else output
     narrate = actions is None or not output.as_json
     try:
-        with playing(which[0], which[1], which[2], given.pop("seed", 0), Setup.of(given)) as play:
+        with playing(PlaySettings.of({**given, "actions": ()})) as play:
             if narrate:
                 _show(play, screen, choices=actions is None)
 

@@ -1,9 +1,15 @@
 """`envrig report`."""
 
+from argparse import ArgumentParser
 from typing import Any
 
-from envrig.api.reporting import write_report
+from envrig.api.reporting import ReportSettings, write_report
+from envrig.cli.flags import add_settings
 from envrig.cli.output import Output
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_settings(parser, ReportSettings)
 
 
 def run(given: dict[str, Any], output: Output) -> int:

@@ -1,27 +1,30 @@
 """`envrig rig`."""
 
+from argparse import ArgumentParser
 from collections import Counter
 from typing import Any
 
 from envrig.api import rigging
 from envrig.api.estimating import estimate
-from envrig.api.options import Options, Setup, require_positive
 from envrig.api.rig_result import RiggedTask, RigResult
+from envrig.api.rigging import RigSettings
 from envrig.cli.costs import show_estimate, show_spending
+from envrig.cli.flags import add_dry_run, add_settings
 from envrig.cli.output import Output, share, shown_even_if_stopped
-from envrig.core.band import Band
 from envrig.curriculum.paper_rule import ROLLOUTS
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_settings(parser, RigSettings)
+    add_dry_run(parser)
 
 
 def run(given: dict[str, Any], output: Output) -> int:
     if given.pop("dry_run", False):
-        setup = rigging.demo_sized(Setup.of({k: v for k, v in given.items() if k in Options.__annotations__}))
-        most = rigging.rollouts_for(setup, given.get("max_rollouts"))
-        designer, rounds = rigging.designer_for(setup, given.get("designer")), given.get("rounds", rigging.ROUNDS)
-        require_positive("rounds", rounds)
-        if "band" in given:
-            Band(*given["band"])
-        show_estimate(output, estimate(setup, (), (min(ROLLOUTS, most), most), designer, rounds, given.get("baseline")))
+        settings = rigging.demo_sized(RigSettings.of(given))
+        most, designer = rigging.rollouts_for(settings), rigging.designer_for(settings, settings.designer)
+        rollouts = min(ROLLOUTS, most), most
+        show_estimate(output, estimate(settings, (), rollouts, designer, settings.rounds, settings.baseline))
         return 0
     result = shown_even_if_stopped(lambda: rigging.rig(**given, runs="runs", progress=True), lambda r: _show(r, output))
     for task, error in result.unfinished.items():

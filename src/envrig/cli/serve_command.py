@@ -3,16 +3,26 @@
 import asyncio
 import json
 import sys
+from argparse import ArgumentParser
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from envrig.api.reporting import leave_report
-from envrig.api.serving import serve_async, serve_mcp_async, until_signalled
+from envrig.api.serving import ServeSettings, serve_async, serve_mcp_async, until_signalled
+from envrig.cli.flags import add_settings
 from envrig.cli.output import Output
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 
 _OPENENV_ONLY = ("host", "port", "token_file", "max_sessions", "max_message", "idle_timeout", "metric")
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--mcp", action="store_true", help="give one episode to an MCP client on stdin and stdout")
+    add("--token-file", metavar="FILE", help="holds the token that clients must send (default: $ENVRIG_SERVE_TOKEN)")
+    add_settings(parser, ServeSettings)
 
 
 def run(given: dict[str, Any], output: Output) -> int:
@@ -31,10 +41,10 @@ def run(given: dict[str, Any], output: Output) -> int:
 
 def _mcp(given: dict[str, Any], output: Output) -> int:
     if wrong := [name for name in _OPENENV_ONLY if name in given]:
-        raise InputError(f"--{wrong[0].replace('_', '-')} is for the OpenEnv server; --mcp speaks on stdin and stdout.")
+        raise InputError(f"{arg(wrong[0])} is for the OpenEnv server; --mcp speaks on stdin and stdout.")
     # Closing writes out what is left, which fails if the client has gone.
     with suppress(BrokenPipeError), open(output._stream.fileno(), "w", encoding="utf-8", closefd=False) as outgoing:
-        served = asyncio.run(serve_mcp_async(**given, outgoing=outgoing))
+        served = asyncio.run(serve_mcp_async(ServeSettings.of(given), outgoing))
     log, episode = Output(sys.stderr, as_json=False), served.episode
     if episode is None:
         log.line("The client called no tool, so nothing was recorded.")

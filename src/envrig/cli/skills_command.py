@@ -1,11 +1,17 @@
 """`envrig skills`."""
 
+from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from envrig.api.inducing import SkillsResult, induce_skills
+from envrig.api.inducing import SkillsResult, SkillsSettings, induce_skills
 from envrig.cli.costs import show_spending
+from envrig.cli.flags import add_settings
 from envrig.cli.output import Output, shown_even_if_stopped
+
+
+def add_options(parser: ArgumentParser) -> None:
+    add_settings(parser, SkillsSettings)
 
 
 def run(given: dict[str, Any], output: Output) -> int:

@@ -3,16 +3,21 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from statistics import fmean
-from typing import Any, Literal, Self, Unpack
+from typing import Any, Literal, Self
 
 from accelerate.utils import gather_object
 from datasets import Dataset
 
 from envrig.api.environments import bare_tasks, open_envs
 from envrig.api.evaluating import chosen_harnesses
-from envrig.api.options import EnvOptions, PathArg, Setup, require_one_of
+from envrig.api.settings import (
+    HarnessArg,
+    Metric,
+    Several,
+    TaskSettings,
+    Word,
+)
 from envrig.core.episode import Episode, Stop
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.rates import seed_of
@@ -26,27 +31,19 @@ _ERRORS_IN_A_ROW = 24
 _log = logging.getLogger("envrig.trl")
 
 
+class _Settings(TaskSettings):
+    harness: Several[HarnessArg] | None = None
+    action_format: Word[Literal["tools", "text"]] = "tools"
+    metric: Metric = "success"
+
+
 class Curriculum:
     """A row of `dataset` is only a name. The harness behind it is looked up when it is played, so it can change."""
 
-    def __init__(
-        self,
-        *,
-        harness: Harness | PathArg | Sequence[Harness | PathArg] | None = None,
-        split: str | Sequence[str] = (),
-        task: str | Sequence[str] = (),
-        task_seed: int = 0,
-        limit: int | None = None,
-        action_format: Literal["tools", "text"] = "tools",
-        metric: Literal["success", "score"] = "success",
-        **options: Unpack[EnvOptions],
-    ) -> None:
-        if unknown := options.keys() - EnvOptions.__annotations__.keys():
-            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        require_one_of("action_format", action_format, "tools", "text")
-        chosen = {"split": split, "task": task, "task_seed": task_seed, "limit": limit}
-        self._setup = Setup.of({**options, **chosen, "action_format": action_format, "metric": metric})
-        given = [one for _, one in chosen_harnesses(harness, self._setup)]
+    def __init__(self, **options: Any) -> None:
+        """Takes `harness`, `action_format`, `metric`, and the keywords of `evaluate` for environments and tasks."""
+        self._setup = _Settings.of(options)
+        given = [one for _, one in chosen_harnesses(self._setup.harness, self._setup)]
         self._envs = open_envs(self._setup, given)
         try:
             for one in given:
@@ -70,7 +67,7 @@ class Curriculum:
 
     def held_out(self, split: str | Sequence[str], limit: int | None = None) -> Dataset:
         """An `eval_dataset` of bare tasks, which are never rigged."""
-        tasks = bare_tasks(self._envs, self._envs.main, replace(self._setup, split=split, task=(), limit=limit))
+        tasks = bare_tasks(self._envs, self._envs.main, self._setup.replace(split=split, task=(), limit=limit))
         if shared := {one.task for one in tasks} & {one.task for one in self._rows.values()}:
             raise InputError(f"The split {split!r} is not held out: {min(shared)!r} is also trained on.")
         self._held_out |= (rows := {one.task: one for one in tasks})

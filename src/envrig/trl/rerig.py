@@ -1,6 +1,5 @@
 """The callback that rigs a curriculum's tasks again as the model learns."""
 
-import inspect
 import json
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,9 +10,10 @@ import torch
 from accelerate.utils import gather_object
 from transformers import TrainerCallback
 
-from envrig.api.options import require_positive
+from envrig.api.keywords import Settings
 from envrig.api.rig_result import RigResult
-from envrig.api.rigging import rig, rig_async
+from envrig.api.rigging import RigSettings, rig
+from envrig.api.settings import Count, RunSettings
 from envrig.core.band import Band
 from envrig.core.errors import InputError
 from envrig.core.rates import seed_of
@@ -26,7 +26,12 @@ _FORMAT = 1
 _KEY = "envrig"
 _SAMPLING = ("temperature", "top_p", "top_k", "max_completion_length", "generation_kwargs", "chat_template_kwargs")
 _FOR_RIG = {"model_options", "concurrency", "max_tokens", "max_cost", "progress"}
-_FOR_RIG |= inspect.signature(rig_async).parameters.keys() - {"options", "baseline"}
+_FOR_RIG |= RigSettings.model_fields.keys() - {*RunSettings.model_fields, "baseline"}
+
+
+class _Schedule(Settings):
+    every: Count
+    limit: Count | None = None
 
 
 class Rerig(TrainerCallback):
@@ -45,8 +50,7 @@ class Rerig(TrainerCallback):
     ) -> None:
         if unknown := options.keys() - _FOR_RIG:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        require_positive("every", every)
-        require_positive("limit", limit)
+        _Schedule.of({"every": every, "limit": limit})
         self.results: dict[int, list[RigResult]] = {}
         """What this process's `rig` runs returned, by step."""
         self._curriculum, self._trainer = curriculum, trainer
