@@ -237,9 +237,9 @@ def test_the_learner_is_refused_where_there_are_no_choices():
         ({"split": ["train", "test"]}, "no split left to hold out"),
         ({"held_out": "train"}, "no split left to train on"),
         ({"agent": "random"}, "cannot learn"),
-        ({"steps": 0}, "--steps is 0"),
-        ({"components": ["hint"]}, "--components is 'hint'"),
-        ({"band": [0.7, 0.3]}, "--band"),
+        ({"steps": 0}, "steps=0"),
+        ({"components": ["hint"]}, "components='hint'"),
+        ({"band": [0.7, 0.3]}, "band="),
     ],
 )
 def test_an_experiment_that_would_mean_nothing_is_refused(options, message):

@@ -151,7 +151,7 @@ def test_free_form_tools_are_certified_from_recorded_episodes_alone():
 def test_without_any_material_the_message_says_what_would_help():
     (fault,) = check(desk(kit("fail_first_try")), Desk).faults
     assert fault.kind == "unsolved"
-    assert "--demos" in fault.message
+    assert "demos=" in fault.message
 
 
 def test_shortened_drops_only_what_can_be_spared():

@@ -121,7 +121,11 @@ def test_kinds_and_topics_take_turns(capsys, tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"kind": "web"}, "--kind is one of"), ({"count": 0}, "--count"), ({"topic": "x" * 5000}, "5,000 characters")],
+    [
+        ({"kind": "web"}, "kind='web': it should be"),
+        ({"count": 0}, "count=0"),
+        ({"topic": "x" * 5000}, "5,000 characters"),
+    ],
 )
 def test_bad_options_are_refused_before_any_call(options, message):
     with Scripted([]) as server, pytest.raises(InputError, match=message):

@@ -287,8 +287,8 @@ def test_author_options_reach_the_writing_alone_and_bind_later_models(tmp_path):
         ({"solver": "reference"}, "nothing to play"),
         ({"solver": "learner", "pool": "sound"}, "picks among choices"),
         ({"solver": "reference", "pool": "nowhere.py"}, "nowhere.py"),
-        ({"solver": "reference", "seeds": 49}, "--seeds is a whole number from 1 to 48"),
-        ({"model": "gpt"}, "--model gpt: no such agent"),
+        ({"solver": "reference", "seeds": 49}, "seeds=49: it should be less than or equal to 48"),
+        ({"model": "gpt"}, "model='gpt': no such agent"),
     ],
 )
 def test_bad_options_are_refused(options, message, tmp_path):

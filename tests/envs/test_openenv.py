@@ -58,7 +58,7 @@ def test_an_address_where_nothing_listens_is_named():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({}, "needs a server's address"), ({"resets": "easy"}, "-o resets"), ({"min_reward": "high"}, "-o min_reward")],
+    [({}, "needs a server's address"), ({"resets": "easy"}, "'resets'"), ({"min_reward": "high"}, "'min_reward'")],
 )
 def test_bad_input_is_named(options, message):
     with pytest.raises(envrig.InputError, match=message):

@@ -105,7 +105,7 @@ def test_errors_are_never_exported_and_losses_not_with_wins():
 
 def test_a_secret_solution_is_exported_only_on_request():
     envrig.evaluate(env=Secretive, task="2-a", agent="reference", out="run")
-    with pytest.raises(InputError, match="--secret-solutions"):
+    with pytest.raises(InputError, match="secret_solutions=True"):
         export_episodes("run")
     assert not Path("run/atif").exists()
     assert export_episodes("run", secret_solutions=True).won == 1
@@ -169,7 +169,7 @@ def test_a_call_of_an_unknown_tool_does_not_cost_an_episode_its_tools():
 def test_a_file_with_other_content_is_replaced_only_on_request():
     envrig.evaluate(env=Corridor, task="1-a", agent="reference", out="run")
     Path("mine.jsonl").write_text("precious")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="overwrite=True"):
         export_episodes("run", out="mine.jsonl")
     assert Path("mine.jsonl").read_text() == "precious"
     assert export_episodes("run", out="mine.jsonl", overwrite=True) == export_episodes("run", out="mine.jsonl")

@@ -52,7 +52,7 @@ def test_the_manuals_example_runs_and_keeps_the_code_as_it_was():
         (checkpoint(actions=[{"kwargs": {}}]), "actions.0.name"),
         (checkpoint(actions=[{"name": "stop", "kwargs": {"x": float("nan")}}]), "Out of range"),
         (checkpoint(actions=[{"name": "stop", "kwargs": json.loads('{"a":' * 600 + "1" + "}" * 600)}]), "nested"),
-        (checkpoint(numbers=None), "--task"),
+        (checkpoint(numbers=None), "task="),
         (checkpoint("class _Rules(Rules:"), "SyntaxError"),
         (checkpoint("x = 1"), "defines no `class _Rules"),
         (checkpoint("import subprocess\n" + LIVE), "subprocess"),
@@ -143,7 +143,7 @@ def test_a_file_without_a_row_is_bad_input(text, words):
 
 
 def test_a_misspelt_environment_is_refused_before_any_file_names_it():
-    with pytest.raises(InputError, match="--env tyo24: no such environment"):
+    with pytest.raises(InputError, match="env='tyo24': no such environment"):
         imported(checkpoint(), env="tyo24")
     assert not Path("out").exists()
 

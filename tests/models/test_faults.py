@@ -86,12 +86,12 @@ def test_a_full_context_is_not_retried(ask, fault):
         (error(401), r"ENVRIG_API_KEY \(not set\)"),
         (error(403), "ENVRIG_API_KEY"),
         (error(400, "API key not valid. Please pass a valid API key."), "ENVRIG_API_KEY"),
-        (error(404, "no such model"), "scripted.*no such model.*--agent"),
+        (error(404, "no such model"), "scripted.*no such model.*name and address"),
         (error(429, code="insufficient_quota"), "quota"),
         (error(402), "quota"),
-        (error(400, '"auto" tool choice requires --enable-auto-tool-choice'), "--action-format"),
-        (error(500, "tools param requires --jinja flag"), "--action-format"),
-        (error(400, "Unsupported value: 'temperature'"), "--model-option temperature"),
+        (error(400, '"auto" tool choice requires --enable-auto-tool-choice'), "action_format="),
+        (error(500, "tools param requires --jinja flag"), "action_format="),
+        (error(400, "Unsupported value: 'temperature'"), "model_options..temperature"),
     ],
 )
 def test_what_only_the_user_can_mend_stops_the_run_at_once(ask, fault, setting):

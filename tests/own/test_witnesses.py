@@ -51,7 +51,7 @@ def as_messages(steps):
 def test_with_no_win_and_no_witness_the_reason_says_what_would_help(hopeless):
     (task,) = hopeless().tasks
     assert task.outcome == "gave_up"
-    assert all(words in task.reason for words in ("never won", "--prover", "--demos", "--success-at"))
+    assert all(words in task.reason for words in ("never won", "prover=", "demos=", "success_at="))
 
 
 def test_a_prover_rescues_such_a_task(hopeless, desk, clerk):
@@ -75,7 +75,7 @@ def test_a_demonstration_that_loses_proves_nothing_and_the_reason_says_so(hopele
     (task,) = hopeless(demos=tmp_path / "demos.json", task_seed=1).tasks
     assert task.outcome == "gave_up"
     assert "demonstration did not win: " in task.reason
-    assert "--task-seed" in task.reason
+    assert "task_seed=" in task.reason
 
 
 def test_demonstrations_read_the_same_however_they_are_saved(tmp_path):

@@ -68,7 +68,7 @@ def test_a_lasting_fault_stops_the_run_early():
 def test_a_token_limit_stops_the_run_close_to_it_and_a_higher_one_resumes(tmp_path):
     options = {"env": Corridor, "agent": None, "rollouts": 3, "out": tmp_path}
     with Scripted(falls) as server:
-        with pytest.raises(envrig.RunStopped, match="--max-tokens 950") as stop:
+        with pytest.raises(envrig.RunStopped, match="max_tokens=950") as stop:
             envrig.evaluate(**options | {"agent": server.spec}, max_tokens=950)
         assert len(server.requests) == stop.value.result.episodes == 10
         assert envrig.evaluate(**options | {"agent": server.spec}, max_tokens=10_000).episodes == 36
@@ -94,7 +94,7 @@ def test_a_cost_limit_counts_the_money_that_an_agent_reports():
     async def pays(session):
         session.report_tokens("gpt-4o-mini", 1_000_000, 0)
 
-    with pytest.raises(envrig.RunStopped, match="--max-cost") as stop:
+    with pytest.raises(envrig.RunStopped, match="max_cost=") as stop:
         envrig.evaluate(env=Corridor, agent=pays, max_cost=0.5)
     (spent,) = stop.value.result.spending
     assert spent.cost - spent.cost / spent.calls < 0.5 <= spent.cost

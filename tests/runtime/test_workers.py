@@ -96,7 +96,7 @@ def test_workers_call_a_model_with_their_own_key_under_the_runs_budget(tmp_path,
     monkeypatch.setenv("ENVRIG_API_KEY", "sk-of-this-test")
     run = {"env": Corridor, "rollouts": 3, "workers": 2, "out": tmp_path}
     with Scripted(lambda _: FALLS) as server:
-        with pytest.raises(envrig.RunStopped, match="--max-tokens 950") as stop:
+        with pytest.raises(envrig.RunStopped, match="max_tokens=950") as stop:
             envrig.evaluate(**run, agent=server.spec, max_tokens=950)
         assert len(server.requests) == stop.value.result.episodes == 10
     assert {headers["authorization"] for headers in server.headers} == {"Bearer sk-of-this-test"}

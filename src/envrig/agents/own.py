@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Generator
 from typing import Any
 
 from envrig.agents.watchdog import Timer, running
+from envrig.core.args import arg
 from envrig.core.errors import EpisodeError, InputError
 from envrig.core.playthrough import describe
 from envrig.core.rates import seed_of
@@ -36,12 +37,12 @@ def name_of(agent: object) -> str:
 def with_timeout(agent: object, name: str, timeout: float) -> Agent:
     """Wrap an agent so that its episode ends in an error when it takes no step for `timeout` seconds."""
     if not callable(agent) or isinstance(agent, type):
-        raise InputError(f"--agent {name}: an agent is `async def my_agent(session)`, not {agent!r:.80}.")
-    plain = InputError(f"--agent {name} is a plain function. Write `async def my_agent(session)`.")
+        raise InputError(f"{arg('agent', name)}: an agent is `async def my_agent(session)`, not {agent!r:.80}.")
+    plain = InputError(f"{arg('agent', name)} is a plain function. Write `async def my_agent(session)`.")
     try:
         inspect.signature(agent).bind(None)
     except TypeError as error:
-        raise InputError(f"--agent {name} must take the session as its one argument: {error}.") from None
+        raise InputError(f"{arg('agent', name)} must take the session as its one argument: {error}.") from None
 
     async def act(session: Session, timer: Timer) -> None:
         try:
@@ -80,7 +81,7 @@ def with_timeout(agent: object, name: str, timeout: float) -> Agent:
 
 def _hung(name: str, timeout: float, error: BaseException | None) -> EpisodeError:
     where = f" It was stopped here:\n{describe(error)}" if error else ""
-    return EpisodeError(f"The agent {name} took no step for {timeout:g} s (see --timeout).{where}")
+    return EpisodeError(f"The agent {name} took no step for {timeout:g} s (see {arg('timeout')}).{where}")
 
 
 @types.coroutine

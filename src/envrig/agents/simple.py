@@ -1,6 +1,7 @@
 """Agents that learn nothing: the ceiling and the floors against which others are read."""
 
 from envrig.agents.blind import random_action
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.core.session import Session
 
@@ -11,7 +12,9 @@ async def reference(session: Session) -> None:
     solution = await hidden.solution()
     if solution is None and not hidden.steps and not session.staged:
         if not hidden.secret_solution:  # one that declares a solution lacks it for this task alone
-            raise InputError(f"--agent reference plays solution(), and task {hidden.task} has none. Use another agent.")
+            raise InputError(
+                f"{arg('agent', 'reference')} plays solution(), and task {hidden.task} has none. Use another agent."
+            )
         session.warn(f"Task {hidden.task} has no solution(), so reference does nothing there.")
     plan = list(solution or ())
     while plan:

@@ -59,14 +59,14 @@ def require_agent(agent: object, role: str = "agent") -> None:
         return
     if not is_model(agent):
         raise InputError(
-            f"{arg(role, agent.partition('://')[0])}: no such agent. Choose learner, learner:FILE, reference, "
-            "random, idle, py:FILE:NAME, or a model such as openai/NAME or NAME@URL."
+            f"{arg(role, agent.partition('://')[0])}: no such agent. Choose learner, learner:FILE, reference, random, "
+            "idle, py:FILE:NAME, or a model such as openai/NAME or NAME@URL."
         )
 
 
 def require_price(settings: BudgetSettings, model: object) -> None:
     if settings.max_cost is not None and not has_price(name_of_model(model)):
-        raise InputError(f"--max-cost: no price is known for {name_of_model(model)}. Use --max-tokens.")
+        raise InputError(f"{arg('max_cost')}: no price is known for {name_of_model(model)}. Use {arg('max_tokens')}.")
 
 
 class AgentFactory:
@@ -95,7 +95,8 @@ class AgentFactory:
             model = self.model(agent, role)
             remake = partial(_model_agent, agent, settings.timeout, settings.model_options, settings.action_format)
             local = LlmAgent(model, settings.action_format)
-            return NamedAgent(model.name, PerProcessAgent(local, uuid4().hex, remake), role)
+            key = agent if isinstance(agent, str) else uuid4().hex
+            return NamedAgent(model.name, PerProcessAgent(local, key, remake), role)
         if agent == "learner":
             agent = practised(self._envs)
         elif isinstance(agent, str) and agent.startswith("learner:"):

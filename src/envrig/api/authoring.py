@@ -26,6 +26,7 @@ from envrig.api.settings import (
     Word,
     listed,
 )
+from envrig.core.args import arg
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.rates import seed_of
 from envrig.duels.author import Author
@@ -112,7 +113,7 @@ async def author_async(settings: AuthorSettings) -> AuthoringResult:
     )
     folder = None if run.out is None else Path(run.out)
     if folder and not (folder / FILE_NAME).exists() and (taken := next(folder.glob("env-*.py"), None)):
-        raise InputError(f"--out {folder} already holds {taken.name}, from elsewhere. Choose another folder.")
+        raise InputError(f"{arg('out', folder)} already holds {taken.name}, from elsewhere. Choose another folder.")
     async with prepare(run) as ready:
         writer = ready.agents.model(settings.model)
         with ready.run("author", {**stored, "model": writer.name}, free=False) as (runner, _):
@@ -154,7 +155,7 @@ def commission(settings: WritingSettings, count: int) -> tuple[list[Brief], dict
     """The briefs, and what a resumed run must keep the same about them."""
     kinds, rounds = listed(settings.kind), settings.rounds
     if len(topic := (settings.topic or "").strip()) > _LONGEST_TOPIC:
-        raise InputError(f"--topic has {len(topic):,} characters, and may have {_LONGEST_TOPIC:,}.")
+        raise InputError(f"{arg('topic')} has {len(topic):,} characters, and may have {_LONGEST_TOPIC:,}.")
     briefs = [Brief.of(number, kinds, topic, settings.seed) for number in range(1, count + 1)]
     return briefs, {"duel_format": FORMAT, "env": ["authored"], "kind": kinds, "topic": topic or None, "rounds": rounds}
 

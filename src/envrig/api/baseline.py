@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from envrig.core.args import arg
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError
 from envrig.harness.spec import Harness
@@ -23,8 +24,8 @@ def read_baseline(folder: Path, tasks: Sequence[Harness], settings: Mapping[str,
         theirs = store.note("run", "settings") or {}
         shared = [name for name in _MUST_MATCH if name in theirs and name in settings]
         if changes := differences({k: theirs[k] for k in shared}, {k: settings[k] for k in shared}):
-            raise InputError(f"--baseline {folder} measured something else:\n  " + "\n  ".join(changes))
+            raise InputError(f"{arg('baseline', folder)} measured something else:\n  " + "\n  ".join(changes))
         found = {key: store.episodes(harness=key, purposes=["eval"]) for key in map(harness_id, tasks)}
     if not any(found.values()):
-        raise InputError(f"--baseline {folder} holds no `envrig eval` episode of these tasks without a harness.")
+        raise InputError(f"{arg('baseline', folder)} holds no `envrig eval` episode of these tasks without a harness.")
     return found

@@ -10,6 +10,7 @@ from envrig.api.environments import open_envs, read_harnesses
 from envrig.api.keywords import Option, takes
 from envrig.api.settings import EnvSettings, HarnessArg, PathArg, RunSettings, Whole
 from envrig.certify import Check, certify
+from envrig.core.args import arg
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError
 from envrig.core.playthrough import Playthrough
@@ -56,7 +57,7 @@ def playing(settings: PlaySettings) -> Iterator[Playthrough]:
         if given is None:
             if task is None:
                 env = acquire(envs.main.name)
-                raise InputError(f"Give --task or --harness. One task is: {env.tasks(env.splits[0])[0]}")
+                raise InputError(f"Give {arg('task')} or {arg('harness')}. One task is: {env.tasks(env.splits[0])[0]}")
             given = Harness(env=envs.main.name, task=task)
         with build(given, acquire, settings.seed) as env:
             yield Playthrough(env, task or given.task, given.seed if settings.task_seed is None else settings.task_seed)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from envrig.core.args import arg
 from envrig.core.env import Env
 from envrig.core.errors import InputError
 from envrig.core.schema import misfit
@@ -25,7 +26,7 @@ def read_demonstrations(path: Path) -> dict[str, list[list[Action]]]:
             if actions and actions not in found[task]:
                 found[task].append(actions)
     if not found:
-        raise InputError(f"--demos {path} holds no actions that may have won. {_EXPECTED}")
+        raise InputError(f"{arg('demos', path)} holds no actions that may have won. {_EXPECTED}")
     return dict(found)
 
 
@@ -41,7 +42,8 @@ def fitted(
             found[bare.task] = [list(_addressed(actions, env)) for actions in demonstrations[bare.task]]
     if demonstrations and not found:
         raise InputError(
-            f"--demos has none for these tasks: it has {min(demonstrations)!r}, and they are like {tasks[0].task!r}. "
+            f"{arg('demos')} has none for these tasks: it has {min(demonstrations)!r}, and they are like "
+            f"{tasks[0].task!r}. "
             'Give each demonstration its task\'s id as "task".'
         )
     return found

@@ -16,6 +16,7 @@ from envrig.api.duelling_players import cast_players, enter_players, enter_pool,
 from envrig.api.keywords import Option, takes
 from envrig.api.run import prepare
 from envrig.api.settings import AgentArg, Count, PathArg, Several, Whole, Word, WorkerSettings, listed
+from envrig.core.args import arg
 from envrig.core.errors import InputError, RunStopped
 from envrig.duels.author import Author
 from envrig.duels.record import POOL, Record
@@ -76,7 +77,7 @@ async def duel_async(settings: DuelSettings) -> DuelResult:
     run = run_settings("duel", settings, [stored, given, author_options, names], "action_format", "max_steps")
     async with prepare(run) as ready, aclosing(cast_players(ready, models, others, author_options or {})) as players:
         if not (players.writers and count) and not given and not _holds_a_run(run.out):
-            raise InputError("There is nothing to play. Give a --model that writes environments, or a --pool.")
+            raise InputError(f"There is nothing to play. Give {arg('model')}, to write environments, or {arg('pool')}.")
         # `enter_players` keeps the models' options, so that a tournament without models binds none that enter later.
         stored |= {"action_format": settings.action_format, "model_options": None}
         with ready.run("duel", stored, free=False) as (runner, folder):

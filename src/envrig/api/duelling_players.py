@@ -7,6 +7,7 @@ from typing import Any
 from envrig.api.agents import AgentFactory, names_model
 from envrig.api.run import RunContext
 from envrig.api.settings import AgentArg, PathArg
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.duels.author import audited
 from envrig.duels.pool import read_sources
@@ -33,7 +34,10 @@ def cast_players(
     ready: RunContext, models: Sequence[AgentArg], others: Sequence[AgentArg], author_options: Mapping[str, Any]
 ) -> Players:
     if not models and not others:
-        raise InputError("A tournament needs players. Give --model NAME for each, such as --model openai/gpt-4o-mini.")
+        raise InputError(
+            f"A tournament needs players. Give {arg('model', 'NAME')} for each, such as "
+            f"{arg('model', 'openai/gpt-4o-mini')}."
+        )
     solvers: dict[str, NamedAgent] = {}
     for agent in _distinct([*models, *others]):
         if isinstance(agent, str) and agent.partition(":")[0] == "learner":
@@ -65,7 +69,7 @@ def enter_players(record: Record, players: Players, authoring: bool, pool: bool)
         raise InputError(
             "This tournament's models were called with other settings:\n  "
             + "\n  ".join(changes)
-            + "\nRepeat those, or choose another --out."
+            + f"\nRepeat those, or choose another {arg('out')}."
         )
     record.store.put_note("run", "models", {**earlier, **players.settings})
     record.enter("solvers", [solver.name for solver in players.solvers])
@@ -78,7 +82,7 @@ def read_pool(paths: Sequence[PathArg]) -> dict[str, str]:
     for path in paths:
         for name, source in read_sources(str(path).removeprefix("authored:")).items():
             if pool.setdefault(name, source) != source:
-                raise InputError(f"--pool {path}: another file of the pool is also called {name}. Rename one.")
+                raise InputError(f"{arg('pool', path)}: another file of the pool is also called {name}. Rename one.")
     return pool
 
 
@@ -86,8 +90,8 @@ async def enter_pool(record: Record, pool: Mapping[str, str]) -> None:
     known = {name: entry for name in pool if (entry := record.entry(POOL, name))}
     if edited := [name for name, entry in known.items() if entry.standing.source != pool[name]]:
         raise InputError(
-            f"--pool: {edited[0]} has changed since it entered this tournament. Give the new version another name, or "
-            "choose another --out."
+            f"{arg('pool')}: {edited[0]} has changed since it entered this tournament. Give the new version another "
+            f"name, or choose another {arg('out')}."
         )
     for name in [name for name in pool if name not in known]:
         record.put_entry(Entry(POOL, name, (await audited(pool[name], name),)))

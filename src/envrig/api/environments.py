@@ -13,6 +13,7 @@ from typing import Any
 
 from envrig.agents.learner import Learner
 from envrig.api.settings import EnvSettings, PathArg, RunSettings, TaskSettings, listed
+from envrig.core.args import arg
 from envrig.core.env import Env
 from envrig.core.errors import InputError
 from envrig.core.playthrough import describe
@@ -30,7 +31,9 @@ def open_envs(settings: EnvSettings, harnesses: Sequence[Harness] = (), *, choic
     """The main environment is the first harness's, or else the first one given. `choices`: see `needs_choices`."""
     sources = [Source.of(target) for target in listed(settings.env)] or [Source.of("house")]
     if len({source.name.lower() for source in sources}) < len(sources):
-        raise InputError("Two --env options have the same name, and a harness file could not tell them apart.")
+        raise InputError(
+            f"Two environments in {arg('env')} have the same name, and a harness file could not tell them apart."
+        )
     if harnesses:
         main = EnvPool(sources).source(harnesses[0].env)
         sources = [main, *(source for source in sources if source is not main and settings.env)]

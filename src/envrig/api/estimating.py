@@ -13,6 +13,7 @@ from envrig.api.agents import is_free, name_of_model, names_model, require_agent
 from envrig.api.environments import bare_tasks, open_envs
 from envrig.api.settings import AgentArg, PathArg, RunSettings
 from envrig.api.skill_source import skills_of
+from envrig.core.args import arg
 from envrig.core.env import Env
 from envrig.core.errors import EnvrigError, EpisodeError
 from envrig.core.playthrough import Playthrough, describe
@@ -89,7 +90,9 @@ def estimate(
         roles.append(_role("agent", name, (short, long), episodes))
     elif not is_free(settings.agent):
         roles.append(
-            RoleEstimate("agent", "your own: give --baseline, an eval run in which it reports tokens", None, None, None)
+            RoleEstimate(
+                "agent", f"your own: give {arg('baseline')}, an eval run in which it reports tokens", None, None, None
+            )
         )
     if designer != "search":
         call = [[Tokens("", *_DESIGNER_CALL)]]

@@ -11,6 +11,7 @@ from envrig.api.environments import bare_tasks, read_harnesses
 from envrig.api.keywords import Option, takes
 from envrig.api.run import prepare
 from envrig.api.settings import Count, HarnessArg, RunSettings, Several, TaskSettings, listed
+from envrig.core.args import arg
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.rates import clustered, wilson
 from envrig.harness.spec import Harness
@@ -104,11 +105,11 @@ def chosen_harnesses(harness: Several[HarnessArg] | None, settings: TaskSettings
     """The distinct harnesses that the options leave; empty if none were given."""
     read = read_harnesses(listed(harness))
     if read and settings.split:
-        raise InputError("A harness names its own task, so --split cannot go with --harness.")
+        raise InputError(f"A harness names its own task, so {arg('split')} cannot go with {arg('harness')}.")
     tasks = listed(settings.task)
     distinct = {harness_id(h): (file, h) for file, h in reversed(read) if not tasks or h.task in tasks}
     if read and not distinct:
-        raise InputError(f"No harness given is for --task {tasks[0]}.")
+        raise InputError(f"No harness given is for {arg('task', tasks[0])}.")
     return list(reversed(distinct.values()))[: settings.limit]
 
 

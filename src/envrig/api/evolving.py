@@ -96,7 +96,7 @@ def _way(ready: RunContext, settings: EvolveSettings, study: Study) -> Way:
     if not isinstance(start := player.agent, Learner):
         return Way(*by_skills(ready, settings, study, player), free=False)
     if unused := [name for name in SKILL_SETTINGS if getattr(settings, name) not in (None, "search")]:
-        raise InputError(f"{arg(unused[0])} is for a model or your own --agent, not for the learner.")
+        raise InputError(f"{arg(unused[0])} is for a model or your own agent, not for the learner.")
     rates = RATES
     if given := listed(settings.learning_rate):
         rates = {"original": given[0], "rigged": given[-1]}

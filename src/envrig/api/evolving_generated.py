@@ -8,6 +8,7 @@ from typing import Any
 from envrig.api.agents import is_free
 from envrig.api.environments import bare_tasks, env_settings
 from envrig.api.evolving_settings import EvolveSettings
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.harness.spec import Harness
 from envrig.runtime.lookup import Source
@@ -29,9 +30,11 @@ def add_generated(
     if envs.main.name == "authored" and not envs.main.is_own and "train" in held_out:
         examined = read_sources(str(envs.main.target).partition(":")[2])
         if both := [name for name, text in files.items() if text in examined.values()]:
-            raise InputError(f"--generated {path}: the train seeds of {both[0]} are held out. Hold out another split.")
+            raise InputError(
+                f"{arg('generated', path)}: the train seeds of {both[0]} are held out. Hold out another split."
+            )
     if any(source.name.lower() == _NAME for source in envs.sources):
-        raise InputError(f"--generated: an --env has the name {_NAME}, which this arm needs. Rename it.")
+        raise InputError(f"{arg('generated')}: an environment has the name {_NAME}, which this arm needs. Rename it.")
     # Taken first, because the files stand in the settings by their text, and not by the code that opens them.
     kept = {**env_settings(envs), _NAME: [f"{name} #{_digest(text)}" for name, text in files.items()]}
     choices = is_free(settings.agent) or settings.action_format == "choice"

@@ -9,6 +9,7 @@ from envrig.api.evolving_settings import MAX_ROLLOUTS, EvolveSettings
 from envrig.api.rigging import ROUNDS, designer_for, make_designer
 from envrig.api.run import RunContext
 from envrig.api.settings import AgentArg
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.runtime.play import most_steps
 from envrig.runtime.recorded_model import RecordedModel
@@ -25,18 +26,24 @@ def by_skills(
 ) -> tuple[dict[str, Any], Callable[[Runner], Skills]]:
     """What a resumed run must keep the same, and the method once the run is open."""
     if is_free(settings.agent):
-        raise InputError(f"--agent {player.name} cannot learn. Give learner, learner:FILE, a model or py:FILE:NAME.")
+        raise InputError(
+            f"{arg('agent', player.name)} cannot learn. Give learner, learner:FILE, a model or py:FILE:NAME."
+        )
     if settings.learning_rate or len(study.components) < len(KINDS):
-        raise InputError(f"--learning-rate and --components are for the learner, and {player.name} learns by skills.")
+        raise InputError(
+            f"{arg('learning_rate')} and {arg('components')} are for the learner, and {player.name} learns by skills."
+        )
     inducer = ready.agents.model(_inducer(settings), "inducer")
     named = designer_for(settings, settings.designer)
     designer = None if named == "search" else ready.agents.model(named, "designer")
     rollouts, pairs = settings.max_rollouts or MAX_ROLLOUTS, settings.check_skills or 0
     longest = max(most_steps(bare, ready.envs) for bare in (study.train[0], *study.generated[:1]))
     if study.steps < (least := (1 + (1 + MOST_SKILLS) * pairs) * longest):
-        raise InputError(f"--steps {study.steps} may not cover the episodes for one task. Give at least {least}.")
+        raise InputError(f"{arg('steps', study.steps)} may not cover the episodes for one task. Give at least {least}.")
     if seen := ready.skill_source.sources_among(bare.task for tasks in study.held_out.values() for bare in tasks):
-        raise InputError(f"--skills came in part from held-out tasks, such as {seen[0]!r}. Start from other skills.")
+        raise InputError(
+            f"{arg('skills')} came in part from held-out tasks, such as {seen[0]!r}. Start from other skills."
+        )
 
     def method(runner: Runner) -> Skills:
         return Skills(
@@ -67,5 +74,5 @@ def learning_calls(settings: EvolveSettings, max_steps: int) -> list[tuple[str, 
 
 def _inducer(settings: EvolveSettings) -> AgentArg:
     if settings.inducer is None and not names_model(settings.agent):
-        raise InputError("Your own agent learns by skills, which a model must write. Give --inducer MODEL.")
+        raise InputError(f"Your own agent learns by skills, which a model must write. Give {arg('inducer', 'MODEL')}.")
     return settings.inducer or settings.agent

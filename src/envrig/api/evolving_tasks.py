@@ -6,6 +6,7 @@ from contextlib import suppress
 from envrig.api.environments import bare_tasks
 from envrig.api.evolving_settings import EvolveSettings
 from envrig.api.settings import listed
+from envrig.core.args import arg
 from envrig.core.env import Env
 from envrig.core.errors import InputError
 from envrig.core.rates import seed_of
@@ -32,19 +33,22 @@ def divide(envs: EnvPool, settings: EvolveSettings) -> tuple[list[Harness], dict
     held = listed(settings.held_out) or [split for split in reserved if split not in chosen]
     if not held:
         raise InputError(
-            f"{source.name} has no split left to hold out (it has {', '.join(splits)}). Name one with --held-out, "
-            "or add one to the environment's `splits`."
+            f"{source.name} has no split left to hold out (it has {', '.join(splits)}). Name one with "
+            f"{arg('held_out')}, or add one to the environment's `splits`."
         )
     if not chosen and not settings.task and not (chosen := [split for split in default if split not in held]):
-        raise InputError(f"{source.name} has no split left to train on, with {', '.join(held)} held out. Give --split.")
+        raise InputError(
+            f"{source.name} has no split left to train on, with {', '.join(held)} held out. Give {arg('split')}."
+        )
     train = _sample(bare_tasks(envs, source, settings.replace(split=chosen)), settings.sample)
     held_out = {split: bare_tasks(envs, source, settings.replace(split=split, task=(), limit=None)) for split in held}
     trained = {bare.task for bare in train}
     for split, tasks in held_out.items():
         if both := [bare.task for bare in tasks if bare.task in trained]:
             raise InputError(
-                f"{len(both):,} of the tasks to train on, such as {both[0]!r}, are in the held-out split {split!r}, "
-                "so its result would mean nothing. Choose --split, --task and --held-out so that they share no task."
+                f"{len(both):,} of the tasks to train on, such as {both[0]!r}, are in the held-out split {split!r}, so "
+                f"its result would mean nothing. Choose {arg('split')}, {arg('task')} and {arg('held_out')} so that "
+                "they share no task."
             )
     return train, {split: _sample(tasks, settings.held_out_sample) for split, tasks in held_out.items()}
 

@@ -14,6 +14,7 @@ from pydantic import Field
 
 from envrig.api.keywords import Option, Settings, takes
 from envrig.api.settings import ActionFormat, EnvArg, PathArg, RunFolder, Several, Word, listed
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.core.playthrough import describe
 from envrig.core.types import Tool
@@ -27,15 +28,6 @@ from envrig.runtime.store import Store, run_folder
 from envrig.system.files import writing
 from envrig.system.imports import load_object
 
-LEFT_OUT = {
-    "error": "ended in an error",
-    "lost": "were lost",
-    "not_chosen": "are of other tasks or purposes",
-    "no_action": "hold no action",
-    "held_out": "are of held-out tasks (--purpose held-out exports them)",
-    "not_the_agent": "were played to find a witness, and not by the agent (--purpose names them)",
-    "secret_solution": "play a solution that is or may be secret (--env tells which; --secret-solutions exports them)",
-}
 _CLASSES = {"alfworld": "envrig.envs.alfworld._folder:Alfworld", "house": BUILT_IN["house"], "toy24": BUILT_IN["toy24"]}
 """For the further legs of a Chain, and for runs that hold no declarations."""
 _TOOLS_BY_TASK = ("authored", "bfcl")
@@ -99,7 +91,7 @@ def export_episodes(settings: ExportSettings) -> Export:
                 counts["without_tools"] += not picked.tools
                 yield picked.id, row
             if not counts["episodes"]:
-                reasons = "".join(f" {count:,} {LEFT_OUT[why]}." for why, count in chosen.left_out.items())
+                reasons = "".join(f" {count:,} {why_left_out()[why]}." for why, count in chosen.left_out.items())
                 raise InputError(f"{folder} holds no episode to export.{reasons}")
 
         if form == "chat" or target.suffix.lower() in _LINES:
@@ -121,7 +113,9 @@ def _target(run: Path, form: str, out: PathArg | None) -> Path:
         and Path(out).suffix.lower() not in _LINES
         and (Path(out).is_file() or str(out).endswith(".json"))
     ):
-        raise InputError(f"--out {out}: ATIF is one file an episode. Name a folder, or a .jsonl file for one a line.")
+        raise InputError(
+            f"{arg('out', out)}: ATIF is one file an episode. Name a folder, or a .jsonl file for one a line."
+        )
     return Path(out)
 
 
@@ -143,7 +137,9 @@ def _declared(store: Store, envs: EnvPool, leg: Leg) -> Declared:
             try:
                 env.reset(leg.task, leg.seed)  # tools may depend on the task
             except Exception as error:
-                raise InputError(f"--env {name} cannot start the run's task {leg.task}: {describe(error)}") from None
+                raise InputError(
+                    f"{arg('env', name)} cannot start the run's task {leg.task}: {describe(error)}"
+                ) from None
             return Declared(tuple(env.tools), env.secret_solution, env.reply_tool)
     if noted := store.note("run", f"env {name}"):
         tools = [] if name in _TOOLS_BY_TASK else [Tool(*tool) for tool in noted["tools"]]
@@ -168,4 +164,20 @@ def _write(path: Path, parts: Iterable[bytes], overwrite: bool) -> None:
         if not overwrite and path.is_file() and path.stat().st_size:
             with path.open("rb") as old:
                 if hashlib.file_digest(old, "sha256").digest() != digest.digest():
-                    raise InputError(f"{path} exists, with other content. Choose another --out, or add --overwrite.")
+                    raise InputError(
+                        f"{path} exists, with other content. Choose another {arg('out')}, or add "
+                        f"{arg('overwrite', True)}."
+                    )
+
+
+def why_left_out() -> dict[str, str]:
+    return {
+        "error": "ended in an error",
+        "lost": "were lost",
+        "not_chosen": "are of other tasks or purposes",
+        "no_action": "hold no action",
+        "held_out": f"are of held-out tasks ({arg('purpose', 'held-out')} exports them)",
+        "not_the_agent": f"were played to find a witness, and not by the agent ({arg('purpose')} names them)",
+        "secret_solution": f"play a solution that is or may be secret ({arg('env')} tells which; "
+        f"{arg('secret_solutions', True)} exports them)",
+    }

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from envrig.api.keywords import Option, Settings, takes
 from envrig.api.settings import EnvArg, PathArg, Several, listed
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.harness.file import load_harness, save_harness
 from envrig.harness.spec import Harness
@@ -64,7 +65,7 @@ def import_envharness(settings: ImportSettings) -> Import:
     """Convert every row that can be, and report on the rest. `task` applies each row to other tasks than its own."""
     folder, name, tasks = Path(settings.out), _name_of(settings.env) if settings.env else None, listed(settings.task)
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"--out {folder} is a file. Name a folder.")
+        raise InputError(f"{arg('out', folder)} is a file. Name a folder.")
     rows, faults = _read([file for given in listed(settings.files) for file in files_in(Path(given))])
     written: list[Imported] = []
     for file, line, row in rows:

@@ -14,6 +14,7 @@ from envrig.api.blocking import blocking
 from envrig.api.keywords import Option, takes
 from envrig.api.progress import Reporter
 from envrig.api.settings import BudgetSettings, Count, ModelArg, PathArg, RunOrLogs, RunSettings, Several, listed
+from envrig.core.args import arg
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError, RunStopped
 from envrig.interop.logs import read_logs
@@ -94,7 +95,7 @@ induce_skills = blocking(induce_skills_async)
 
 def _require_ours(folder: Path) -> None:
     if folder.is_dir() and not (folder / FILE_NAME).exists() and skill_files(folder):
-        raise InputError(f"--out {folder} already holds skills from elsewhere. Choose an empty folder.")
+        raise InputError(f"{arg('out', folder)} already holds skills from elsewhere. Choose an empty folder.")
 
 
 def _lessons(path: Path, wanted: Sequence[str]) -> dict[str, list[Episode]]:
@@ -107,8 +108,8 @@ def _lessons(path: Path, wanted: Sequence[str]) -> dict[str, list[Episode]]:
         )
     if missing := [task for task in wanted if task not in lessons]:
         raise InputError(
-            f"--task {missing[0]}: {path} holds no episode of it with steps and a known outcome. Its tasks are named "
-            f"like {next(iter(lessons))!r:.200}."
+            f"{arg('task', missing[0])}: {path} holds no episode of it with steps and a known outcome. Its tasks are "
+            f"named like {next(iter(lessons))!r:.200}."
         )
     return {task: lessons[task] for task in wanted} or lessons
 

@@ -13,6 +13,7 @@ from envrig.api.keywords import Option, takes
 from envrig.api.rig_result import RiggedTask, RigResult, harness_path
 from envrig.api.run import prepare
 from envrig.api.settings import AgentArg, Count, ModelArg, PathArg, Rates, RunSettings, TaskSettings, Word
+from envrig.core.args import arg
 from envrig.core.band import Band
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.rates import seed_of
@@ -137,7 +138,9 @@ def designer_for(settings: RunSettings, designer: ModelArg | None) -> Any:
     if designer is None:
         return settings.agent if names_model(settings.agent) else "search"
     if designer != "search" and not names_model(designer):
-        raise InputError(f"--designer {str(designer).partition('://')[0]}: give search, or a model such as NAME@URL.")
+        raise InputError(
+            f"{arg('designer', str(designer).partition('://')[0])}: give search, or a model such as NAME@URL."
+        )
     return designer
 
 
@@ -149,8 +152,8 @@ def _focus(focus: str | None, designer: object) -> tuple[str, ...]:
     weaknesses = tuple(focus_on(focus)) if focus else ()
     if focus and not weaknesses and designer == "search":
         raise InputError(
-            f"--focus {focus!r} points to no weakness that the search designer knows. Give a model as --designer, or "
-            f"name one of: {', '.join(WEAKNESSES)}."
+            f"{arg('focus', focus)} points to no weakness that the search designer knows. Give a model as "
+            f"{arg('designer')}, or name one of: {', '.join(WEAKNESSES)}."
         )
     return weaknesses
 
@@ -168,8 +171,8 @@ def _refuse_secret(envs: EnvPool) -> None:
     with envs.lease() as acquire:
         if acquire(envs.main.name).secret_solution:
             raise InputError(
-                f"--prover reference would put the secret solution of {envs.main.name} into drafts. Leave it out: "
-                "the certifier already uses that solution."
+                f"{arg('prover', 'reference')} would put the secret solution of {envs.main.name} into drafts. Leave it "
+                "out: the certifier already uses that solution."
             )
 
 

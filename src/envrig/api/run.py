@@ -15,6 +15,7 @@ from envrig.api.progress import Reporter
 from envrig.api.settings import RunSettings
 from envrig.api.skill_source import SkillSource
 from envrig.api.workers import open_workers
+from envrig.core.args import arg
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.types import Tokens
@@ -116,7 +117,7 @@ class RunContext:
         paid = ledger.limited and not episode.error and not is_free(self.settings.agent)
         if paid and episode.steps and not any(row.role == "agent" for row in ledger.rows):
             self.reporter.warn(
-                "The agent has reported no tokens, so --max-tokens and --max-cost do not limit it. Call "
+                f"The agent has reported no tokens, so {arg('max_tokens')} and {arg('max_cost')} do not limit it. Call "
                 "session.report_tokens() after each of its model calls."
             )
 

@@ -1,6 +1,6 @@
 """The settings that several commands share. Each command's own model is in its module."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar
 
@@ -11,7 +11,7 @@ from envrig.core.args import arg
 from envrig.core.band import Band
 from envrig.core.env import Env
 from envrig.core.errors import InputError
-from envrig.core.session import Agent
+from envrig.core.session import Session
 from envrig.harness.spec import Harness
 from envrig.models.chat import Model
 from envrig.runtime.pool import DEFAULT_TIMEOUT
@@ -81,7 +81,7 @@ HarnessArg: TypeAlias = Annotated[
 ]
 EnvArg: TypeAlias = NameOr[Callable[..., Env]]
 ModelArg: TypeAlias = NameOr[Model | type[Model]]
-AgentArg: TypeAlias = NameOr[Agent | Model | type[Model]]
+AgentArg: TypeAlias = NameOr[Callable[[Session], Awaitable[object]] | Model | type[Model]]
 ActionFormat: TypeAlias = Word[Literal["tools", "text", "choice"]]
 Metric: TypeAlias = Word[Literal["success", "score"]]
 RunOrLogs: TypeAlias = Annotated[PathArg, Option("a run's folder, or a file or folder of logs", metavar="RUN_OR_LOGS")]

@@ -7,6 +7,7 @@ from typing import Any
 
 from envrig.api.agents import is_free
 from envrig.api.settings import RunSettings
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.runtime.runner import NamedAgent, Runner
 from envrig.train.skills.bank import Bank, Embedder
@@ -33,7 +34,7 @@ class SkillSource:
         """For a run with one bank, whose episodes need no variant to tell them apart."""
         if not self.skills:
             if self._model:
-                raise InputError("--embedder picks among skills, so it needs --skills DIR.")
+                raise InputError(f"{arg('embedder')} picks among skills, so it needs {arg('skills', 'DIR')}.")
             return player
         return replace(Bank(self.skills, self.embedder(runner)).given_to(player), variant="")
 
@@ -49,5 +50,8 @@ class SkillSource:
 
 def skills_of(settings: RunSettings) -> list[Skill]:
     if is_free(settings.agent) and (settings.skills is not None or settings.embedder != WORDS):
-        raise InputError("--skills and --embedder need an agent that reads. Give --agent a model or py:FILE:NAME.")
+        raise InputError(
+            f"{arg('skills')} and {arg('embedder')} need an agent that reads. Give {arg('agent')} a model or "
+            "py:FILE:NAME."
+        )
     return [] if settings.skills is None else read_bank(Path(settings.skills))

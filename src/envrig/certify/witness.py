@@ -9,6 +9,7 @@ from envrig.certify.faults import quoted
 from envrig.certify.follow import Follower, Plan, without_retries
 from envrig.certify.search import search
 from envrig.certify.shorten import shorten
+from envrig.core.args import arg
 from envrig.core.episode import Episode, Stop
 from envrig.core.types import Action, Choice, as_action
 from envrig.harness.spec import Harness
@@ -90,8 +91,8 @@ class Finder:
         attempts = [attempt for attempt in self._failed if any(mark.rest for mark in attempt[1].marks)]
         if not attempts:
             return (
-                "There was no plan to try: the environment has no solution() here, and no win is on record. "
-                "Add a `witness`, which is a list of actions that win, or give `envrig rig` --demos or a --prover."
+                "There was no plan to try: the environment has no solution() here, and no win is on record. Add a "
+                f"`witness`, which is a list of actions that win, or give `rig` {arg('demos')} or {arg('prover')}."
             )
         name, follower, probe = attempts[0]
         steps, mark = probe.episode.steps, follower.marks[-1]

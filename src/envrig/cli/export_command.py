@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from envrig.api.exporting import LEFT_OUT, ExportSettings, export_episodes
+from envrig.api.exporting import ExportSettings, export_episodes, why_left_out
 from envrig.cli.flags import add_settings
 from envrig.cli.output import Output
 
@@ -19,7 +19,7 @@ def run(given: dict[str, Any], output: Output) -> int:
         return 0
     output.line(f"Wrote {result.episodes:,} episodes ({result.won:,} won) to {result.out} as {result.format}.")
     for reason, count in result.left_out.items():
-        output.line(f"Left out: {count:,} that {LEFT_OUT[reason]}.")
+        output.line(f"Left out: {count:,} that {why_left_out()[reason]}.")
     if result.other_files:
         output.line(f"The folder also holds {result.other_files:,} older JSON files, which are no part of this export.")
     if result.without_tools:

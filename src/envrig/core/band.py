@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 
 
@@ -12,7 +13,7 @@ class Band:
 
     def __post_init__(self) -> None:
         if not 0 <= self.low < self.high <= 1:
-            raise InputError(f"--band {self.low:g} {self.high:g}: give two rates with 0 <= LO < HI <= 1, like 0.3 0.7.")
+            raise InputError(f"{arg('band', (self.low, self.high))}: give two rates with 0 <= low < high <= 1.")
 
     @property
     def centre(self) -> float:

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from envrig.core.args import arg
 from envrig.core.episode import Episode
 from envrig.core.errors import EpisodeError, InputError, RunStopped
 from envrig.core.playthrough import describe
@@ -26,10 +27,6 @@ _NEIGHBOURS = 24
 _TO_JUDGE_BY = 3
 _OBSERVE = {"curve": calibrate.observe, "paper": paper_rule.observe, "steps": fewer_steps.observe}
 _FEW_WINS = "The agent wins too seldom for its wins to be shortened."
-_NO_WITNESS = (
-    "The agent never won and no witness turned up. It would help to give a stronger --prover, --demos, a solution() "
-    "that is not secret, a higher --max-rollouts, or a lower pass mark with --success-at."
-)
 
 
 async def rig_tasks(plan: Plan, tasks: Sequence[Harness], on_end: Callable[[Harness, Outcome | str], None]) -> None:
@@ -153,8 +150,12 @@ def _reason(trials: Trials, brief: Brief) -> str:
     demonstrations = trials.plan.demonstrations.get(trials.bare.task, ())
     unwon = brief.reference is None and not any(e.won for e in brief.episodes.values())
     if unwon and len(trials.leads) == len(demonstrations):
-        return _NO_WITNESS + (_why_lost(trials.lost_demonstration) if trials.lost_demonstration else "")
-    ended = "The rollouts ran out (see --max-rollouts)" if trials.left < _TO_JUDGE_BY else "The designer's rounds ended"
+        return _no_witness() + (_why_lost(trials.lost_demonstration) if trials.lost_demonstration else "")
+    ended = (
+        f"The rollouts ran out (see {arg('max_rollouts')})"
+        if trials.left < _TO_JUDGE_BY
+        else "The designer's rounds ended"
+    )
     if not brief.refusals:
         return f"{ended}, and no draft was judged."
     return f"{ended}. The last draft: {brief.refusals[-1].faults[0].message}"
@@ -163,7 +164,7 @@ def _reason(trials: Trials, brief: Brief) -> str:
 def _why_lost(demonstration: Episode) -> str:
     failed = [f'{step.action!s:.100} got "{step.shown.text:.200}"' for step in demonstration.steps if not step.worked]
     cause = f": {failed[0]}" if failed else ""
-    return f" Its demonstration did not win{cause}. See that it was recorded with this --task-seed."
+    return f" Its demonstration did not win{cause}. See that it was recorded with this {arg('task_seed')}."
 
 
 def _waves(tasks: Sequence[Harness]) -> Iterator[Sequence[Harness]]:
@@ -172,3 +173,11 @@ def _waves(tasks: Sequence[Harness]) -> Iterator[Sequence[Harness]]:
         size = min(max(start, _FIRST_WAVE), _LARGEST_WAVE)
         yield tasks[start : start + size]
         start += size
+
+
+def _no_witness() -> str:
+    return (
+        f"The agent never won and no witness turned up. It would help to give a stronger {arg('prover')}, "
+        f"{arg('demos')}, a solution() that is not secret, a higher {arg('max_rollouts')}, or a lower pass mark with "
+        f"{arg('success_at')}."
+    )

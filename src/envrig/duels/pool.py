@@ -9,6 +9,7 @@ from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
 
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.duels.audit import audit_source
 from envrig.envs.authored import Authored, Program
@@ -42,7 +43,9 @@ def open_authored(path: str | PathLike[str] = "", hint: bool = False, choices: b
 def located(path: str | PathLike[str]) -> Path:
     """The path itself if it exists, or else the bundled file or folder that it names."""
     if not path:
-        raise InputError("authored: name a file or a folder, as in --env authored:PATH, or the bundled set, `sound`.")
+        raise InputError(
+            f"authored: name a file or a folder, as in {arg('env', 'authored:PATH')}, or the bundled set, `sound`."
+        )
     place = Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
     if not os.path.exists(place) and place.parts[:1] == (BUNDLED,):  # noqa: PTH110 (Path.exists may raise)
         if len(place.parts) == 1:

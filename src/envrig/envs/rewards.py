@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from envrig.core.args import env_arg
 from envrig.core.errors import EpisodeError, InputError
 
 SEEDS = {"train": range(200), "held_out": range(200, 300)}
@@ -58,7 +59,7 @@ class Bar:
     def __post_init__(self) -> None:
         for name, value in ("min_reward", self.min_reward), ("min_return", self.min_return):
             if value is not None and (type(value) not in (int, float) or not math.isfinite(value)):
-                raise InputError(f"-o {name} takes a number, not {value!r:.60}.")
+                raise InputError(f"{env_arg(name)} takes a number, not {value!r:.60}.")
 
     def cleared(self, rewards: Rewards) -> bool | None:
         """None where neither the user nor the environment has said what success is."""

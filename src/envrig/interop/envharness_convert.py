@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
+from envrig.core.args import arg
 from envrig.core.errors import ContractError
 from envrig.core.types import Action
 from envrig.envs.registry import BUILT_IN
@@ -47,7 +48,7 @@ def convert(row: Row, env: str | None, tasks: Sequence[str]) -> tuple[list[Harne
                 components.append({"contract": {"code": code}})
     places = [{"task": task} for task in tasks] or _own_place(row, name)
     if not places:
-        why = f"No {name} task can be told from {dict(row.state)!r:.200}. Name one with --task."
+        why = f"No {name} task can be told from {dict(row.state)!r:.200}. Name one with {arg('task')}."
         remarks.append(Remark("broken", why))
     if any(remark.kind == "broken" for remark in remarks):
         return [], remarks

@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from envrig.core.args import arg
 from envrig.core.rates import seed_of
 from envrig.core.types import Tool
 from envrig.models.chat import Message, Reply
@@ -165,7 +166,9 @@ class Client(ABC):
             async with asyncio.timeout(self._timeout):
                 answer = await self._post(sdk, content)
         except TimeoutError:
-            raise Fault(None, f"no answer in {self._timeout:g} s (--model-option timeout=SECONDS sets that)") from None
+            raise Fault(
+                None, f"no answer in {self._timeout:g} s ({arg('model_options', 'SECONDS', key='timeout')} sets that)"
+            ) from None
         try:
             return self._read(answer, body)
         except ValidationError:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 
+from envrig.core.args import arg
 from envrig.core.errors import EnvrigError, EpisodeError, RunStopped
 from envrig.models.chat import ContextFull
 from envrig.models.endpoints import Endpoint
@@ -71,11 +72,11 @@ def explain(fault: Fault, name: str, endpoint: Endpoint, options: Mapping[str, o
             f"{what} Check {endpoint.key_setting}{'' if endpoint.key or endpoint.login else ' (not set)'}."
         )
     if fault.says(_NO_TOOLS):
-        return RunStopped(f"{what} Turn on the server's tool calling, or use --action-format text or choice.")
+        return RunStopped(f"{what} Turn on the server's tool calling, or use {arg('action_format', 'text')} or choice.")
     if status in (404, 405) or (status and 300 <= status < 400) or (status == 400 and fault.says(_WRONG_MODEL)):
-        return RunStopped(f"{what} Check the model's name and address in --agent, --designer or --prover.")
+        return RunStopped(f"{what} Check the model's name and address.")
     if option := next((option for option in options if fault.rejects(option)), None):
-        return RunStopped(f"{what} Check --model-option {option}.")
+        return RunStopped(f"{what} Check {arg('model_options', key=option)}.")
     if fault.passing:
         return EpisodeError(f"{what} Gave up after {tries} {'try' if tries == 1 else 'tries'}; run again to resume.")
     return EpisodeError(what)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.models.chat import Model
 from envrig.models.endpoints import Spec, endpoints_of, parse
@@ -34,15 +35,15 @@ def open_model(
     fields = dict(options or {})
     retries, timeout = fields.pop("max_retries", retries), fields.pop("timeout", timeout)
     if type(retries) is not int or retries < 0:
-        raise InputError(f"--model-option max_retries takes a whole number from 0 up, not {retries!r}.")
+        raise InputError(f"{arg('model_options', key='max_retries')} takes a whole number from 0 up, not {retries!r}.")
     if type(timeout) not in (int, float) or not timeout > 0:
-        raise InputError(f"--model-option timeout takes a number of seconds above 0, not {timeout!r}.")
+        raise InputError(f"{arg('model_options', key='timeout')} takes a number of seconds above 0, not {timeout!r}.")
     for name, value in fields.items():
         if name in _OURS and not (name == "seed" and value is None):
-            raise InputError(f"envrig sets the request's {name!r} itself. Leave it out of --model-option.")
+            raise InputError(f"envrig sets the request's {name!r} itself. Leave it out of {arg('model_options')}.")
         if name.lower() in ("api_key", "base_url"):
             raise InputError(
-                f"--model-option takes no {name}. Keys come from the environment, addresses from NAME@URL."
+                f"{arg('model_options')} takes no {name}. Keys come from the environment, addresses from NAME@URL."
             )
     if parsed.provider != "anthropic":
         from envrig.models.openai_chat import OpenAIChat

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain, filterfalse
 
+from envrig.core.args import arg
 from envrig.core.episode import Effect, Episode, Step
 from envrig.core.errors import InputError
 from envrig.core.types import NEXT_LEG, Choice, Observation
@@ -32,7 +33,7 @@ def viewer(
 
     wanted = [entry for entry in run.entries if not tasks or task_of(entry) in tasks]
     if unknown := set(tasks) - set(map(task_of, wanted)):
-        raise InputError(f"{run.folder} holds no episode of --task {min(unknown)}.")
+        raise InputError(f"{run.folder} holds no episode of {arg('task', min(unknown))}.")
 
     def group(entry: Entry) -> object:
         return entry.harness if entry.harness in kept else entry.task, entry.success

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from typing import Any, TypeAlias
 
+from envrig.core.args import arg
 from envrig.core.env import DECLARATIONS, Env
 from envrig.core.errors import EnvLost, EpisodeError, InputError
 from envrig.core.playthrough import describe
@@ -46,7 +47,9 @@ class Hosted(Env):
             result, declared = self._send(method, args, timeout)
         except TimeoutError:
             self.lost = True
-            raise EnvLost(f"The environment's {method}() gave no answer in {timeout:g} s (see --timeout).") from None
+            raise EnvLost(
+                f"The environment's {method}() gave no answer in {timeout:g} s (see {arg('timeout')})."
+            ) from None
         vars(self).update(declared)
         return result
 

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 
+from envrig.core.args import arg
 from envrig.core.errors import RunStopped
 from envrig.core.types import Tokens
 from envrig.models.prices import cost
@@ -73,11 +74,13 @@ class Ledger:
             if row.calls == row.uncounted_calls:
                 raise RunStopped(f"{row.model} reports no token counts, so no limit can be kept. Resume without one.")
             if row.cost is None and self._max_cost is not None:
-                raise RunStopped(f"No price is known for {row.model}. Resume with --max-tokens in place of --max-cost.")
+                raise RunStopped(
+                    f"No price is known for {row.model}. Resume with {arg('max_tokens')} in place of {arg('max_cost')}."
+                )
         if self.used() >= 1:
             tokens = sum(row.tokens for row in self.rows)
-            limits = {"--max-tokens": self._max_tokens, "--max-cost": self._max_cost}
-            named = " or ".join(f"{flag} {limit}" for flag, limit in limits.items() if limit)
+            limits = {"max_tokens": self._max_tokens, "max_cost": self._max_cost}
+            named = " or ".join(arg(name, limit) for name, limit in limits.items() if limit)
             raise RunStopped(f"Reached {named} after {tokens:,} tokens. Raise the limit to resume.")
 
 

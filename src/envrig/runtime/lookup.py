@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from typing import Any
 
+from envrig.core.args import arg
 from envrig.core.env import Env
 from envrig.core.errors import InputError
 from envrig.core.playthrough import describe
@@ -56,10 +57,10 @@ class Source:
             return plugins[self.name].load(), (where,) if where else ()
         if self.name.endswith(".py"):
             raise InputError(
-                f"--env {self.target}: for a class of your own, write py:{self.target}{':NAME' * (not where)}."
+                f"{arg('env', self.target)}: for a class of your own, write py:{self.target}{':NAME' * (not where)}."
             )
         known = ", ".join(sorted({*BUILT_IN, *plugins.names}))
-        raise InputError(f"--env {self.target}: no such environment. Choose from {known}, or py:FILE:NAME.")
+        raise InputError(f"{arg('env', self.target)}: no such environment. Choose from {known}, or py:FILE:NAME.")
 
     def make(self) -> Env:
         """A new instance on the calling thread."""

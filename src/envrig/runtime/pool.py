@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, Self
 
+from envrig.core.args import arg
 from envrig.core.env import Acquire, Env
 from envrig.core.errors import InputError
 from envrig.core.playthrough import describe
@@ -66,7 +67,9 @@ class EnvPool:
             return Source.of(name)
         given = ", ".join(source.name for source in self.sources)
         form = f"{name}:WHERE" if name.lower() in BUILT_IN else f"py:FILE:{name}"
-        raise InputError(f"No --env gives the environment {name!r} (given: {given}). Add one, as in --env {form}.")
+        raise InputError(
+            f"No {arg('env')} gives the environment {name!r} (given: {given}). Add one, as in {arg('env', form)}."
+        )
 
     @contextmanager
     def lease(self) -> Iterator[Acquire]:

@@ -14,6 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from envrig.core.args import arg
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.types import Verdict
@@ -117,7 +118,7 @@ class Store:
             raise InputError(
                 f"{folder} was started with other settings, which would change its results:\n  "
                 + "\n  ".join(changes)
-                + "\nRepeat the first command to resume it, or choose another --out."
+                + f"\nRepeat the first command to resume it, or choose another {arg('out')}."
             )
         store.put_note("run", "settings", settings)
         versions = {name: version(name) for name in ("envrig", "openai", "pydantic-monty")}
@@ -257,9 +258,11 @@ def _lock(folder: Path) -> Any:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
-        raise RunStopped(f"{folder} is in use by another process. Wait for it, or choose another --out.") from None
+        raise RunStopped(
+            f"{folder} is in use by another process. Wait for it, or choose another {arg('out')}."
+        ) from None
     except OSError as error:
         if error.errno == errno.ENOSPC:
             raise RunStopped(_FULL.format(folder)) from None
-        raise InputError(f"--out {folder}: cannot write there ({error.strerror}).") from None
+        raise InputError(f"{arg('out', folder)}: cannot write there ({error.strerror}).") from None
     return lock

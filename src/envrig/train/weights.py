@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envrig.agents.learner import Learner
+from envrig.core.args import arg
 from envrig.core.env import Env, Wrapper
 from envrig.core.episode import Episode, Stop
 from envrig.core.errors import InputError, RunStopped
@@ -116,6 +117,6 @@ def _no_way_on(last: Episode) -> Exception:
     if last.error:
         return RunStopped(f"{_FRUITLESS_GROUPS} groups of episodes in a row broke. The last one: {last.error}")
     return InputError(
-        f"The learner picks among an observation's `choices`, and {last.task} offers none. "
-        "Give --agent a model or py:FILE:NAME."
+        f"The learner picks among an observation's `choices`, and {last.task} offers none. Give {arg('agent')} a model "
+        "or py:FILE:NAME."
     )

@@ -175,7 +175,7 @@ def test_a_call_left_in_the_text_warns_once_and_is_no_fault_of_the_agent():
     episode, _ = play(Desk(), [left, left, FINISHED])
     (warning,) = episode.warnings
     assert "parser" in warning
-    assert "--action-format" in warning
+    assert "action_format=" in warning
     assert slips(episode) == [InvalidTurn.PARSER, InvalidTurn.PARSER]
 
 
@@ -270,7 +270,7 @@ def test_the_choice_format_falls_back_to_tags_while_no_choices_are_listed():
 def test_a_server_that_ignores_the_choices_is_warned_of():
     episode, _ = play(Game(), ["Let me think.", "win"], "choice")
     assert slips(episode) == [InvalidTurn.FORMAT, None]
-    assert "--action-format" in episode.warnings[0]
+    assert "action_format=" in episode.warnings[0]
 
 
 def test_goal_and_tools_follow_a_chain_in_one_history():

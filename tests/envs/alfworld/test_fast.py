@@ -92,7 +92,7 @@ def test_the_newer_wording_comes_from_the_file(alfworld_dir, edited, tmp_path, m
 )
 def test_what_the_engine_does_not_know_is_sent_to_the_official_one(edited, tmp_path, mug, field, old, new):
     edited(**{field: lambda text: text.replace(old, new)})
-    with pytest.raises(InputError, match="-o engine=official"):
+    with pytest.raises(InputError, match="'engine': 'official'"):
         open_alfworld(tmp_path).reset(mug, 0)
 
 

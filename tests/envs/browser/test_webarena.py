@@ -162,7 +162,7 @@ def test_a_broken_configuration_is_named_and_not_quoted(tmp_path, text, message)
 
 
 def test_a_missing_site_is_named():
-    with closing(WebArena()) as env, pytest.raises(InputError, match=r"needs the site gitlab.*-o gitlab=URL"):
+    with closing(WebArena()) as env, pytest.raises(InputError, match=r"needs the site gitlab.*'gitlab': 'URL'"):
         env.reset(TODOS, 0)
 
 

@@ -187,7 +187,7 @@ def test_one_line_says_where_to_get_missing_data(tmp_path, monkeypatch, capsys, 
 
 def test_the_default_agent_is_refused_for_its_lack_of_choices_and_not_of_documents(tmp_path, docs):
     (tmp_path / "q.csv").write_text(CSV, encoding="utf-8")
-    with pytest.raises(InputError, match=r"officeqa offers none\. Give --agent a model"):
+    with pytest.raises(InputError, match=r"officeqa offers none\. Give agent= a model"):
         envrig.evaluate(env=f"officeqa:{tmp_path / 'q.csv'}", options={"docs": str(docs)})
 
 

@@ -142,7 +142,7 @@ def test_a_silent_session_is_freed_with_its_environment():
 
 @pytest.mark.parametrize(
     ("wrong", "message"),
-    [({"max_sessions": 0}, "--max-sessions"), ({"token": "a\nb"}, "one line"), ({"port": 70000}, "Cannot listen")],
+    [({"max_sessions": 0}, "max_sessions=0"), ({"token": "a\nb"}, "one line"), ({"port": 70000}, "Cannot listen")],
 )
 def test_a_bad_setting_is_named(wrong, message):
     with pytest.raises(InputError, match=message):
@@ -150,5 +150,5 @@ def test_a_bad_setting_is_named(wrong, message):
 
 
 def test_a_port_in_use_is_named():
-    with serving(env=Corridor) as url, pytest.raises(InputError, match="--port 0 takes any free port"):
+    with serving(env=Corridor) as url, pytest.raises(InputError, match="port=0 takes any free port"):
         serve(env=Corridor, port=urlsplit(url).port)

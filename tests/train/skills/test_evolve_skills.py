@@ -223,11 +223,11 @@ async def broken(session):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"inducer": None}, "Give --inducer MODEL"),
+        ({"inducer": None}, "Give inducer='MODEL'"),
         ({"steps": 7}, "at least 8"),
         ({"steps": 30, "check_skills": 1}, "at least 40"),
         ({"learning_rate": 1}, "for the learner"),
-        ({"agent": "learner"}, "--inducer is for a model"),
+        ({"agent": "learner"}, "inducer= is for a model"),
         ({"agent": "random"}, "cannot learn"),
         ({"agent": silent}, "took no step"),
     ],

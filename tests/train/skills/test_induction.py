@@ -133,7 +133,7 @@ def test_a_stopped_induction_keeps_its_skills_and_resumes(tmp_path, stop):
 def test_input_that_could_give_nothing_is_refused_before_any_call(tmp_path):
     with pytest.raises(envrig.InputError, match="known outcome"):
         induced(tmp_path, [], ("a", None, ["ok"]))
-    with pytest.raises(envrig.InputError, match=r"--task b: .* named like 'a'"):
+    with pytest.raises(envrig.InputError, match=r"task='b': .* named like 'a'"):
         induced(tmp_path, [], task="b")
     (tmp_path / "bank/mine").mkdir(parents=True)
     (tmp_path / "bank/mine/SKILL.md").write_text("---\ndescription: mine\n---\n")

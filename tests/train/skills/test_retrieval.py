@@ -118,7 +118,7 @@ def test_eval_warns_of_tasks_that_the_skills_came_from(tmp_path):
         ({"agent": "random"}, "an agent that reads"),
         ({"embedder": "glove"}, "give words, onnx"),
         ({"embedder": "anthropic/claude"}, "no embeddings"),
-        ({"embedder": "e@http://127.0.0.1:1", "skills": None}, "needs --skills"),
+        ({"embedder": "e@http://127.0.0.1:1", "skills": None}, "needs skills="),
     ],
 )
 def test_options_that_could_have_no_effect_are_refused(bank, options, message):

@@ -7,6 +7,7 @@ from random import Random
 from envrig.agents.learner.agent import Learner
 from envrig.agents.learner.features import LEANINGS
 from envrig.agents.learner.memory import Memory
+from envrig.core.args import arg
 from envrig.core.env import Env
 from envrig.core.episode import Episode, Stop
 from envrig.core.errors import InputError, RunStopped
@@ -34,7 +35,7 @@ def train(learner: Learner, env: Env, tasks: Sequence[str], rng: Random) -> Iter
 
 def practise(env: Env, name: str) -> Learner:
     """Train a new learner on the first split until it wins nearly half the time, or its step budget is spent."""
-    advice = "Give --agent a model, `reference`, `random` or py:FILE:NAME."
+    advice = f"Give {arg('agent')} a model, `reference`, `random` or py:FILE:NAME."
     tasks = list(env.tasks(env.splits[0]))
     if not tasks:
         raise InputError(f"The learner practises on the split {env.splits[0]!r} of {name}, which is empty. {advice}")

@@ -6,6 +6,7 @@ from envrig.agents.llm.conversation import Conversation
 from envrig.agents.llm.intents import ACTION_FORMATS, Finished, Plain, Slipped, intent_of
 from envrig.agents.llm.intents import ActionFormat as ActionFormat
 from envrig.agents.llm.templates import note
+from envrig.core.args import arg
 from envrig.core.episode import InvalidTurn
 from envrig.core.errors import InputError
 from envrig.core.session import Session
@@ -22,7 +23,9 @@ class LlmAgent:
 
     def __post_init__(self) -> None:
         if self.action_format not in ACTION_FORMATS:
-            raise InputError(f"--action-format is one of {', '.join(ACTION_FORMATS)}, not {self.action_format!r}.")
+            raise InputError(
+                f"{arg('action_format')} is one of {', '.join(ACTION_FORMATS)}, not {self.action_format!r}."
+            )
 
     async def __call__(self, session: Session) -> None:
         talk = Conversation(self.model, self.action_format, session)

@@ -4,6 +4,8 @@ import json
 from functools import cache
 from typing import TYPE_CHECKING
 
+from envrig.core.args import arg
+
 if TYPE_CHECKING:
     from jinja2 import Environment
 
@@ -24,4 +26,5 @@ def _environment() -> "Environment":
     loader = PackageLoader("envrig.agents.llm", "prompts")
     environment = Environment(loader=loader, trim_blocks=True, lstrip_blocks=True, auto_reload=False)
     environment.filters["json"] = lambda value: json.dumps(value, ensure_ascii=False, default=dict)
+    environment.globals["arg"] = arg
     return environment

@@ -2,6 +2,7 @@
 
 from os import PathLike
 
+from envrig.core.args import env_arg
 from envrig.core.env import Env
 from envrig.core.errors import InputError
 from envrig.envs.alfworld._fast import FastAlfworld
@@ -17,4 +18,7 @@ def open_alfworld(where: str | PathLike[str] = "", engine: str = "fast") -> Env:
             return FastAlfworld(where)
         case "official":
             return OfficialAlfworld(where)
-    raise InputError(f"alfworld has no engine {engine!r}. Use -o engine=fast (the default) or -o engine=official.")
+    raise InputError(
+        f"alfworld has no engine {engine!r}. Use {env_arg('engine', 'fast')} (the default) or "
+        f"{env_arg('engine', 'official')}."
+    )

@@ -7,6 +7,7 @@ from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 
+from envrig.core.args import arg
 from envrig.core.env import Env
 from envrig.core.errors import InputError
 from envrig.system.limits import read_text
@@ -90,7 +91,9 @@ class Alfworld(Env):
 
     def __init__(self, where: str | PathLike[str]) -> None:
         if not where:
-            raise InputError(f"alfworld needs its games: use --env alfworld:DIR, where DIR holds {_DATA}. {_FETCH}")
+            raise InputError(
+                f"alfworld needs its games: use {arg('env', 'alfworld:DIR')}, where DIR holds {_DATA}. {_FETCH}"
+            )
         folder = Path(where).expanduser().absolute()
         self._root = folder / _DATA if (folder / _DATA).is_dir() else folder
         self.splits = tuple(split for split in _SPLITS if (self._root / split).is_dir())

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from os import PathLike
 from typing import Any
 
+from envrig.core.args import env_arg
 from envrig.core.errors import InputError
 from envrig.core.types import Action, Observation, Verdict
 from envrig.envs.alfworld._folder import NOTHING_HAPPENS, TASK_LEAD, Alfworld, GameFile
@@ -24,8 +25,8 @@ class OfficialAlfworld(Alfworld):
         super().__init__(where)
         if missing := [name for name in ("textworld", "fast_downward", "alfworld") if not find_spec(name)]:
             raise InputError(
-                f"-o engine=official needs {', '.join(missing)}. "
-                "Run: pip install 'envrig[alfworld]' (it compiles for some minutes), or leave the option out."
+                f"{env_arg('engine', 'official')} needs {', '.join(missing)}. Run: pip install 'envrig[alfworld]' (it "
+                "compiles for some minutes), or leave the option out."
             )
         self._engine: Any = None
         self._loaded: GameFile | None = None

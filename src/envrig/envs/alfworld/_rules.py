@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
+from envrig.core.args import env_arg
 from envrig.core.errors import InputError
 from envrig.envs.alfworld import _text
 from envrig.envs.alfworld._folder import GameFile
@@ -57,7 +58,9 @@ def load(file: GameFile) -> Game:
             raise Unsupported("problem, which does not start with one empty-handed agent")
         ways = ground(problem, names)
     except Unsupported as what:
-        raise InputError(f"{file.path}: the fast engine does not know this {what}. Use -o engine=official.") from None
+        raise InputError(
+            f"{file.path}: the fast engine does not know this {what}. Use {env_arg('engine', 'official')}."
+        ) from None
     except (ValueError, IndexError, RecursionError) as error:
         raise file.broken(str(error)) from None
     always: dict[str, Move] = {f"go to {name}": (_go, "", name) for name in sorted(room.place)}

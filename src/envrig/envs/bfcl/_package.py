@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 
 VERSION = "2026.3.23"
@@ -21,7 +22,10 @@ def find_package(where: Path | None) -> Path:
         return Path(importlib.import_module(_NAME).__path__[0]).resolve()
     found = [folder.resolve() for folder in (where / _NAME, where) if (folder / "eval_checker").is_dir()]
     if not found:
-        raise InputError(f"--env bfcl:{where}: it holds no folder {_NAME}. Unzip the bfcl-eval {VERSION} wheel there.")
+        raise InputError(
+            f"{arg('env', 'bfcl:' + str(where))}: it holds no folder {_NAME}. Unzip the bfcl-eval {VERSION} wheel "
+            "there."
+        )
     if _NAME not in sys.modules:
         # Adding its parent to sys.path would make everything else there importable too.
         spec = importlib.util.spec_from_loader(_NAME, loader=None, is_package=True)
@@ -29,7 +33,10 @@ def find_package(where: Path | None) -> Path:
         spec.submodule_search_locations = [str(found[0])]
         sys.modules[_NAME] = importlib.util.module_from_spec(spec)
     if (loaded := Path(sys.modules[_NAME].__path__[0]).resolve()) != found[0]:
-        raise InputError(f"--env bfcl:{where}: this process has already imported {_NAME} from {loaded}. Use one copy.")
+        raise InputError(
+            f"{arg('env', 'bfcl:' + str(where))}: this process has already imported {_NAME} from {loaded}. Use one "
+            "copy."
+        )
     return found[0]
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from envrig.core.args import arg, env_arg
 from envrig.core.errors import InputError
 from envrig.core.types import Observation, Verdict
 from envrig.envs.browser._browsing import ABOUT_PAGES, NAVIGATION, Browsing
@@ -42,11 +43,13 @@ class BrowserGym(Browsing):
     ) -> None:
         require("browsergym", "browsergym.core")
         if not isinstance(task_kwargs, Mapping | None) or not isinstance(choices, bool | None):
-            raise InputError("browsergym takes -o task_kwargs=JSON_OBJECT and -o choices=true or false.")
+            raise InputError(
+                f"browsergym takes {env_arg('task_kwargs', 'JSON_OBJECT')} and {env_arg('choices', True)} or false."
+            )
         super().__init__(chromium)
         self._specs = _registered(id.strip().removeprefix("browsergym/"))
         self._miniwob = all(name.startswith("miniwob.") for name in self._specs)
-        self._sites = None if sites == "any" else origins_in("-o sites", sites)
+        self._sites = None if sites == "any" else origins_in(env_arg("sites"), sites)
         self._kwargs = dict(task_kwargs or {})
         self._offers = self._miniwob if choices is None else choices
         self.deterministic = all(_repeats(name, spec) for name, spec in self._specs.items())
@@ -73,7 +76,7 @@ class BrowserGym(Browsing):
             make = self._specs[name].entry_point().task_entrypoint
             self._task = make(seed=(number + 1000 * seed) % 2**32, **self._kwargs)
         except (TypeError, ValueError, AssertionError) as error:
-            raise InputError(f"browsergym:{name} could not be made: {error}. See -o task_kwargs.") from None
+            raise InputError(f"browsergym:{name} could not be made: {error}. See {env_arg('task_kwargs')}.") from None
         self._open = tabs = self._open_tabs()
         goal, _ = self._task.setup(page=tabs.page)
         tabs.settle()
@@ -131,8 +134,8 @@ class BrowserGym(Browsing):
             name, number = (task, "0") if task in self._specs else (first if len(self._specs) == 1 else "", task)
         if name not in self._specs or not re.fullmatch(r"[0-9]{1,9}", number):
             raise InputError(
-                f"This browsergym has no task {task!r:.80}. A task is ID/SEED, such as {first}/0, "
-                "where --env browsergym:ID names the ID or its benchmark."
+                f"This browsergym has no task {task!r:.80}. A task is ID/SEED, such as {first}/0, where "
+                f"{arg('env', 'browsergym:ID')} names the ID or its benchmark."
             )
         return name, int(number)
 
@@ -166,7 +169,7 @@ def _registered(wanted: str) -> dict[str, Any]:
 
     importlib.import_module("browsergym.core")
     if not (benchmark := re.match(r"[a-z_]+(?=[.-]|$)", wanted.lower())):
-        raise InputError("browsergym needs a task's id, as in --env browsergym:miniwob.click-button.")
+        raise InputError(f"browsergym needs a task's id, as in {arg('env', 'browsergym:miniwob.click-button')}.")
     if installed := find_spec(f"browsergym.{benchmark[0]}"):
         importlib.import_module(installed.name)
     known = {

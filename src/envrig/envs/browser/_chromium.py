@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 from urllib.parse import urlsplit
 
+from envrig.core.args import env_arg
 from envrig.core.errors import InputError
 
 # The headless shell comes first: the whole browser builds a window for every episode, at twice the cost.
@@ -24,7 +25,6 @@ _PROGRAMS = (
 )
 _FLAGS = ("--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update")
 _PORTS = {"http": 80, "https": 443}
-_GET = "Install it (apt install chromium, or playwright install chromium), or give -o chromium=PATH."
 
 
 class Origin(NamedTuple):
@@ -68,7 +68,7 @@ class Chromium:
     def __init__(self, program: str | os.PathLike[str] | None) -> None:
         self._program = shutil.which(Path(str(program)).expanduser()) if program else None
         if program and not self._program:
-            raise InputError(f"-o chromium={program}: no such program. {_GET}")
+            raise InputError(f"{env_arg('chromium', program)}: no such program. {_how_to_get()}")
         self._browser: Any = None
         self._reach: frozenset[Origin] | None = None
 
@@ -98,7 +98,7 @@ class Chromium:
         playwright.selectors.set_test_id_attribute("bid")
         found = (shutil.which(name) for name in (playwright.chromium.executable_path, *_PROGRAMS))
         if not (program := self._program or next(filter(None, found), None)):
-            raise InputError(f"No Chromium was found. {_GET}")
+            raise InputError(f"No Chromium was found. {_how_to_get()}")
         flags = list(_FLAGS)
         if reach is not None:
             # Below the pages' own code, so that it also holds for redirects, sockets and numeric addresses.
@@ -112,10 +112,14 @@ class Chromium:
                     executable_path=program, args=flags, env=variables, handle_sigint=False
                 )
         except Error as error:
-            raise InputError(f"{program} did not start ({error.message.splitlines()[0]}). {_GET}") from None
+            raise InputError(f"{program} did not start ({error.message.splitlines()[0]}). {_how_to_get()}") from None
 
     def _quit(self) -> None:
         browser, self._browser = self._browser, None
         if browser:
             with suppress(Exception):  # it has died already
                 browser.close()
+
+
+def _how_to_get() -> str:
+    return f"Install it (apt install chromium, or playwright install chromium), or give {env_arg('chromium', 'PATH')}."

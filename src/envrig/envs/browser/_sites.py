@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from envrig.core.args import env_arg
 from envrig.core.errors import InputError
 from envrig.envs.browser._chromium import origin_of, origins_in
 from envrig.envs.browser._tabs import Tabs
@@ -46,7 +47,7 @@ def read_config(file: str | PathLike[str], addresses: Mapping[str, str | None]) 
             site.urls, site.active_url_idx = [str(address)], 0
     config.environments = {name: site for name, site in sites.items() if site.urls}
     for name, site in config.environments.items():
-        place = f"-o {name}" if addresses.get(name) else f"{file}: {name}"
+        place = env_arg(name) if addresses.get(name) else f"{file}: {name}"
         origins_in(place, site.urls)
         if site.active_url_idx not in range(len(site.urls)) or not all(site.urls):
             raise InputError(f"{place}: active_url_idx points to no address in urls.")

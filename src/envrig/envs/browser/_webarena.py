@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+from envrig.core.args import arg, env_arg
 from envrig.core.errors import EpisodeError, InputError
 from envrig.core.types import Action, Observation, Verdict
 from envrig.envs.browser._browsing import ABOUT_PAGES, Browsing
@@ -58,12 +59,12 @@ class WebArena(Browsing):
     ) -> None:
         require("webarena", "browsergym.core", "webarena_verified")
         if reset is not None and not (isinstance(reset, str) and reset.strip()):
-            raise InputError("-o reset takes a shell command that restores the sites, such as ./reset.sh.")
+            raise InputError(f"{env_arg('reset')} takes a shell command that restores the sites, such as ./reset.sh.")
         super().__init__(chromium)
         addresses = dict(zip(SITES, (shopping, shopping_admin, gitlab, reddit, map, wikipedia), strict=True))
         self._config = read_config(config, addresses)
         self._grader = Grader(self._config)
-        self._allowed = origins_in("-o allow", allow)
+        self._allowed = origins_in(env_arg("allow"), allow)
         self._origins = {str(name): str(origin_of(site.active_url)) for name, site in self._config.environments.items()}
         self._turns, self._resets = Turns(self._origins.values(), reset), bool(reset)
         # The folder exists only for the moment between closing a context and grading: the HAR holds cookies.
@@ -151,14 +152,15 @@ class WebArena(Browsing):
             raise InputError(f"webarena has no task {name!r:.80}. A task is a number from 0 to 811.")
         if changes_state(task) and not self._resets:
             raise InputError(
-                f"webarena task {name} changes its site, so each episode would start from what the last one left. "
-                "Give a command that restores the sites with -o reset=COMMAND, or use --split train/read_only."
+                f"webarena task {name} changes its site, so each episode would start from what the last one left. Give "
+                f"a command that restores the sites with {env_arg('reset', 'COMMAND')}, or use "
+                f"{arg('split', 'train/read_only')}."
             )
         if missing := [site for site in task.sites if site not in self._origins]:
             raise InputError(
                 f"webarena task {name} needs the site {missing[0]}. Start it (webarena-verified env start --site "
-                f"{missing[0]}) and give -o {missing[0]}=URL, or --env webarena:CONFIG.json with logins. "
-                "--split train/SITE keeps to the tasks of one site."
+                f"{missing[0]}) and give {env_arg(missing[0], 'URL')}, or {arg('env', 'webarena:CONFIG.json')} with "
+                f"logins. {arg('split', 'train/SITE')} keeps to the tasks of one site."
             )
         return task
 

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from envrig.core.args import arg, env_arg
 from envrig.core.env import Env
 from envrig.core.errors import InputError
 from envrig.core.types import Action, Observation, Verdict
@@ -33,8 +34,8 @@ class Gym(Env):
         **kwargs: Any,
     ) -> None:
         if not where:
-            raise InputError("--env gym needs an id, as in --env gym:Taxi-v4 or gym:MODULE:ID.")
-        require_gymnasium("--env gym")
+            raise InputError(f"{arg('env', 'gym')} needs an id, as in {arg('env', 'gym:Taxi-v4')} or gym:MODULE:ID.")
+        require_gymnasium(arg("env", "gym"))
         from envrig.envs.gym._known import voice_for
         from envrig.envs.gym._spaces import Controls
 
@@ -42,7 +43,7 @@ class Gym(Env):
         # envrig keeps the budget, so that a Stage's steps do not come out of the agent's.
         limit = kwargs.pop("max_episode_steps", None)
         if limit is not None and (type(limit) is not int or limit < 1):
-            raise InputError(f"-o max_episode_steps takes a whole number above 0, not {limit!r:.60}.")
+            raise InputError(f"{env_arg('max_episode_steps')} takes a whole number above 0, not {limit!r:.60}.")
         self._env, spec = _make(where, kwargs)
         try:
             self._voice = voice_for(self._env)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from envrig.core.args import env_arg
 from envrig.core.errors import InputError
 from envrig.core.types import DO, Action, Tool
 from envrig.envs.choices import CHOICE_FIELDS, MAX_CHOICES, all_actions
@@ -56,7 +57,9 @@ class Controls:
             self._moves = dict(zip(_names(env.unwrapped, numbers, names), numbers, strict=True))
             self._choices = tuple(self._moves)
         elif names:
-            raise InputError(f"-o actions names the actions of a Discrete space, and this one is {_kind(space)}.")
+            raise InputError(
+                f"{env_arg('actions')} names the actions of a Discrete space, and this one is {_kind(space)}."
+            )
         elif not isinstance(space, spaces.Text):
             schema = _schema(space)
             self.tool, self._choices = Tool("act", "Take one action.", schema), all_actions("act", schema)
@@ -99,7 +102,9 @@ def _names(env: Any, numbers: range, given: Sequence[str] | None) -> list[str]:
     if given:
         if names := usable(given.split(",") if isinstance(given, str) else given):
             return names
-        raise InputError(f"-o actions takes {len(numbers)} different names, such as left,right; not {given!r:.80}.")
+        raise InputError(
+            f"{env_arg('actions')} takes {len(numbers)} different names, such as left,right; not {given!r:.80}."
+        )
     own = env.get_action_meanings() if hasattr(env, "get_action_meanings") else getattr(env, "actions", None)
     if isinstance(own, EnumMeta):
         members: Mapping[str, Enum] = own.__members__

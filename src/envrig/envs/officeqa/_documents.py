@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import re2  # type: ignore[import-untyped]
 
+from envrig.core.args import env_arg
 from envrig.core.errors import InputError
 from envrig.envs.officeqa._questions import UPSTREAM
 
@@ -31,7 +32,9 @@ class Documents:
         }
         if not self._paths:
             problem = "holds no .txt or .md file (links out of it do not count)" if root.is_dir() else "is no folder"
-            raise InputError(f"-o docs: {folder} {problem}. Unpack the transformed bulletins of {UPSTREAM} there.")
+            raise InputError(
+                f"{env_arg('docs')}: {folder} {problem}. Unpack the transformed bulletins of {UPSTREAM} there."
+            )
         self.names = list(self._paths)
         self._by_stem = {PurePosixPath(name).stem.lower(): name for name in self.names}
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from envrig.core.args import arg, env_arg
 from envrig.core.errors import EpisodeError, InputError
 from envrig.core.types import Action, Observation, Verdict
 from envrig.envs._splits import divided
@@ -56,16 +57,19 @@ class OfficeQA(ToolEnv):
     ) -> None:
         if where is None:
             raise InputError(
-                f"Write --env officeqa:CSV -o docs=DIR. Request the questions and documents at {UPSTREAM}."
+                f"Write {arg('env', 'officeqa:CSV')} {env_arg('docs', 'DIR')}. Request the questions and documents at "
+                f"{UPSTREAM}."
             )
         if type(tolerance) not in (int, float) or not 0 <= tolerance <= 1:
-            raise InputError(f"-o tolerance={tolerance!s:.40}: give a share from 0 to 1, such as 0.01 for 1%.")
+            raise InputError(f"{env_arg('tolerance', tolerance)}: give a share from 0 to 1, such as 0.01 for 1%.")
         if not isinstance(sources, bool):
-            raise InputError(f"-o sources={sources!s:.40}: give true or false.")
+            raise InputError(f"{env_arg('sources', sources)}: give true or false.")
         self._file, self._tolerance, self._name_sources = Path(where).expanduser(), tolerance, sources
         self._questions = read_questions(self._file)
         if not docs:
-            raise InputError(f"officeqa needs -o docs=DIR, a folder with the transformed bulletins of {UPSTREAM}.")
+            raise InputError(
+                f"officeqa needs {env_arg('docs', 'DIR')}, a folder with the transformed bulletins of {UPSTREAM}."
+            )
         self._documents = Documents(Path(str(docs)).expanduser(), self._file)
         self._splits = divided([question.uid for question in self._questions.values()], _TRAIN_SHARE)
         for level in ("easy", "hard"):
@@ -85,8 +89,8 @@ class OfficeQA(ToolEnv):
         sources = {cited: self._documents.source(cited) for cited in question.sources}
         if missing := [cited for cited, name in sources.items() if name is None]:
             raise EpisodeError(
-                f"{self._file}, line {question.line}: {question.uid} needs {', '.join(missing):.200}, which the "
-                f"folder of -o docs lacks. Get the transformed bulletins at {UPSTREAM}."
+                f"{self._file}, line {question.line}: {question.uid} needs {', '.join(missing):.200}, which the folder "
+                f"of {env_arg('docs')} lacks. Get the transformed bulletins at {UPSTREAM}."
             )
         self._now = _Progress(question)
         names = self._documents.names

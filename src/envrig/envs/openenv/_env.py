@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from envrig.core.args import env_arg
 from envrig.core.env import Env
 from envrig.core.errors import EpisodeError, InputError
 from envrig.core.types import Action, Observation, Verdict
@@ -32,7 +33,9 @@ class OpenEnv(Env):
     ) -> None:
         listed = isinstance(resets, list | tuple) and resets and all(isinstance(one, Mapping) for one in resets)
         if resets is not None and not listed:
-            raise InputError(f'-o resets takes a JSON list of objects, such as [{{"level": 1}}], not {resets!r:.80}.')
+            raise InputError(
+                f'{env_arg("resets")} takes a JSON list of objects, such as [{{"level": 1}}], not {resets!r:.80}.'
+            )
         self._bar, self._goal = Bar(min_reward, min_return), goal
         self._line: Line | None = None
         self._link = Link.join(where)

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, TypeVar
 import aiohttp
 from yarl import URL
 
+from envrig.core.args import arg
 from envrig.core.errors import EpisodeError, InputError
 from envrig.envs.openenv.wire import Inbox
 
@@ -191,7 +192,9 @@ def _url(where: str) -> URL:
         if url.host and url.port and url.scheme in ("http", "https", "ws", "wss"):
             path = url.path.rstrip("/").removesuffix("/ws")
             return url.with_scheme(url.scheme.replace("ws", "http")).with_path(path)
-    raise InputError("--env openenv needs a server's address, as in --env openenv:http://127.0.0.1:8000.")
+    raise InputError(
+        f"{arg('env', 'openenv')} needs a server's address, as in {arg('env', 'openenv:http://127.0.0.1:8000')}."
+    )
 
 
 def _cause(error: Exception) -> str:

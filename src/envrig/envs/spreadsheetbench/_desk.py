@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from envrig.core.args import env_arg
 from envrig.core.errors import EpisodeError, InputError
 from envrig.envs.spreadsheetbench._programs import Programs
 from envrig.sandbox.workspace import Limits, Result
@@ -104,7 +105,7 @@ class Desk:
         if not self._equipped and self._workspace.run(f"{self._python} {_HAS_OPENPYXL}").exit_code:
             raise InputError(
                 f"The workspace's {self._python} cannot import openpyxl. Install 'envrig[spreadsheetbench]' in a "
-                "virtual environment, not with --user, or add Python and openpyxl to the image of -o image."
+                f"virtual environment, not with --user, or add Python and openpyxl to the image of {env_arg('image')}."
             )
         self._equipped = True
         if not self._workspace.write(INPUT, workbook.read_bytes()):

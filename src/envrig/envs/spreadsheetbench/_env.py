@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from envrig.core.args import arg
 from envrig.core.errors import EpisodeError, InputError
 from envrig.core.types import Action, Observation, Verdict
 from envrig.envs._splits import divided
@@ -49,7 +50,7 @@ class SpreadsheetBench(ToolEnv):
 
     def __init__(self, where: str | PathLike[str] | None = None, engine: str = "auto", image: str | None = None):
         if where is None:
-            raise InputError(f"Write --env spreadsheetbench:DIR. {GET_DATA} into DIR.")
+            raise InputError(f"Write {arg('env', 'spreadsheetbench:DIR')}. {GET_DATA} into DIR.")
         if not find_spec("openpyxl"):
             raise InputError("spreadsheetbench needs openpyxl. Run: pip install 'envrig[spreadsheetbench]'")
         self._index = find_index(Path(where).expanduser())
@@ -134,4 +135,6 @@ class SpreadsheetBench(ToolEnv):
 
 @cache
 def _flag(index: Path, task: str, kind: str) -> None:
-    logging.getLogger(__name__).warning(f"warning: {_FLAWS[kind]}. --split sound leaves such tasks out.", task, index)
+    logging.getLogger(__name__).warning(
+        f"warning: {_FLAWS[kind]}. {arg('split', 'sound')} leaves such tasks out.", task, index
+    )

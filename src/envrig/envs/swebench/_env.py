@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from envrig.core.args import arg, env_arg
 from envrig.core.errors import InputError
 from envrig.core.types import Action, Observation, Verdict
 from envrig.envs._splits import divided
@@ -54,16 +55,16 @@ class SweBench(ToolEnv):
         memory_mb: int = 4096,
     ) -> None:
         if where is None:
-            raise InputError(f"Write --env swebench:FILE. {GET_ROWS}")
+            raise InputError(f"Write {arg('env', 'swebench:FILE')}. {GET_ROWS}")
         if not all(map(find_spec, ("swebench", "unidiff", "pyarrow", "requests", "pip"))):
             raise InputError("swebench needs its extra. Run: pip install 'envrig[swebench]'")
         for name, flag in {"images": images, "needs_submit": needs_submit, "deterministic": deterministic}.items():
             if not isinstance(flag, bool):
-                raise InputError(f"-o {name}={flag!s:.40}: give true or false.")
+                raise InputError(f"{env_arg(name, flag)}: give true or false.")
         limits = {"command_seconds": command_seconds, "test_seconds": test_seconds, "memory_mb": memory_mb}
         for name, limit in limits.items():
             if type(limit) not in (int, float) or not 1 <= limit <= 1e6:
-                raise InputError(f"-o {name}={limit!s:.40}: give a number from 1 to 1000000.")
+                raise InputError(f"{env_arg(name, limit)}: give a number from 1 to 1000000.")
         self._files = tuple(Path(str(path)).expanduser() for path in (where, train) if path is not None)
         sets = [read_data(file, Path(str(recipes)).expanduser() if recipes else None) for file in self._files]
         self._rows = {key: row for data in reversed(sets) for key, row in data.rows.items()}
@@ -151,7 +152,7 @@ class SweBench(ToolEnv):
 def _tell_of_left_out(left_out: int, rows: int) -> None:
     logging.getLogger(__name__).warning(
         "warning: %d of the %d instances have no recipe, and are left out of the splits. With Docker or Podman, "
-        "-o images=true runs them all in their official images.",
+        f"{env_arg('images', True)} runs them all in their official images.",
         left_out,
         rows,
     )

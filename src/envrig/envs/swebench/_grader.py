@@ -14,6 +14,7 @@ from functools import cache, lru_cache
 from pathlib import PurePosixPath
 from typing import Any
 
+from envrig.core.args import arg, env_arg
 from envrig.core.errors import EpisodeError, InputError
 from envrig.envs.swebench._git import apply_changes, apply_published, files_of
 from envrig.envs.swebench._testbed import END, START, Testbed
@@ -24,10 +25,6 @@ _gradable: set[Testbed] = set()
 """Where some patch has been seen to pass."""
 _TEST_FILE = re.compile(r"(test.*|.*_test|unittest_.*)\.py")
 _UNITTEST_SUMMARY = re.compile(r"^(?:FAIL|ERROR): (\S+ \(\S+\)).*\n(.*)", re.MULTILINE)
-_STOPPED = {
-    "time": "the tests run out of time (raise -o test_seconds, and --timeout to twice that)",
-    "memory": "the tests run out of memory (raise -o memory_mb)",
-}
 # One test has to fail. The other passes only while unittest's assertions still object to what is false.
 _PLANTED_CHECK = """
 def _check_{good}(case):
@@ -96,7 +93,7 @@ def _run(testbed: Testbed, patch: bytes | None) -> _Run:
         workspace.write("/tmp/eval.sh", _script(testbed).encode())
         tests = workspace.run("bash -x /tmp/eval.sh", seconds=testbed.test_seconds, output=_LOG_BYTES)
     if tests.stopped:
-        return _Run(False, trouble=_STOPPED.get(tests.stopped, "the tests overwhelm their workspace"))
+        return _Run(False, trouble=_stop_reasons().get(tests.stopped, "the tests overwhelm their workspace"))
     return _read(testbed, tests.output, names)
 
 
@@ -176,3 +173,10 @@ def _grading() -> Any:
         finally:  # so that the user's own import gets the whole package
             for name in [name for name in list(sys.modules) if name.startswith(package)]:
                 del sys.modules[name]
+
+
+def _stop_reasons() -> dict[str, str]:
+    return {
+        "time": f"the tests run out of time (raise {env_arg('test_seconds')}, and {arg('timeout')} to twice that)",
+        "memory": f"the tests run out of memory (raise {env_arg('memory_mb')})",
+    }

@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
 
+from envrig.core.args import arg, env_arg
 from envrig.core.errors import InputError
 from envrig.system.limits import read_text
 
@@ -80,8 +81,8 @@ def read_data(path: Path, recipes: Path | None) -> Data:
         rows = {key: row for other in files for key, row in _read(other, Row).items()}
         if missing := [key for key in own if key not in rows]:
             raise InputError(
-                f"{file} holds recipes, and no file beside it has the row of {missing[0]}. "
-                f"Write --env swebench:ROWS -o recipes={file}. {GET_ROWS}"
+                f"{file} holds recipes, and no file beside it has the row of {missing[0]}. Write "
+                f"{arg('env', 'swebench:ROWS')} {env_arg('recipes', file)}. {GET_ROWS}"
             )
         chosen = own | (_read(_file(recipes), Recipe) if recipes else {})
         return Data({key: rows[key] for key in own}, chosen, tuple(other.absolute() for other in files))
@@ -89,7 +90,7 @@ def read_data(path: Path, recipes: Path | None) -> Data:
     files = [_file(recipes)] if recipes else list(_beside(file, "sdist"))
     found = {key: recipe for other in files for key, recipe in _read(other, Recipe).items() if key in rows}
     if recipes and not found:
-        raise InputError(f"-o recipes={recipes} has no recipe for any instance of {file}.")
+        raise InputError(f"{env_arg('recipes', recipes)} has no recipe for any instance of {file}.")
     return Data(rows, found, (file.absolute(),))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from envrig.core.args import env_arg
 from envrig.core.errors import InputError
 from envrig.envs.swebench._build import VENV, built_source, built_venv, find_python
 from envrig.envs.swebench._git import FORGET_HISTORY, GIT_VARIABLES, apply_published, files_of
@@ -61,7 +62,9 @@ class Testbed:
                 engine=self.engine,
             )
         except InputError as error:
-            raise InputError(f"{error} Or give {self.row.instance_id} a recipe, with -o recipes=FILE.") from None
+            raise InputError(
+                f"{error} Or give {self.row.instance_id} a recipe, with {env_arg('recipes', 'FILE')}."
+            ) from None
 
     def runner(self) -> str:
         """How the repository's tests are run, without saying which of them matter."""

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from envrig.core.args import arg, env_arg
 from envrig.core.env import Env
 from envrig.core.errors import InputError
 from envrig.core.types import DO, Action, Observation, Tool, Verdict
@@ -53,10 +54,14 @@ class WebShop(Env):
 
     def __init__(self, where: str | PathLike[str] = "", goals: str = "synthetic", match: str = "values") -> None:
         if not where:
-            raise InputError("webshop needs its data. Give --env webshop:DIR, the data folder of WebShop's setup.sh.")
+            raise InputError(
+                f"webshop needs its data. Give {arg('env', 'webshop:DIR')}, the data folder of WebShop's setup.sh."
+            )
         goals, match = str(goals).lower(), str(match).lower()
         if goals not in ("synthetic", "human") or match not in ("values", "pairs"):
-            raise InputError("webshop takes -o goals=synthetic or human, and -o match=values or pairs.")
+            raise InputError(
+                f"webshop takes {env_arg('goals', 'synthetic')} or human, and {env_arg('match', 'values')} or pairs."
+            )
         if not find_spec("thefuzz"):
             raise InputError(
                 "webshop needs thefuzz and spaCy. "
@@ -70,7 +75,9 @@ class WebShop(Env):
         if split not in _SPLITS:
             raise InputError(f"webshop has no split {split!r}. Choose from {', '.join(_SPLITS)}.")
         if not (numbers := range(len(self._goals))[_SPLITS[split]]):
-            raise InputError(f"webshop's {len(self._goals)} goals do not reach the split {split!r}. Use --split test.")
+            raise InputError(
+                f"webshop's {len(self._goals)} goals do not reach the split {split!r}. Use {arg('split', 'test')}."
+            )
         return list(map(str, numbers))
 
     def reset(self, task: str, seed: int) -> Observation:

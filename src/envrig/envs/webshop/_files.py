@@ -11,10 +11,10 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter, ValidationError
 
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 
 T = TypeVar("T")
-_GET = "Get the data with setup.sh of github.com/princeton-nlp/WebShop, and give its data folder as --env webshop:DIR."
 _PRODUCT_FILES = ("*documents.jsonl", "*documents.jsonl.xz", "items_shuffle*.json")
 _ASIN_LENGTH = 10
 
@@ -79,20 +79,22 @@ class Files:
     def at(cls, where: Path) -> "Files":
         """`where` is the folder, or the product file to take where it holds several."""
         if not where.exists():
-            raise InputError(f"{where}: no such folder. {_GET}")
+            raise InputError(f"{where}: no such folder. {_how_to_get()}")
         folder = where if where.is_dir() else where.parent
         found = [path for pattern in _PRODUCT_FILES for path in sorted(folder.glob(pattern))]
         if not where.is_dir():
             found = [where]
         if not found:
-            raise InputError(f"{folder} holds no products ({', '.join(_PRODUCT_FILES)}). {_GET}")
+            raise InputError(f"{folder} holds no products ({', '.join(_PRODUCT_FILES)}). {_how_to_get()}")
         if len({"1000" in path.name for path in found}) > 1:
             names = ", ".join(path.name for path in found)
-            raise InputError(f"{folder} holds several catalogues ({names}). Name one: --env webshop:{found[0]}")
+            raise InputError(
+                f"{folder} holds several catalogues ({names}). Name one: {arg('env', 'webshop:' + str(found[0]))}"
+            )
         names_by_size = ["items_ins_v2.json", "items_ins_v2_1000.json"][:: -1 if "1000" in found[0].name else 1]
         instructions = next((folder / name for name in names_by_size if (folder / name).is_file()), None)
         if instructions is None:
-            raise InputError(f"{folder} holds no goals ({names_by_size[0]}). {_GET}")
+            raise InputError(f"{folder} holds no goals ({names_by_size[0]}). {_how_to_get()}")
         human = path if (path := folder / "items_human_ins.json").is_file() else None
         changed = tuple(path.stat().st_mtime_ns for path in (found[0], instructions, human) if path)
         return cls(found[0], instructions, human, changed)
@@ -141,3 +143,10 @@ def _reading(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {field}: {first['msg']}. Download the file again.") from None
     except (OSError, ValueError, EOFError, RecursionError, lzma.LZMAError) as error:
         raise InputError(f"{place} cannot be read: {error}. Download the file again.") from None
+
+
+def _how_to_get() -> str:
+    return (
+        "Get the data with setup.sh of github.com/princeton-nlp/WebShop, and give its data folder as "
+        f"{arg('env', 'webshop:DIR')}."
+    )

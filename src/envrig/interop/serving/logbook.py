@@ -8,6 +8,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from envrig.core.args import arg
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError
 from envrig.core.types import Tokens
@@ -35,7 +36,7 @@ class Logbook:
                 self._played = Counter(harness for _, harness, *_ in store.index())
                 self._store = Store(folder / FILE_NAME)
         except OSError as error:
-            raise InputError(f"--out {folder}: cannot write there ({error.strerror}).") from None
+            raise InputError(f"{arg('out', folder)}: cannot write there ({error.strerror}).") from None
 
     def least_played(self, harnesses: Sequence[Harness]) -> Harness:
         """Servers that start together see the same counts, so the launch decides among equals."""

@@ -13,6 +13,7 @@ from typing import Any
 from aiohttp import WSCloseCode, web
 from aiohttp.http import HttpProcessingError
 
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.core.threads import Worker, call_on
 from envrig.envs.openenv.wire import Inbox
@@ -58,7 +59,9 @@ def _bound(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as problem:
-        raise InputError(f"Cannot listen on {host} port {port} ({problem}). --port 0 takes any free port.") from None
+        raise InputError(
+            f"Cannot listen on {host} port {port} ({problem}). {arg('port', 0)} takes any free port."
+        ) from None
 
 
 async def _page(text: str, request: web.Request) -> web.Response:
@@ -93,7 +96,9 @@ class _Sessions:
         """Answer until the session ends, and give the last word if there is one."""
         limits = self._limits
         if self._taken >= limits.max_sessions:
-            return error("CAPACITY_REACHED", f"All {limits.max_sessions} sessions are in use (see --max-sessions).")
+            return error(
+                "CAPACITY_REACHED", f"All {limits.max_sessions} sessions are in use (see {arg('max_sessions')})."
+            )
         conversation = Conversation(self._service)
         worker = None if self._service.menu.envs.inline else Worker()
         self._taken += 1

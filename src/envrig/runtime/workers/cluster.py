@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
 
+from envrig.core.args import arg
 from envrig.core.errors import InputError, RunStopped
 from envrig.runtime.workers.server import WorkerServer
 
@@ -22,7 +23,7 @@ class Cluster:
 
     def __init__(self, address: str) -> None:
         if find_spec("ray") is None:
-            raise InputError("--ray needs Ray. Run: pip install 'envrig[ray]'")
+            raise InputError(f"{arg('ray')} needs Ray. Run: pip install 'envrig[ray]'")
         if address != "auto":
             _require_reachable(address)
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
@@ -33,7 +34,7 @@ class Cluster:
             if self._ours:
                 ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except Exception as error:
-            raise RunStopped(f"--ray {address}: could not join the cluster ({error!s:.500})") from None
+            raise RunStopped(f"{arg('ray', address)}: could not join the cluster ({error!s:.500})") from None
         self.cpus = max(1, int(ray.cluster_resources().get("CPU", 0)))
         self._actor: Any = ray.remote(_Actor)
 
@@ -91,11 +92,11 @@ def _require_reachable(address: str) -> None:
         parts = urlsplit(address if "://" in address else f"//{address}")
         host, port = parts.hostname, parts.port if parts.scheme in ("", "ray") else None
     if not host or not port:
-        raise InputError(f"--ray {address:.100}: this is not the address of a cluster. {_FORMS}")
+        raise InputError(f"{arg('ray', address)}: this is not the address of a cluster. {_FORMS}")
     try:
         socket.create_connection((host, port), _CONNECT_SECONDS).close()
     except OSError as error:
         raise RunStopped(
-            f"--ray {address}: nothing answers there ({error.strerror or error}). Start a cluster with "
-            "`ray start --head`, or leave the option out."
+            f"{arg('ray', address)}: nothing answers there ({error.strerror or error}). Start a cluster with `ray "
+            "start --head`, or leave the option out."
         ) from None

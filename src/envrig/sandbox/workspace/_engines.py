@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Protocol
 
+from envrig.core.args import env_arg
 from envrig.core.errors import EpisodeError, InputError
 from envrig.sandbox.workspace._bubblewrap import bubblewraps
 from envrig.sandbox.workspace._container import Container
@@ -25,7 +26,7 @@ class Engine(Protocol):
 def find_engine(name: str, for_image: bool) -> Engine:
     """The engine of that name, or with "auto" the first that works; else an InputError that says what to install."""
     if name not in ("auto", *ENGINES):
-        raise InputError(f"-o engine={name}: choose from auto, {', '.join(ENGINES)}.")
+        raise InputError(f"{env_arg('engine', name)}: choose from auto, {', '.join(ENGINES)}.")
     if not for_image and sys.platform != "linux":
         raise InputError("A workspace without an image needs Linux. Run envrig in WSL 2 or a Linux virtual machine.")
     faults = []
@@ -41,7 +42,7 @@ def find_engine(name: str, for_image: bool) -> Engine:
         need = "Docker or Podman to run an image. Install one (docs.docker.com/get-docker, podman.io)"
     else:
         need = "bubblewrap, Docker or Podman. Install one, such as: sudo apt install bubblewrap"
-    chosen = "" if name == "auto" else f" (-o engine={name} rules out the others)"
+    chosen = "" if name == "auto" else f" ({env_arg('engine', name)} rules out the others)"
     raise InputError(f"Agents' code runs only in a workspace, which needs {need}{chosen}.{''.join(faults)}")
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from operator import mul
 from typing import Protocol
 
+from envrig.core.args import arg
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.types import Tokens
 from envrig.models.endpoints import parse
@@ -37,7 +38,7 @@ def open_embedding_model(spec: str, timeout: float) -> EmbeddingModel | None:
         return OnnxModel(spec.partition(":")[2])
     if (parsed := parse(spec)) is None or not parsed.model.strip():
         raise InputError(
-            f"--embedder {spec.partition('://')[0]:.100}: give {WORDS}, onnx:FOLDER_OR_REPOSITORY, or an embedding "
+            f"{arg('embedder', spec.partition('://')[0])}: give {WORDS}, onnx:FOLDER_OR_REPOSITORY, or an embedding "
             "model such as openai/text-embedding-3-small or NAME@URL."
         )
     from envrig.train.skills.endpoint import EmbeddingEndpoint
@@ -70,5 +71,5 @@ class Embeddings:
 
     def likeness(self, a: Sequence[float], b: Sequence[float]) -> float:
         if len(a) != len(b):
-            raise RunStopped(f"--embedder {self._model.name} gave vectors of {len(a)} and of {len(b)} numbers.")
+            raise RunStopped(f"{arg('embedder', self._model.name)} gave vectors of {len(a)} and of {len(b)} numbers.")
         return float(sum(map(mul, a, b)))

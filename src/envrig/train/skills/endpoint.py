@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
+from envrig.core.args import arg
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.types import Tokens
 from envrig.models.client import no_connection
@@ -32,7 +33,7 @@ class EmbeddingEndpoint(OpenAIChat):
     def __init__(self, spec: Spec, timeout: float) -> None:
         if spec.provider == "anthropic":
             raise InputError(
-                f"--embedder {spec.name}: Anthropic serves no embeddings. Choose another, or leave it out."
+                f"{arg('embedder', spec.name)}: Anthropic serves no embeddings. Choose another, or leave it out."
             )
         super().__init__(spec, endpoints_of(spec), timeout, _RETRIES, {})
         self._endpoint = self._endpoints[0]
@@ -46,9 +47,11 @@ class EmbeddingEndpoint(OpenAIChat):
         except Fault as fault:
             # No episode can start without its skills, so even a passing fault stops the run.
             error = explain(fault, self.name, self._endpoint, {}, _RETRIES + 1)
-            raise RunStopped(f"--embedder {error}".replace(" in --agent, --designer or --prover", "")) from None
+            raise RunStopped(f"{arg('embedder')} {error}") from None
         if len(answer.data) != len(texts):
-            raise RunStopped(f"--embedder {self.name} did not answer with a vector for each text. Is it a chat model?")
+            raise RunStopped(
+                f"{arg('embedder', self.name)} did not answer with a vector for each text. Is it a chat model?"
+            )
         used = Tokens(self.name, self._tokens(answer.usage).input, 0)
         return [row.embedding for row in sorted(answer.data, key=lambda row: row.index)], used
 

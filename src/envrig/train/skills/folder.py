@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.harness import yaml_text
 from envrig.train.skills.skill import Skill
@@ -29,9 +30,11 @@ _EXAMPLE = "Begin it with the lines `---`, `name: NAME`, `description: WHEN TO U
 def read_bank(folder: Path) -> list[Skill]:
     """The skills in a folder's folders. The folder of one skill, or its file, is a bank of one."""
     if not folder.exists():
-        raise InputError(f"--skills {folder}: no such folder. Give one that holds NAME/{FILE_NAME} for each skill.")
+        raise InputError(
+            f"{arg('skills', folder)}: no such folder. Give one that holds NAME/{FILE_NAME} for each skill."
+        )
     if not (paths := [folder] if folder.is_file() else skill_files(folder)):
-        raise InputError(f"--skills {folder} holds no skill. Give a folder that holds NAME/{FILE_NAME} for each.")
+        raise InputError(f"{arg('skills', folder)} holds no skill. Give a folder that holds NAME/{FILE_NAME} for each.")
     return [_read(path)[0] for path in paths]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.core.threads import run_in_thread
 from envrig.core.types import Tokens
@@ -19,7 +20,7 @@ class OnnxModel:
 
     def __init__(self, where: str) -> None:
         if not all(map(find_spec, ("onnxruntime", "tokenizers", "huggingface_hub"))):
-            raise InputError("--embedder onnx:… needs an extra. Run: pip install 'envrig[onnx]'")
+            raise InputError(f"{arg('embedder', 'onnx:…')} needs an extra. Run: pip install 'envrig[onnx]'")
         import onnxruntime
         from tokenizers import Tokenizer
 
@@ -28,14 +29,14 @@ class OnnxModel:
         self.name = f"onnx:{folder.resolve().name if local else where}"
         graph = next((folder / name for name in _GRAPHS if (folder / name).is_file()), None)
         if graph is None or not (folder / _TOKENIZER).is_file():
-            raise InputError(f"--embedder onnx:{where} needs {_TOKENIZER}, and {' or '.join(_GRAPHS)}.")
+            raise InputError(f"{arg('embedder', 'onnx:' + str(where))} needs {_TOKENIZER}, and {' or '.join(_GRAPHS)}.")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the texts are short, and the cores belong to the environments
         try:
             self._tokenizer = Tokenizer.from_file(os.fspath(folder / _TOKENIZER))
             self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # neither library has an error class of its own
-            raise InputError(f"--embedder onnx:{where} does not load: {error!s:.300}") from None
+            raise InputError(f"{arg('embedder', 'onnx:' + str(where))} does not load: {error!s:.300}") from None
         self._tokenizer.no_padding()
         self._tokenizer.enable_truncation(_MOST_TOKENS)
 
@@ -61,6 +62,6 @@ def _downloaded(repository: str) -> Path:
         return Path(hf_hub_download(repository, _TOKENIZER)).parent
     except (OSError, ValueError) as error:
         raise InputError(
-            f"--embedder onnx:{repository} is no folder, and {_GRAPHS[0]} and {_TOKENIZER} could not be fetched from "
-            f"a repository of that name: {str(error).splitlines()[0]:.200}"
+            f"{arg('embedder', 'onnx:' + str(repository))} is no folder, and {_GRAPHS[0]} and {_TOKENIZER} could not "
+            f"be fetched from a repository of that name: {str(error).splitlines()[0]:.200}"
         ) from None
