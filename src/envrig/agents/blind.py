@@ -1,4 +1,4 @@
-"""Draws actions without understanding: from the choices, or from a tool's schema and the words shown so far."""
+"""Draws random actions: from the choices, or from a tool's schema and the words shown so far."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""Agents that learn nothing: the ceiling and the floors against which others are read."""
+"""Baseline agents: `reference` plays the solution, `random` acts at random, and `idle` does nothing."""
 
 from envrig.agents.blind import random_action
 from envrig.core.args import arg

@@ -17,10 +17,12 @@ from envrig.core.args import arg
 from envrig.core.env import Env
 from envrig.core.errors import InputError
 from envrig.core.playthrough import describe
+from envrig.envs.registry import CHOICES_OPTIONS, DEFAULT, DIGESTS
 from envrig.harness.file import load_harness
 from envrig.harness.spec import Harness
 from envrig.runtime.lookup import Source
 from envrig.runtime.pool import EnvPool
+from envrig.system.imports import load_object
 
 _SECRET = re.compile(r"(^|_)(key|apikey|token|secret|password|passwd|auth|credentials?)$", re.IGNORECASE)
 _ADDRESS = re.compile(r"\w://")
@@ -29,7 +31,7 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 
 def open_envs(settings: EnvSettings, harnesses: Sequence[Harness] = (), *, choices: bool = False) -> EnvPool:
     """The main environment is the first harness's, or else the first one given. `choices`: see `needs_choices`."""
-    sources = [Source.of(target) for target in listed(settings.env)] or [Source.of("house")]
+    sources = [Source.of(target) for target in listed(settings.env)] or [Source.of(DEFAULT)]
     if len({source.name.lower() for source in sources}) < len(sources):
         raise InputError(
             f"Two environments in {arg('env')} have the same name, and a harness file could not tell them apart."
@@ -39,19 +41,17 @@ def open_envs(settings: EnvSettings, harnesses: Sequence[Harness] = (), *, choic
         sources = [main, *(source for source in sources if source is not main and settings.env)]
     sources = _with_options(sources, settings.options)
     if choices:
-        sources = [replace(s, options={"choices": True, **s.options}) if _is_authored(s) else s for s in sources]
+        sources = [
+            s if s.is_own else replace(s, options={**CHOICES_OPTIONS.get(s.name, {}), **s.options}) for s in sources
+        ]
     return EnvPool(sources, max_steps=settings.max_steps, success_at=settings.success_at, timeout=settings.timeout)
 
 
 def needs_choices(settings: RunSettings) -> bool:
-    """Whether the agent needs choices. Those of an authored file show much of its solution, so no other gets them."""
+    """Whether the agent can only pick among choices."""
     agent = settings.agent
     is_learner = agent.partition(":")[0] == "learner" if isinstance(agent, str) else isinstance(agent, Learner)
     return is_learner or settings.action_format == "choice"
-
-
-def _is_authored(source: Source) -> bool:
-    return source.name == "authored" and not source.is_own
 
 
 def _with_options(sources: list[Source], options: Mapping[str, Any]) -> list[Source]:
@@ -163,11 +163,7 @@ def _edition(source: Source) -> str:
     """Marks an environment whose code the user may edit between two tries of a run."""
     if source.is_own:
         return code_digest(source.factory()[0])
-    if not _is_authored(source):
-        return ""
-    from envrig.duels.pool import digest_of
-
-    return " #" + digest_of(*source.factory()[1])
+    return f" #{load_object(DIGESTS[source.name])(*source.factory()[1])}" if source.name in DIGESTS else ""
 
 
 def env_addresses(envs: EnvPool) -> list[str]:

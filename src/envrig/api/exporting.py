@@ -18,7 +18,7 @@ from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.core.playthrough import describe
 from envrig.core.types import Tool
-from envrig.envs.registry import BUILT_IN
+from envrig.envs.registry import declaring_class
 from envrig.interop.atif import trajectory
 from envrig.interop.chats import chat
 from envrig.interop.selection import Declared, Leg, Selection
@@ -26,11 +26,7 @@ from envrig.runtime.lookup import Source
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.store import Store, run_folder
 from envrig.system.files import writing
-from envrig.system.imports import load_object
 
-_CLASSES = {"alfworld": "envrig.envs.alfworld._folder:Alfworld", "house": BUILT_IN["house"], "toy24": BUILT_IN["toy24"]}
-"""For the further legs of a Chain, and for runs that hold no declarations."""
-_TOOLS_BY_TASK = ("authored", "bfcl")
 _LINES = (".jsonl", ".ndjson")
 
 
@@ -141,12 +137,13 @@ def _declared(store: Store, envs: EnvPool, leg: Leg) -> Declared:
                     f"{arg('env', name)} cannot start the run's task {leg.task}: {describe(error)}"
                 ) from None
             return Declared(tuple(env.tools), env.secret_solution, env.reply_tool)
+    built_in = declaring_class(name)
+    by_task = built_in is not None and built_in.tools_by_task
     if noted := store.note("run", f"env {name}"):
-        tools = [] if name in _TOOLS_BY_TASK else [Tool(*tool) for tool in noted["tools"]]
+        tools = [] if by_task else [Tool(*tool) for tool in noted["tools"]]
         return Declared(tools, noted["secret_solution"], noted.get("reply_tool"))
-    if name in _CLASSES:
-        kind = load_object(_CLASSES[name])
-        return Declared(tuple(kind.tools), kind.secret_solution, kind.reply_tool)
+    if built_in and not by_task:  # a further leg of a Chain, or a run that stored no declarations
+        return Declared(tuple(built_in.tools), built_in.secret_solution, built_in.reply_tool)
     return Declared()
 
 

@@ -8,12 +8,12 @@ from envrig.api.evaluating import chosen_harnesses
 from envrig.api.settings import HarnessArg, Several, TaskSettings
 from envrig.core.errors import InputError
 from envrig.harness.spec import Component, Harness
-from envrig.interop.serving.live import Live
-from envrig.interop.serving.menu import Menu
+from envrig.interop.serving.catalog import Catalog
+from envrig.interop.serving.live import LiveEpisode
 
 
-def open_menu(harness: Several[HarnessArg] | None, settings: TaskSettings) -> Menu:
-    """The caller closes the menu's `envs`."""
+def open_catalog(harness: Several[HarnessArg] | None, settings: TaskSettings) -> Catalog:
+    """The caller closes the catalog's `envs`."""
     chosen = chosen_harnesses(harness, settings)
     envs = open_envs(settings, [one for _, one in chosen])
     try:
@@ -26,22 +26,22 @@ def open_menu(harness: Several[HarnessArg] | None, settings: TaskSettings) -> Me
     except BaseException:
         envs.close()
         raise
-    return Menu(envs, entries, any_task=not (chosen or settings.task or settings.split or settings.limit))
+    return Catalog(envs, entries, any_task=not (chosen or settings.task or settings.split or settings.limit))
 
 
-def survey(menu: Menu) -> tuple[Live, bool]:
+def survey(catalog: Catalog) -> tuple[LiveEpisode, bool]:
     """An episode that was started and put away, and whether `do(text)` is the only tool of every environment."""
-    for name, harness in menu.entries.items():
-        sample = Live(menu.envs, harness, 0)
+    for name, harness in catalog.entries.items():
+        sample = LiveEpisode(catalog.envs, harness, 0)
         sample.close()
         if not sample.episode or not sample.episode.error:
             break
         # One harness that is broken, like any that is not tried here, fails only its own episodes.
-        if not sample.episode.harness_broke or name == list(menu.entries)[-1]:
+        if not sample.episode.harness_broke or name == list(catalog.entries)[-1]:
             raise InputError(f"{name} cannot be started: {sample.episode.error}")
     tools = list(sample.tools)
-    with menu.envs.lease() as acquire:
-        for name in {name for harness in menu.entries.values() for name in _env_names(harness)} - {harness.env}:
+    with catalog.envs.lease() as acquire:
+        for name in {name for harness in catalog.entries.values() for name in _env_names(harness)} - {harness.env}:
             tools += acquire(name).tools
     return sample, all(tool.name == "do" and list(tool.parameters.get("properties", ())) == ["text"] for tool in tools)
 

@@ -108,7 +108,7 @@ class RunContext:
         with suppress(InputError, TypeError), self.envs.lease() as acquire:
             env = acquire(name)
             with suppress(Exception):  # they may follow from the task, and none is loaded yet
-                tools = [[tool.name, tool.description, dict(tool.parameters)] for tool in env.tools]
+                tools = [[t.name, t.description, dict(t.parameters)] for t in (() if env.tools_by_task else env.tools)]
             declared = {"tools": tools or [], "secret_solution": env.secret_solution, "reply_tool": env.reply_tool}
             store.put_note("run", f"env {name.lower()}", declared)
 

@@ -19,7 +19,7 @@ from pydantic import Field
 from envrig.api.blocking import blocking
 from envrig.api.environments import env_addresses, env_settings
 from envrig.api.keywords import Option, takes
-from envrig.api.offering import open_menu, survey
+from envrig.api.offering import open_catalog, survey
 from envrig.api.progress import Reporter
 from envrig.api.reporting import leave_report
 from envrig.api.settings import Count, HarnessArg, Metric, PathArg, Positive, RunSettings, Several, TaskSettings, Whole
@@ -28,9 +28,9 @@ from envrig.core.episode import Episode
 from envrig.core.errors import EnvrigError, InputError, RunStopped
 from envrig.core.rates import seed_of
 from envrig.core.threads import Worker, call_on
-from envrig.interop.serving.live import Live
-from envrig.interop.serving.logbook import Logbook
-from envrig.interop.serving.menu import Menu
+from envrig.interop.serving.catalog import Catalog
+from envrig.interop.serving.live import LiveEpisode
+from envrig.interop.serving.recorder import EpisodeRecorder
 from envrig.system.machine import allow_open_files
 
 TOKEN = "ENVRIG_SERVE_TOKEN"
@@ -76,30 +76,32 @@ async def serve_async(settings: ServeSettings) -> None:
     if token and not (token.isascii() and token.isprintable()):
         raise InputError("The token must be one line of ASCII, since it travels in a header.")
     allow_open_files(settings.max_sessions)
-    menu = open_menu(settings.harness, settings)
-    with menu.envs, ExitStack() as held:
-        sample, only_text = survey(menu)
-        logbook = None if settings.out is None else held.enter_context(closing(_logbook(menu, settings)))
+    catalog = open_catalog(settings.harness, settings)
+    with catalog.envs, ExitStack() as held:
+        sample, only_text = survey(catalog)
+        recorder = None if settings.out is None else held.enter_context(closing(_open_recorder(catalog, settings)))
         reporter = Reporter(shown=True)
 
-        def on_end(live: Live, number: int) -> None:
+        def on_end(live: LiveEpisode, number: int) -> None:
             assert live.episode
             if live.episode.error:
                 reporter.say(f"{live.harness.task}: {live.episode.error}")
             try:
-                if logbook:
-                    logbook.keep(live.harness, number, live.episode)
+                if recorder:
+                    recorder.record(live.harness, number, live.episode)
             except EnvrigError as error:  # the client's reward does not depend on our record
                 reporter.say(f"An episode of {live.harness.task} was not recorded: {error}")
 
-        name = menu.envs.main.name
+        name = catalog.envs.main.name
         metadata = {"name": name, "description": f"{name}, served by envrig", "version": version("envrig")}
-        pages = {"schema": schemas(sample, only_text), "metadata": metadata, "tasks": list(menu.entries)}
-        service = Service(menu, settings.metric, settings.seed, itertools.count(), on_end, records=logbook is not None)
+        pages = {"schema": schemas(sample, only_text), "metadata": metadata, "tasks": list(catalog.entries)}
+        service = Service(
+            catalog, settings.metric, settings.seed, itertools.count(), on_end, records=recorder is not None
+        )
         limits = Limits(settings.max_sessions, settings.max_message, settings.idle_timeout)
         async with listening(service, pages, host, settings.port, token, limits) as url:
-            if logbook:
-                held.callback(leave_report, logbook.folder, reporter.say)
+            if recorder:
+                held.callback(leave_report, recorder.folder, reporter.say)
             settings.on_ready(url)
             await asyncio.Event().wait()
 
@@ -119,33 +121,33 @@ async def serve_mcp_async(settings: ServeSettings, outgoing: TextIO | None = Non
     """Give one episode to the MCP client on standard input, until that hangs up or a signal comes, and record it."""
     if not find_spec("mcp") or not find_spec("mcp_types"):
         raise InputError("serve --mcp needs version 2 of the MCP SDK. Run: pip install 'envrig[mcp]'")
-    from envrig.interop.serving.mcp_server import Desk, converse, take_input
+    from envrig.interop.serving.mcp_server import McpEpisode, serve_stdio, take_input
 
     incoming = take_input()
-    menu = open_menu(settings.harness, settings)
-    with menu.envs, closing(Worker()) as thread, closing(_logbook(menu, settings)) as logbook:
-        chosen = logbook.least_played(list(menu.entries.values()))
-        live = Live(menu.envs, chosen, seed_of(settings.seed, logbook.launch))
+    catalog = open_catalog(settings.harness, settings)
+    with catalog.envs, closing(Worker()) as thread, closing(_open_recorder(catalog, settings)) as recorder:
+        chosen = recorder.least_played(list(catalog.entries.values()))
+        live = LiveEpisode(catalog.envs, chosen, seed_of(settings.seed, recorder.launch))
         unrecorded: list[EnvrigError] = []
 
         def on_end() -> None:
             assert live.episode
             try:
-                logbook.keep(chosen, 0, live.episode)
+                recorder.record(chosen, 0, live.episode)
             except EnvrigError as error:
                 unrecorded.append(error)
 
-        desk, worker = Desk(live, on_end), None if menu.envs.inline else thread
+        mcp_episode, worker = McpEpisode(live, on_end), None if catalog.envs.inline else thread
         if live.episode:
             on_end()
         else:
             try:
-                await until_signalled(converse(desk, worker, incoming, outgoing))
+                await until_signalled(serve_stdio(mcp_episode, worker, incoming, outgoing))
             finally:
-                await call_on(worker, desk.leave)
+                await call_on(worker, mcp_episode.leave)
         if unrecorded:
             raise RunStopped(f"The episode was not recorded: {unrecorded[0]}")
-        return Served(live.episode, logbook.folder)
+        return Served(live.episode, recorder.folder)
 
 
 async def until_signalled(work: Coroutine[Any, Any, None]) -> None:
@@ -169,18 +171,18 @@ def to_gym(settings: GymSettings) -> Any:
     require_gymnasium("to_gym()")
     from envrig.interop.serving.gymnasium_env import HarnessedEnv
 
-    menu = open_menu(settings.harness, settings)
+    catalog = open_catalog(settings.harness, settings)
     try:
-        sample, _ = survey(menu)
+        sample, _ = survey(catalog)
     except BaseException:
-        menu.envs.close()
+        catalog.envs.close()
         raise
-    return HarnessedEnv(menu, settings.metric, sample.deterministic, partial(to_gym, **settings.given()))
+    return HarnessedEnv(catalog, settings.metric, sample.deterministic, partial(to_gym, **settings.given()))
 
 
-def _logbook(menu: Menu, settings: ServeSettings) -> Logbook:
-    stored = {"command": "serve", **env_settings(menu.envs), "seed": settings.seed, "agent": "client"}
-    digest = seed_of(json.dumps(stored, sort_keys=True), env_addresses(menu.envs))
-    logbook = Logbook(Path(f"runs/serve-{digest:08x}" if settings.out is None else settings.out), stored)
-    menu.envs.on_tokens = logbook.tokens.extend
-    return logbook
+def _open_recorder(catalog: Catalog, settings: ServeSettings) -> EpisodeRecorder:
+    stored = {"command": "serve", **env_settings(catalog.envs), "seed": settings.seed, "agent": "client"}
+    digest = seed_of(json.dumps(stored, sort_keys=True), env_addresses(catalog.envs))
+    recorder = EpisodeRecorder(Path(f"runs/serve-{digest:08x}" if settings.out is None else settings.out), stored)
+    catalog.envs.on_tokens = recorder.tokens.extend
+    return recorder

@@ -1,1 +1,1 @@
-"""The nouns, the one-episode loop, rates, and the look-up of environments by name."""
+"""The basic types, the `Env` and `Session` interfaces, the rules of one episode, and rates."""

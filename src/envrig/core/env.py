@@ -28,6 +28,12 @@ class Env(ABC):
     """The tool, of one string argument, that receives the agent's plain replies."""
     local_options: Sequence[str] = ()
     """Options that say how this machine runs the environment and not what it does; harness files leave them out."""
+    safe_options: Sequence[str] = ()
+    """Those `local_options` that a harness file may set all the same, since they name no path, program or address."""
+    tools_by_task: bool = False
+    """Whether `tools` depends on the task, and so is known only after `reset`."""
+    self_contained: bool = False
+    """For a built-in environment: whether it needs no address, so that a harness file can name it without `--env`."""
 
     @abstractmethod
     def tasks(self, split: str) -> list[str]:
@@ -73,10 +79,10 @@ class Env(ABC):
         return tokens
 
     def _end_lease(self) -> None:  # noqa: B027 (optional)
-        """The instance goes back to the pool, however its episode ended. This must not raise."""
+        """Called when the instance returns to the pool, however its episode ended. It must not raise."""
 
     def _vet(self, tasks: Sequence[str]) -> None:  # noqa: B027 (optional)
-        """Raise at once the InputError that a reset of one of these tasks is sure to raise."""
+        """Raise InputError now if resetting one of these tasks would raise it later."""
 
     def _legs_left(self) -> int:
         """How many legs of a Chain follow the current one."""
@@ -89,18 +95,8 @@ class Acquire(Protocol):
     def __call__(self, name: str, options: Mapping[str, Any] | None = None) -> Env: ...
 
 
-DECLARATIONS = (
-    "tools",
-    "max_steps",
-    "about",
-    "splits",
-    "held_out",
-    "runs_in",
-    "deterministic",
-    "secret_solution",
-    "reply_tool",
-    "local_options",
-)
+DECLARATIONS = tuple(Env.__annotations__)
+"""The attributes by which an environment describes itself."""
 
 
 class _Forwarded:
@@ -114,7 +110,7 @@ class _Forwarded:
 
 
 class Wrapper(Env):
-    """An environment that hands everything on to `_env`; subclasses override what they change."""
+    """An environment that forwards everything to `_env`. Subclasses override what they change."""
 
     def __init__(self, env: Env) -> None:
         self._env = env

@@ -18,7 +18,7 @@ class Effect(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Shown(Observation):
-    """A component's answer, which carries along what really happened beneath it."""
+    """An observation made by a component, with the `effects` that it had in the original environment."""
 
     effects: tuple[Effect, ...] = ()
     blocked: bool = False
@@ -44,7 +44,7 @@ class InvalidTurn(StrEnum):
 
     INVALID = "invalid"  # an unknown tool, or arguments that do not fit
     FORMAT = "format"  # no action could be read from the model's reply
-    CUT_OFF = "cut_off"  # the reply met the token limit
+    CUT_OFF = "cut_off"  # the reply reached the token limit
     PARSER = "parser"  # the server left a tool call unparsed: no weakness of the agent
 
 
@@ -99,5 +99,5 @@ class Episode:
 
     @property
     def actions(self) -> list[Action]:
-        """What the agent proposed, without its slips: replaying these repeats the episode."""
+        """What the agent proposed, without its invalid turns: replaying these repeats the episode."""
         return [step.action for step in self.steps if step.action is not None and step.slip is None]

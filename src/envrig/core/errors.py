@@ -1,4 +1,4 @@
-"""What can go wrong, by who has to act on it."""
+"""envrig's exceptions."""
 
 
 class EnvrigError(Exception):
@@ -35,7 +35,7 @@ class ContractError(EpisodeError):
 
 
 class StageError(EpisodeError):
-    """A Stage did not arrive. `solved` is true if it ended the episode by winning it."""
+    """A Stage could not play all its actions. `solved` is true if it ended the episode by winning it."""
 
     def __init__(self, message: str, solved: bool = False) -> None:
         super().__init__(message)

@@ -14,11 +14,11 @@ from envrig.core.errors import ContractError, EnvrigError, StageError
 from envrig.core.schema import misfit
 from envrig.core.types import NEXT_LEG, Action, Choice, Observation, as_action
 
-_PLUMBING = (str(Path(__file__).parents[1]) + os.sep, str(Path(futures.__file__).parent), "<frozen importlib")
+_OWN_FILES = (str(Path(__file__).parents[1]) + os.sep, str(Path(futures.__file__).parent), "<frozen importlib")
 
 
 class Playthrough:
-    """An episode in progress. Making one resets the environment; what the environment raises passes through."""
+    """An episode in progress. Making one resets the environment. The environment's exceptions propagate."""
 
     def __init__(self, env: Env, task: str, seed: int) -> None:
         answer = env.reset(task, seed)
@@ -93,12 +93,12 @@ def unstarted(task: str, error: BaseException) -> Episode:
 
 
 def describe(error: BaseException) -> str:
-    """envrig's own errors explain themselves; anyone else's need their traceback."""
+    """Return an error as text: the message of one of envrig's, or the traceback of any other."""
     if isinstance(error, EnvrigError):
         return str(error)
     trace = traceback.TracebackException.from_exception(error)
-    # The frames that lead from our loop to their code tell them nothing.
-    theirs = list(dropwhile(lambda frame: frame.filename.startswith(_PLUMBING), trace.stack))
+    # Drop envrig's own frames from the top of the traceback.
+    theirs = list(dropwhile(lambda frame: frame.filename.startswith(_OWN_FILES), trace.stack))
     trace.stack = traceback.StackSummary.from_list(theirs or trace.stack)
     return "".join(trace.format()).rstrip()
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def misfit(action: Action, tools: Sequence[Tool]) -> str | None:
-    """Why the action cannot be sent, in words that its author can act on; None if it can."""
+    """Return why an action matches no tool's schema, worded for the agent, or None if it matches."""
     for tool in tools:
         if tool.name == action.tool:
             if tool is DO and command_of(action) is not None:

@@ -20,11 +20,11 @@ Agent: TypeAlias = Callable[["Session"], Awaitable[object]]
 
 
 class EpisodeOver(BaseException):
-    """Unwinds an agent that acts after the end. Frameworks catch `Exception` around tools, so this is none."""
+    """Raised in an agent that acts after the end. It is not an `Exception`, which frameworks catch around tools."""
 
 
 class Session:
-    """All that an agent has of an episode, which ends at an observation with `done`, or when the agent returns."""
+    """An agent's interface to an episode, which ends at an observation with `done` or when the agent returns."""
 
     def __init__(self, play: Playthrough, seed: int, worker: Worker | None) -> None:
         self.seed = seed
@@ -109,7 +109,7 @@ class Session:
         return plain if form == "anthropic" else [{"type": "function", **tool, "strict": False} for tool in plain]
 
     async def step(self, action: Choice) -> Observation:
-        """Take one step. Calls made side by side run in the order in which they were made."""
+        """Take one step. Concurrent calls run in the order in which they were made."""
         if not isinstance(action, str):
             given = as_action(action)
             # The record keeps these arguments, and the agent may go on changing its own.
@@ -162,7 +162,7 @@ class Session:
         if self._worker is None and self.on_step is None:
             return self._guarded(function, *args)
         async with self._turn:
-            if self.done:  # an agent that catches this and tries again must still give way, and be timed
+            if self.done:  # an agent that catches this and tries again must still yield to the loop, and be timed
                 await asyncio.sleep(0)
                 raise EpisodeOver
             on_step = self.on_step or (lambda _: None)
@@ -199,7 +199,7 @@ class Privileged:
 
 
 async def play_episode(env: Env, task: str, seed: int, agent: Agent, agent_seed: int = 0) -> Episode:
-    """Let the agent play. Whatever breaks becomes the episode's `error`, but for what ends the whole run."""
+    """Play one episode. Any exception but InputError and RunStopped becomes the episode's `error`."""
     worker = None if env.runs_in == "inline" else Worker()
     try:
         try:

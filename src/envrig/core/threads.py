@@ -1,4 +1,4 @@
-"""A thread that can be abandoned."""
+"""Runs blocking calls on daemon threads, which can be abandoned if they hang."""
 
 import asyncio
 import queue

@@ -6,7 +6,7 @@ from envrig.core.rates import seed_of
 
 
 def divided(tasks: Sequence[str], train_share: float) -> dict[str, list[str]]:
-    """`all`, and its parts `train` and `test`, drawn by id so that the order of the list does not matter."""
+    """Return the splits `all`, `train` and `test`. The ids decide them, so the order of the list does not matter."""
     drawn = sorted(tasks, key=lambda task: seed_of("split", task))
     train = set(drawn[: max(1, round(train_share * len(tasks)))])
     splits = {

@@ -1,4 +1,4 @@
-"""Choices for environments that were not written to give any."""
+"""Derives `choices` for environments that do not give any."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from typing import Any
 from envrig.core.types import Action
 
 CHOICE_FIELDS = ("choices", "legal_actions", "admissible_commands", "available_actions", "valid_actions")
-"""The names under which environments commonly list what can be done."""
+"""Field names under which environments commonly list their legal actions."""
 MAX_CHOICES = 256
 _MAX_DEPTH = 8
 

@@ -1,4 +1,4 @@
-"""Plays a class that was written for Google's EnvHarness, which is known by its methods alone."""
+"""Adapts a class written for Google's EnvHarness, which is recognised by its methods alone."""
 
 import copy
 import inspect
@@ -25,7 +25,7 @@ def has_seven_methods(kind: object) -> bool:
 
 
 class EnvHarnessEnv(Env):
-    """A task is the seed that `reset` gets, or else its option `task_id`."""
+    """The adapter. A task id is the seed passed to `reset`, or else its option `task_id`."""
 
     def __init__(self, env: Any, options: Mapping[str, Any]) -> None:
         self._env, self._options = env, dict(options)

@@ -1,4 +1,4 @@
-"""What environments that bring only seeds and rewards have in common: tasks from the one, a verdict from the other."""
+"""Tasks from seeds and verdicts from rewards, for Gymnasium and OpenEnv environments."""
 
 import json
 import math
@@ -15,7 +15,7 @@ _TASK_SEED_STRIDE = 1_000_000
 
 
 def seed_tasks(name: str, split: str) -> list[str]:
-    """The name is part of each id, since a harness file and a run's settings would otherwise not know it."""
+    """List a split's tasks. Each id includes `name`, which harness files and run settings would otherwise lack."""
     if split not in SEEDS:
         raise InputError(f"{name} has no split {split!r}. Choose from {', '.join(SEEDS)}.")
     return [f"{name}/{number}" for number in SEEDS[split]]
@@ -40,7 +40,7 @@ class Rewards:
     ended: bool = False
     """Whether the environment ended the episode by its own rules, and not for lack of time."""
     declared: bool | None = None
-    """The environment's own word on success, where it gives one."""
+    """Success as the environment reports it, if it does."""
 
     def after(self, reward: Any, ended: bool, declared: bool | None) -> "Rewards":
         last = float(reward or 0)
@@ -50,7 +50,7 @@ class Rewards:
 
 
 @dataclass(frozen=True, slots=True)
-class Bar:
+class SuccessRule:
     """The user's definition of success. Where both parts are given, both must hold."""
 
     min_reward: float | None = None
@@ -61,13 +61,13 @@ class Bar:
             if value is not None and (type(value) not in (int, float) or not math.isfinite(value)):
                 raise InputError(f"{env_arg(name)} takes a number, not {value!r:.60}.")
 
-    def cleared(self, rewards: Rewards) -> bool | None:
-        """None where neither the user nor the environment has said what success is."""
+    def succeeded(self, rewards: Rewards) -> bool | None:
+        """Whether the episode succeeded, or None if neither the user nor the environment defines success."""
         parts = []
         if self.min_reward is not None:
             parts.append(rewards.ended and rewards.last >= self.min_reward - 1e-9)
         if self.min_return is not None:
-            # Where steps only cost, doing nothing has the best return of all.
+            # Where every step has a negative reward, stopping at once would give the best return.
             parts.append((rewards.ended or self.min_return > 0) and rewards.total >= self.min_return - 1e-9)
         return all(parts) if parts else rewards.declared
 

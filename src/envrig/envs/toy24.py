@@ -32,6 +32,7 @@ class Toy24(Env):
     max_steps = 12
     splits = ("train", "held_out")
     runs_in = "inline"
+    self_contained = True
     about = "Exact arithmetic on a list of numbers. The player wins by calling `stop` while 24 is in the list."
 
     def tasks(self, split: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""An episode as the bytes that a run stores: compressed JSON."""
+"""Encodes and decodes an episode as compressed JSON, the form in which a run stores it."""
 
 import json
 import re
@@ -13,7 +13,7 @@ _HEAD_BYTES = 48
 
 
 class Ending(NamedTuple):
-    """As much of an episode as a rate and a progress bar need."""
+    """The summary of an episode that rates and the progress bar need."""
 
     verdict: Verdict | None
     steps: int

@@ -12,11 +12,11 @@ from envrig.core.errors import InputError
 from envrig.runtime.lookup import Source
 from envrig.runtime.pool import EnvPool
 
-_memo: dict[tuple[object, str], Learner] = {}
+_cache: dict[tuple[object, str], Learner] = {}
 
 
 def practised(envs: EnvPool) -> Learner:
-    """A learner that has practised on the main environment's first split, until it wins nearly half the time."""
+    """Return a learner pre-trained on the main environment, without that environment's optional `local_options`."""
     portable = _without_local_options(envs)
     if portable != envs.main:
         with suppress(InputError):  # it may not start without them, as when they say where its data is
@@ -26,11 +26,11 @@ def practised(envs: EnvPool) -> Learner:
 
 def _practised_on(source: Source, envs: EnvPool) -> Learner:
     key = (source.target, json.dumps(source.options, sort_keys=True, default=repr))
-    if key not in _memo:
+    if key not in _cache:
         with EnvPool([source], timeout=envs.timeout) as own, own.lease() as acquire:
             own.on_tokens = envs.on_tokens
-            _memo[key] = practise(acquire(source.name), source.name)
-    return copy.copy(_memo[key])
+            _cache[key] = practise(acquire(source.name), source.name)
+    return copy.copy(_cache[key])
 
 
 def _without_local_options(envs: EnvPool) -> Source:

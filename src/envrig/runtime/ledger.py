@@ -31,7 +31,7 @@ class Spending:
 
 
 class Ledger:
-    """Totals over every try of a run, so a limit holds for the run as a whole."""
+    """A run's spending by role and model. It is stored, so that a limit holds across resumes."""
 
     def __init__(self, store: Store, max_tokens: int | None = None, max_cost: float | None = None) -> None:
         self._store = store

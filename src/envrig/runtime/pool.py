@@ -1,4 +1,4 @@
-"""The environments of a run: binds names to sources, and lends out instances."""
+"""The pool of a run's environment instances."""
 
 import asyncio
 import json
@@ -15,19 +15,18 @@ from envrig.core.env import Acquire, Env
 from envrig.core.errors import InputError
 from envrig.core.playthrough import describe
 from envrig.core.types import Tokens
-from envrig.envs.registry import BUILT_IN
+from envrig.envs.registry import BUILT_IN, declaring_class
 from envrig.harness.original import Original
 from envrig.runtime.hosting import Hosted, InProcess, InThread
 from envrig.runtime.lookup import Source
 
 DEFAULT_TIMEOUT = 600.0
-_KINDS_KEPT = 64
-"""Sets of options whose instances stay in the pool. In a tournament every environment has its own."""
-_NEED_NO_PLACE = ("house", "toy24", "bfcl")
+_OPTION_SETS_KEPT = 64
+"""How many distinct sets of options keep idle instances. In a tournament every environment has its own."""
 
 
 class EnvPool:
-    """Instances are costly, so each goes back to a pool after its episode. The first source is the main one."""
+    """Makes instances, and reuses them after their episodes. The first source is the run's main environment."""
 
     def __init__(
         self,
@@ -42,7 +41,7 @@ class EnvPool:
         self.success_at = success_at
         self.timeout = timeout
         self.on_tokens: Callable[[list[Tokens]], None] | None = None
-        """Told of the model calls that environments make, in episodes and replays alike."""
+        """Called with the model calls that environments make, in episodes and replays alike."""
         self.resets = 0
         """Resets of this process's instances, counted as each lease ends."""
         self._idle: defaultdict[str, list[Original]] = defaultdict(list)
@@ -59,11 +58,11 @@ class EnvPool:
         return bool(self._runs_in) and all(place == "inline" for place in self._runs_in.values())
 
     def source(self, name: str) -> Source:
-        """The source that a harness file's `env` means."""
+        """Return the source that a harness file's `env` refers to."""
         for source in self.sources:
             if name.lower() == source.name.lower() or (name == "py" and source.is_own):
                 return source
-        if name.lower() in _NEED_NO_PLACE:
+        if (built_in := declaring_class(name.lower())) and built_in.self_contained:
             return Source.of(name)
         given = ", ".join(source.name for source in self.sources)
         form = f"{name}:WHERE" if name.lower() in BUILT_IN else f"py:FILE:{name}"
@@ -73,8 +72,8 @@ class EnvPool:
 
     @contextmanager
     def lease(self) -> Iterator[Acquire]:
-        """Lend instances for one episode or replay. Asking twice for the same one gives the same instance."""
-        lent: dict[str, Original] = {}
+        """Lease instances for one episode or replay. Asking twice for the same one gives the same instance."""
+        leased: dict[str, Original] = {}
 
         def acquire(name: str, options: Mapping[str, Any] | None = None) -> Env:
             given = source = self.source(name)
@@ -82,29 +81,29 @@ class EnvPool:
                 _refuse_untrusted(options, given, given.factory()[0] if _is_guarded(given) else None)
                 source = replace(given, options={**options, **given.options})
             key = source.name + (json.dumps(source.options, sort_keys=True, default=repr) if source.options else "")
-            if key not in lent:
+            if key not in leased:
                 with self._lock:
                     idle = self._idle[key].pop() if self._idle[key] else None
-                lent[key] = idle or Original(self._host(key, source), self.max_steps, self.success_at)
+                leased[key] = idle or Original(self._host(key, source), self.max_steps, self.success_at)
             if options and _is_guarded(given):  # a function declares nothing before it has made an instance
-                _refuse_untrusted(options, given, lent[key])
-            return lent[key]
+                _refuse_untrusted(options, given, leased[key])
+            return leased[key]
 
         try:
             yield acquire
         except (KeyboardInterrupt, asyncio.CancelledError):
-            while lent:  # they may be in the middle of a call
-                lent.popitem()[1].close()
+            while leased:  # they may be in the middle of a call
+                leased.popitem()[1].close()
             raise
         finally:
-            for key, env in lent.items():
-                self._take_back(key, env)
+            for key, env in leased.items():
+                self._release(key, env)
 
     def close(self) -> None:
         with self._lock:
             idle = [env for envs in self._idle.values() for env in envs]
             self._idle.clear()
-        with ExitStack() as closing:  # every one, whichever raises
+        with ExitStack() as closing:  # closes every one, even if some raise
             for env in idle:
                 closing.callback(env.close)
 
@@ -117,7 +116,7 @@ class EnvPool:
         except Exception as error:  # the episodes are over, and their results stand
             warnings.warn(f"An environment's close() failed:\n{describe(error)}", stacklevel=1)
 
-    def _take_back(self, key: str, env: Original) -> None:
+    def _release(self, key: str, env: Original) -> None:
         with self._lock:
             self.resets += env.resets - env.resets_counted
         env.resets_counted = env.resets
@@ -129,7 +128,7 @@ class EnvPool:
             return
         with self._lock:
             self._idle[key] = [*self._idle.pop(key, ()), env]
-            unused = self._idle.pop(next(iter(self._idle))) if len(self._idle) > _KINDS_KEPT else []
+            unused = self._idle.pop(next(iter(self._idle))) if len(self._idle) > _OPTION_SETS_KEPT else []
         for stale in unused:
             with suppress(Exception):  # the episode that is ending had nothing to do with it
                 stale.close()
@@ -151,13 +150,13 @@ class EnvPool:
 
 
 def _is_guarded(source: Source) -> bool:
-    """Whether only the user may set its `local_options`. ALFWorld's one, the engine, is harmless."""
-    return not source.is_own and source.name in BUILT_IN and source.name != "alfworld"
+    """Whether harness files are barred from setting its `local_options`."""
+    return not source.is_own and source.name in BUILT_IN
 
 
 def _refuse_untrusted(options: Mapping[str, Any], source: Source, declaring: object) -> None:
-    """Anybody may have written a harness file, and an option may say where a key is sent or which program runs."""
-    local = getattr(declaring, "local_options", ())
+    """Reject a harness file's options that could say where a key is sent or which program runs."""
+    local = set(getattr(declaring, "local_options", ())) - set(getattr(declaring, "safe_options", ()))
     for key, value in options.items():
         if key not in source.options and ((address := "://" in str(value)) or key in local):
             what = " to an address" if address else ", a setting of this machine"

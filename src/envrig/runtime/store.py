@@ -39,7 +39,7 @@ COMMIT;
 
 
 class Entry(NamedTuple):
-    """What a run knows of an episode without reading its record, which takes `size` bytes."""
+    """An episode's row in the store, without its encoded record, which is `size` bytes long."""
 
     id: str
     harness: str
@@ -58,7 +58,7 @@ class Entry(NamedTuple):
 
     @property
     def hunts_witness(self) -> bool:
-        """Such an episode is not the agent's own, and may play a solution."""
+        """Whether it was played to find a witness. Such an episode is not the agent's, and may play a solution."""
         return self.kind in ("demonstration", "replay", "prove")
 
 
@@ -111,7 +111,9 @@ class Store:
         store._release = lock and lock.release
         settings = json.loads(json.dumps(settings))
         changes = differences(store.note("run", "settings") or settings, settings)
-        if changes and store._holds_nothing():  # a try that failed at once, say on a misspelt model, binds nobody
+        if (
+            changes and store._holds_nothing()
+        ):  # an attempt that failed at once, say on a misspelt model, may be replaced
             store._run("DELETE FROM episodes")
         elif changes:
             store.close()
@@ -167,7 +169,7 @@ class Store:
             yield episode_id, harness, purpose, task, None if success is None else bool(success)
 
     def endings(self, episode_ids: Sequence[str]) -> dict[str, Ending]:
-        """How those of some hundred episodes ended that are finished."""
+        """Return the endings of those episodes that are finished. Pass at most a few hundred ids."""
         where = f"error IS NULL AND id IN ({', '.join('?' * len(episode_ids))})"
         rows = self._run(f"SELECT id, success, score, steps, record FROM episodes WHERE {where}", *episode_ids)
         endings = {}
@@ -192,7 +194,7 @@ class Store:
 
     @contextmanager
     def together(self) -> Iterator[None]:
-        """Writes inside the block are kept all or not at all."""
+        """Make the writes inside the block one transaction."""
         with self._lock, self._db:
             self._run("BEGIN")
             yield
@@ -205,7 +207,7 @@ class Store:
             self._release()
 
     def _by_id(self, query: str) -> Iterator[Any]:
-        """The rows of a query that gives some of those after an id."""
+        """Page through a query that returns a limited number of rows after a given id."""
         last = ""
         while rows := self._run(query, last):
             yield from rows

@@ -1,4 +1,4 @@
-"""Writing a file so that it appears whole or not at all."""
+"""Atomic file writes."""
 
 import uuid
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from envrig.core.errors import RunStopped
 
 @contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
-    """What is written takes the place of `path` when the block ends without an error. Missing folders are made."""
+    """Open a temporary file that replaces `path` if the block ends without an error. Missing folders are made."""
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""The learner as an agent, and its update rule."""
+"""The learner: a linear softmax policy, trained by REINFORCE with group-normalised advantages."""
 
 import hashlib
 import json
@@ -11,18 +11,18 @@ from statistics import fmean, pstdev
 from typing import Self
 
 from envrig.agents.learner.memory import Memory
+from envrig.agents.learner.parsing import label_of
 from envrig.agents.learner.policy import Gradient, Policy
-from envrig.agents.learner.reading import label_of
 from envrig.core.episode import Episode
 from envrig.core.session import Session
 from envrig.core.types import Choice
 
 _DISCOUNT = 0.98
-"""A step's cost in reward, so that a group of wins still teaches the shorter way."""
-_SPREAD_FLOOR = 0.1
-"""Keeps a group whose rewards barely differ from counting as much as one with wins and losses."""
+"""Discount per step, so that a group of wins still favours the shorter episodes."""
+_STD_FLOOR = 0.1
+"""Added to a group's standard deviation, so that tiny differences in reward give small advantages."""
 _MAX_NORM = 2.0
-"""Keeps one lucky win from fixing everything that it happened to do."""
+"""Gradient clipping, so that one lucky win does not dominate the weights."""
 
 
 class Learner:
@@ -44,7 +44,7 @@ class Learner:
         gradient = Gradient(self._policy)
         for group in groups:
             for episode, advantage in _advantages(group):
-                _credit(gradient, episode, advantage)
+                _add_gradient(gradient, episode, advantage)
         slopes = gradient.by_feature()
         if not slopes:
             return
@@ -84,16 +84,16 @@ class Learner:
 
 
 def _advantages(group: Sequence[Episode]) -> list[tuple[Episode, float]]:
-    """How much better each episode did than its group, as a share of the group's step. Nothing if all did alike."""
+    """Return each episode's normalised advantage, divided by the group's size. Empty if all rewards are equal."""
     judged = [(e, e.verdict.score * _DISCOUNT ** len(e.steps)) for e in group if e.verdict is not None]
     rewards = [reward for _, reward in judged]
     if len(set(rewards)) < 2:
         return []
-    mean, scale = fmean(rewards), (pstdev(rewards) + _SPREAD_FLOOR) * len(rewards)
+    mean, scale = fmean(rewards), (pstdev(rewards) + _STD_FLOOR) * len(rewards)
     return [(episode, (reward - mean) / scale) for episode, reward in judged]
 
 
-def _credit(gradient: Gradient, episode: Episode, advantage: float) -> None:
+def _add_gradient(gradient: Gradient, episode: Episode, advantage: float) -> None:
     memory = Memory(episode.goal, episode.first)
     for step in episode.steps:
         if step.action is not None:

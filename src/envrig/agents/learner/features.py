@@ -1,9 +1,9 @@
-"""The names of the weights that bear on a choice. No environment's words appear here: they come from play."""
+"""The features of a choice, as the names of their weights. An environment's words enter only through play."""
 
-from envrig.agents.learner.memory import Moment, Phase, Standing
-from envrig.agents.learner.reading import ENDING, SUBJECT, read_goal
+from envrig.agents.learner.memory import ChoiceStatus, Phase, StepContext
+from envrig.agents.learner.parsing import ENDING, SUBJECT, parse_goal
 
-LEANINGS = {
+INITIAL_WEIGHTS = {
     f"role|0|{SUBJECT}": 1.0,
     f"role|0|{ENDING}": 1.0,
     f"role|1|{ENDING}": 1.0,
@@ -12,15 +12,15 @@ LEANINGS = {
     "text|quoted": 2.0,
     f"ending|1|{ENDING}": 4.0,
 }
-"""Prefer what the goal names, what is untried and what the text quotes, and finish once the goal's end is in sight."""
+"""Prefer choices that the goal names, that are untried or that the text quotes; finish once the goal's end is shown."""
 
 
 def of_kind(phase: Phase, kind: str) -> list[str]:
-    """How a choice's words go with the goal's."""
-    goal = read_goal(phase.goal)
+    """Features that relate a choice's words to the goal's."""
+    goal = parse_goal(phase.goal)
     verb, *words = kind.split()
     roles, shape = goal.roles, goal.shape(verb, words)
-    stage = f"{phase.progress}|{phase.at_hand:d}"
+    stage = f"{phase.progress}|{phase.subject_offered:d}"
     features = [f"verb|{verb}", f"shape|{shape}", f"stage|{stage}|{shape}", f"asked|{phase.progress}|{verb in roles:d}"]
     features += [f"role|{place}|{roles[word]}" for place, word in enumerate(words) if word in roles]
     features += [f"goal|{phase.progress}|{wanted}|{shape}" for wanted in roles]
@@ -30,15 +30,15 @@ def of_kind(phase: Phase, kind: str) -> list[str]:
     return features
 
 
-def of_standing(moment: Moment, standing: Standing) -> list[str]:
-    """How a choice goes with what was just done and shown."""
-    shape, tried, mentioned = standing
+def of_status(step_context: StepContext, status: ChoiceStatus) -> list[str]:
+    """Features that relate a choice to the last action and observation."""
+    shape, tried, mentioned = status
     return [
         f"tried|{tried}",
         f"tried|{tried}|{shape}",
-        f"tried|{tried}|{shape}|{moment.progress}",
+        f"tried|{tried}|{shape}|{step_context.progress}",
         f"text|{mentioned}",
         f"text|{mentioned}|{shape}",
-        f"ending|{moment.ending_shown:d}|{shape}",
-        f"after|{moment.last}|{shape}",
+        f"ending|{step_context.ending_shown:d}|{shape}",
+        f"after|{step_context.last}|{shape}",
     ]

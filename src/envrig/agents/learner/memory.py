@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from envrig.agents.learner.reading import Option, label_of, read_goal
+from envrig.agents.learner.parsing import Option, label_of, parse_goal
 from envrig.core.types import Choice, Observation
 
 START = "start"
-Standing: TypeAlias = tuple[str, str, str]
+ChoiceStatus: TypeAlias = tuple[str, str, str]
 """A choice's shape, whether it was tried, and whether the latest text mentions it. A named tuple is slower to make."""
 
 
@@ -17,12 +17,12 @@ class Phase(NamedTuple):
     goal: str
     progress: str
     """The shape of the last thing done to a subject of the goal."""
-    at_hand: bool
+    subject_offered: bool
     """Whether any choice names a subject of the goal."""
 
 
-class Moment(NamedTuple):
-    """What may change with every step."""
+class StepContext(NamedTuple):
+    """The part of the context that may change with every step."""
 
     progress: str
     last: str
@@ -30,12 +30,12 @@ class Moment(NamedTuple):
 
 
 class View(NamedTuple):
-    """All that one decision rests on: for each choice, a kind within the phase and a standing within the moment."""
+    """The policy's input for one decision: the context, and each choice's parsed form and status."""
 
     phase: Phase
-    moment: Moment
+    step_context: StepContext
     options: list[Option]
-    standings: list[Standing]
+    statuses: list[ChoiceStatus]
 
 
 class Memory:
@@ -46,12 +46,12 @@ class Memory:
 
     def _begin(self, goal: str) -> None:
         self.choices: Sequence[Choice] = ()
-        self._goal = read_goal(goal)
+        self._goal = parse_goal(goal)
         self._progress = self._last = START
         self._tried: dict[str, str] = {}
 
     def see(self, shown: Observation) -> None:
-        """Take in an observation. One with a goal opens a new leg; one without choices leaves the last ones."""
+        """Record an observation. One with a goal starts a new leg; one without choices keeps the previous choices."""
         # Two legs may have the same goal, and an environment may repeat its goal in every observation.
         if shown.goal is not None and not (self._had_goal and shown.goal == self._goal.text):
             self._begin(shown.goal)
@@ -71,11 +71,11 @@ class Memory:
     def view(self) -> View:
         goal, text, tried = self._goal, self._text, self._tried.get
         options = [goal[choice if isinstance(choice, str) else label_of(choice)] for choice in self.choices]
-        standings = [
+        statuses = [
             (shape, tried(label, "never"), ("quoted" if label in text else "named") if tail in text else "absent")
             for label, _, shape, tail, _ in options
         ]
-        at_hand = True in [option.on_subject for option in options]
+        subject_offered = True in [option.on_subject for option in options]
         ending_shown = True in [word in text for word in goal.endings]
-        moment = Moment(self._progress, self._last, ending_shown)
-        return View(Phase(goal.text, self._progress, at_hand), moment, options, standings)
+        step_context = StepContext(self._progress, self._last, ending_shown)
+        return View(Phase(goal.text, self._progress, subject_offered), step_context, options, statuses)

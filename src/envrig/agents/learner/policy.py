@@ -7,14 +7,14 @@ from functools import lru_cache, partial
 from typing import Any
 
 from envrig.agents.learner import features
-from envrig.agents.learner.memory import Moment, Phase, Standing, View
+from envrig.agents.learner.memory import ChoiceStatus, Phase, StepContext, View
 
 _MAX_SCORE = 150.0
 """Keeps the product of two exponentials, and a sum of many such, inside a float."""
 
 
 class _Odds(dict[Hashable, float]):
-    """The exponential of the summed weights of a key's features, worked out when first asked for."""
+    """Maps a key to the exponential of its features' summed weights, computed on first use."""
 
     def __init__(self, weights: Mapping[str, float], features_of: Callable[[Any, Any], list[str]], context: object):
         self._weight, self._features_of, self._context = weights.get, features_of, context
@@ -26,36 +26,36 @@ class _Odds(dict[Hashable, float]):
 
 
 class Policy:
-    """Fixed weights. A score has two parts that each recur often, so a choice costs two look-ups and a product."""
+    """A policy with fixed weights. A score has two parts, each cached, so a choice costs two look-ups and a product."""
 
     def __init__(self, weights: Mapping[str, float]) -> None:
         self.weights = weights
         self._of_phase = lru_cache(maxsize=4096)(partial(_Odds, weights, features.of_kind))
-        self._of_moment = lru_cache(maxsize=4096)(partial(_Odds, weights, features.of_standing))
+        self._of_step = lru_cache(maxsize=4096)(partial(_Odds, weights, features.of_status))
 
     def odds(self, view: View) -> list[float]:
         """Each choice's probability, times a constant."""
-        kinds, standings = self._of_phase(view.phase), self._of_moment(view.moment)
-        return [kinds[o.kind] * standings[s] for o, s in zip(view.options, view.standings, strict=True)]
+        kinds, statuses = self._of_phase(view.phase), self._of_step(view.step_context)
+        return [kinds[o.kind] * statuses[s] for o, s in zip(view.options, view.statuses, strict=True)]
 
 
 class Gradient:
-    """A weighted sum of the gradients of log-probabilities, gathered by part before it is spread over features."""
+    """A weighted sum of the gradients of log-probabilities, accumulated by part of the score, then by feature."""
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._kinds: dict[Phase, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        self._standings: dict[Moment, dict[Standing, float]] = defaultdict(lambda: defaultdict(float))
+        self._statuses: dict[StepContext, dict[ChoiceStatus, float]] = defaultdict(lambda: defaultdict(float))
 
     def add(self, view: View, chosen: int, advantage: float) -> None:
-        kinds, standings = self._kinds[view.phase], self._standings[view.moment]
+        kinds, statuses = self._kinds[view.phase], self._statuses[view.step_context]
         odds = self._policy.odds(view)
         scale = advantage / sum(odds)
-        for option, standing, share in zip(view.options, view.standings, odds, strict=True):
+        for option, status, share in zip(view.options, view.statuses, odds, strict=True):
             kinds[option.kind] -= scale * share
-            standings[standing] -= scale * share
+            statuses[status] -= scale * share
         kinds[view.options[chosen].kind] += advantage
-        standings[view.standings[chosen]] += advantage
+        statuses[view.statuses[chosen]] += advantage
 
     def by_feature(self) -> dict[str, float]:
         total: dict[str, float] = defaultdict(float)
@@ -63,8 +63,8 @@ class Gradient:
             for kind, amount in kinds.items():
                 for name in features.of_kind(phase, kind):
                     total[name] += amount
-        for moment, standings in self._standings.items():
-            for standing, amount in standings.items():
-                for name in features.of_standing(moment, standing):
+        for step_context, statuses in self._statuses.items():
+            for status, amount in statuses.items():
+                for name in features.of_status(step_context, status):
                     total[name] += amount
         return total

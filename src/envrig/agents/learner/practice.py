@@ -1,18 +1,18 @@
-"""The brief practice that gives the default learner its strengths and weaknesses."""
+"""The short pre-training that gives the default learner its strengths and weaknesses."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
 from random import Random
 
 from envrig.agents.learner.agent import Learner
-from envrig.agents.learner.features import LEANINGS
+from envrig.agents.learner.features import INITIAL_WEIGHTS
 from envrig.agents.learner.memory import Memory
 from envrig.core.args import arg
 from envrig.core.env import Env
-from envrig.core.episode import Episode, Stop
+from envrig.core.episode import Episode
 from envrig.core.errors import InputError, RunStopped
-from envrig.core.playthrough import Playthrough, describe
-from envrig.core.types import Action, Observation
+from envrig.core.playthrough import Playthrough, unstarted
+from envrig.core.types import Action
 
 _GROUP = 8
 _GOOD_ENOUGH = 0.45
@@ -25,7 +25,7 @@ _ACTION_COST = 4
 
 
 def train(learner: Learner, env: Env, tasks: Sequence[str], rng: Random) -> Iterator[list[Episode]]:
-    """Go through the tasks in shuffled rounds without end, and yield each group of episodes once it is learned from."""
+    """Train on the tasks in shuffled epochs without end, and yield each group of episodes after its update."""
     while tasks:
         for task in rng.sample(tasks, len(tasks)):
             group = [_play(learner, env, task, rng) for _ in range(_GROUP)]
@@ -39,7 +39,7 @@ def practise(env: Env, name: str) -> Learner:
     tasks = list(env.tasks(env.splits[0]))
     if not tasks:
         raise InputError(f"The learner practises on the split {env.splits[0]!r} of {name}, which is empty. {advice}")
-    learner, spent = Learner(LEANINGS), 0
+    learner, spent = Learner(INITIAL_WEIGHTS), 0
     budget = _INLINE_STEPS if env.runs_in == "inline" else _HOSTED_STEPS
     wins: deque[int] = deque(maxlen=_RECENT_GROUPS)
     for group in train(learner, env, tasks, Random(0)):
@@ -69,4 +69,4 @@ def _play(learner: Learner, env: Env, task: str, rng: Random) -> Episode:
     except (InputError, RunStopped):
         raise
     except Exception as error:
-        return play.broken(error) if play else Episode(task, "", Observation(""), (), Stop.ERROR, None, describe(error))
+        return play.broken(error) if play else unstarted(task, error)

@@ -1,4 +1,4 @@
-"""The learner's file."""
+"""Reads and writes a learner's weights as JSON."""
 
 import json
 from collections.abc import Mapping

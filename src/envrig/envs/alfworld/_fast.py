@@ -22,7 +22,7 @@ class _Moment(NamedTuple):
 
 def _moment(game: Game, world: World) -> _Moment:
     offered = moves(game, world)
-    return _Moment(game, world, offered, tuple(sorted(offered)), is_won(game.ways, world))
+    return _Moment(game, world, offered, tuple(sorted(offered)), is_won(game.groundings, world))
 
 
 class FastAlfworld(Alfworld):

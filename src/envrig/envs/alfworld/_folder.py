@@ -1,4 +1,4 @@
-"""The folder of game files, and what both engines declare."""
+"""Finds game files, and holds the declarations that both engines share."""
 
 import json
 import re
@@ -26,7 +26,7 @@ _LEFT_OUT = re.compile("movable|Sliced")  # kinds of task that the official load
 
 @dataclass(frozen=True, slots=True)
 class GameFile:
-    """One version of a game file, and so the key under which what was read from it is cached."""
+    """A game file's path and version: the cache key for its parsed content."""
 
     path: Path
     changed: int
@@ -69,10 +69,10 @@ def _solvable(file: GameFile) -> bool:
 
 
 class Alfworld(Env):
-    """Finds the tasks; an engine plays them."""
+    """Base class of the two engines. It lists the tasks."""
 
     max_steps = 50
-    local_options = ("engine",)
+    local_options = safe_options = ("engine",)
     about = (
         "ALFWorld: a text game in one room of a house. A task is to put one or two objects of a kind in or on a "
         "receptacle, perhaps cleaned, heated or cooled first, or to hold an object beside a lamp that was turned on. "

@@ -1,4 +1,4 @@
-"""A game's own goal, grounded into the ways of meeting it."""
+"""Grounds a game's goal: lists the combinations of objects and receptacles that would meet it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ _MOST_BINDINGS = 100_000
 
 
 @dataclass(frozen=True, slots=True)
-class Way:
+class Grounding:
     """Conditions on particular things that together win the game."""
 
     inside: tuple[Fact, ...]
@@ -27,20 +27,20 @@ class Way:
     place: str | None
 
 
-def is_won(ways: Sequence[Way], world: World) -> bool:
+def is_won(groundings: Sequence[Grounding], world: World) -> bool:
     place, held, contents, marks, _, _ = world
-    for way in ways:
-        for thing, receptacle in way.inside:
+    for grounding in groundings:
+        for thing, receptacle in grounding.inside:
             if thing not in contents.get(receptacle, ()):
                 break
         else:
-            if way.marks <= marks and way.held in (None, held) and way.place in (None, place):
+            if grounding.marks <= marks and grounding.held in (None, held) and grounding.place in (None, place):
                 return True
     return False
 
 
-def ground(problem: Problem, names: Mapping[str, str]) -> tuple[Way, ...]:
-    """Bind the goal's variables through the facts that never change; what remains of each binding is a way."""
+def ground(problem: Problem, names: Mapping[str, str]) -> tuple[Grounding, ...]:
+    """Bind the goal's variables using the static facts. Each binding gives one `Grounding`."""
     if unknown := [atom[0] for atom in problem.goal if atom[0] not in (*_CHANGING, *_FIXED, "!=")]:
         raise Unsupported(f"goal, which asks for {unknown[0]!r:.40}")
     agents = [(agent,) for agent, _ in problem.facts["atlocation"]]
@@ -49,8 +49,8 @@ def ground(problem: Problem, names: Mapping[str, str]) -> tuple[Way, ...]:
     bindings: list[dict[str, str]] = [{}]
     for terms, rows in joins:
         bindings = _join(bindings, terms, rows)
-    ways = (_way(problem.goal, binding, names) for binding in bindings)
-    return tuple(dict.fromkeys(way for way in ways if way))
+    groundings = (_grounding(problem.goal, binding, names) for binding in bindings)
+    return tuple(dict.fromkeys(grounding for grounding in groundings if grounding))
 
 
 def _join(bindings: list[dict[str, str]], terms: Fact, rows: Sequence[Fact]) -> list[dict[str, str]]:
@@ -69,7 +69,7 @@ def _join(bindings: list[dict[str, str]], terms: Fact, rows: Sequence[Fact]) -> 
     return joined
 
 
-def _way(goal: Sequence[Fact], binding: Mapping[str, str], names: Mapping[str, str]) -> Way | None:
+def _grounding(goal: Sequence[Fact], binding: Mapping[str, str], names: Mapping[str, str]) -> Grounding | None:
     def named(terms: Fact) -> Iterator[str]:
         for term in terms:
             if (id_ := binding.get(term, term)) not in names:
@@ -84,7 +84,7 @@ def _way(goal: Sequence[Fact], binding: Mapping[str, str], names: Mapping[str, s
     places = {place for _, place in wanted["atlocation"]}
     if len(held) > 1 or len(places) > 1 or any(left == right for left, right in wanted["!="]):
         return None
-    return Way(
+    return Grounding(
         inside=tuple(sorted(wanted["inreceptacle"])),
         marks=frozenset((mark, thing) for mark in _MARKS for (thing,) in wanted[mark]),
         held=min(held, default=None),

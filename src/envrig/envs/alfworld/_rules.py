@@ -9,7 +9,7 @@ from envrig.core.args import env_arg
 from envrig.core.errors import InputError
 from envrig.envs.alfworld import _text
 from envrig.envs.alfworld._folder import GameFile
-from envrig.envs.alfworld._goal import Way, ground
+from envrig.envs.alfworld._goal import Grounding, ground
 from envrig.envs.alfworld._pddl import Unsupported, display_names, read_problem
 from envrig.envs.alfworld._wording import Wording, read_wording
 from envrig.envs.alfworld._world import Room, World, build, is_closed
@@ -37,7 +37,7 @@ _KNIVES = ("knifetype", "butterknifetype")
 class Game:
     room: Room
     start: World
-    ways: tuple[Way, ...]
+    groundings: tuple[Grounding, ...]
     wording: Wording
     task: str
     devices: Mapping[str, Treatment]
@@ -56,7 +56,7 @@ def load(file: GameFile) -> Game:
         room, start = build(problem.facts, names)
         if len(problem.facts.get("atlocation", ())) != 1 or start.held:
             raise Unsupported("problem, which does not start with one empty-handed agent")
-        ways = ground(problem, names)
+        groundings = ground(problem, names)
     except Unsupported as what:
         raise InputError(
             f"{file.path}: the fast engine does not know this {what}. Use {env_arg('engine', 'official')}."
@@ -69,7 +69,7 @@ def load(file: GameFile) -> Game:
     always |= {"inventory": (_inventory, "", ""), "look": (_look, "", "")}
     treatments = _TREATMENTS | ({"sinktype": _TREATMENTS["sinkbasintype"]} if wording.sinks_clean else {})
     devices = {name: treatments[kind] for name in room.place if (kind := room.kind.get(name, "")) in treatments}
-    return Game(room, start, ways, wording, task, devices, always)
+    return Game(room, start, groundings, wording, task, devices, always)
 
 
 def moves(game: Game, world: World) -> dict[str, Move]:

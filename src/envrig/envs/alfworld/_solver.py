@@ -1,16 +1,16 @@
-"""Short winning commands from any moment: plan each way of meeting the goal as errands, and keep the shortest."""
+"""Finds a short solution from any state: plans for each grounding of the goal, and keeps the shortest."""
 
 from collections.abc import Iterator
 from itertools import permutations
 from typing import NamedTuple
 
-from envrig.envs.alfworld._goal import Way, is_won
+from envrig.envs.alfworld._goal import Grounding, is_won
 from envrig.envs.alfworld._rules import Game, moves
 from envrig.envs.alfworld._world import World, is_closed
 
 
-class _Trip(NamedTuple):
-    """Commands so far, and as much of their outcome as later ones depend on."""
+class _Route(NamedTuple):
+    """A partial plan: its commands, and the part of their outcome that later commands depend on."""
 
     commands: tuple[str, ...]
     place: str
@@ -19,23 +19,25 @@ class _Trip(NamedTuple):
 
 
 def solve(game: Game, world: World) -> list[str] | None:
-    if is_won(game.ways, world):
+    if is_won(game.groundings, world):
         return []
     planner = _Planner(game, world)
-    for plan in sorted((trip.commands for way in game.ways for trip in planner.trips(way)), key=len):
+    for plan in sorted(
+        (route.commands for grounding in game.groundings for route in planner.routes(grounding)), key=len
+    ):
         if commands := _played(game, world, plan):
             return commands
     return None
 
 
 def _played(game: Game, world: World, plan: tuple[str, ...]) -> list[str] | None:
-    """The plan up to its winning command, by the real rules; None if it does not win."""
+    """Replay a plan under the real rules. Return it up to its winning command, or None if it does not win."""
     for count, command in enumerate(plan, 1):
         if not (move := moves(game, world).get(command)):
             return None
         rule, thing, name = move
         world, _ = rule(game, world, thing, name)
-        if is_won(game.ways, world):
+        if is_won(game.groundings, world):
             return list(plan[:count])
     return None
 
@@ -43,75 +45,79 @@ def _played(game: Game, world: World, plan: tuple[str, ...]) -> list[str] | None
 class _Planner:
     def __init__(self, game: Game, world: World) -> None:
         self.room, self.devices, self.put, self.world = game.room, game.devices, game.wording.put, world
-        self._fetched: dict[tuple[_Trip, str], list[_Trip]] = {}
+        self._fetched: dict[tuple[_Route, str], list[_Route]] = {}
         self._sources: dict[str, list[str]] = {}
 
-    def trips(self, way: Way) -> Iterator[_Trip]:
-        """Candidate plans for one way. Each object that needs handling is an errand, tried in every order."""
-        if (way.place and way.place not in self.room.at) or any(name not in self.room.place for _, name in way.inside):
+    def routes(self, grounding: Grounding) -> Iterator[_Route]:
+        """Yield candidate plans for one grounding, handling its objects in every order."""
+        if (grounding.place and grounding.place not in self.room.at) or any(
+            name not in self.room.place for _, name in grounding.inside
+        ):
             return
-        marks = sorted(way.marks - self.world.marks)
+        marks = sorted(grounding.marks - self.world.marks)
         lamps = [thing for mark, thing in marks if mark == "istoggled"]
-        errands = [thing for thing, name in way.inside if thing not in self.world.contents[name]]
-        if not all(thing in self.room.having["pickupable"] for thing in errands):
+        to_handle = [thing for thing, name in grounding.inside if thing not in self.world.contents[name]]
+        if not all(thing in self.room.having["pickupable"] for thing in to_handle):
             return
-        errands += [thing for mark, thing in marks if mark != "istoggled"]
-        for order in permutations(thing for thing in dict.fromkeys(errands) if thing != way.held):
-            trips = [_Trip((), self.world.place, self.world.held)]
-            for thing in (*order, way.held) if way.held else order:
-                trips = [after for trip in trips for after in self._errand(trip, thing, way)]
+        to_handle += [thing for mark, thing in marks if mark != "istoggled"]
+        for order in permutations(thing for thing in dict.fromkeys(to_handle) if thing != grounding.held):
+            routes = [_Route((), self.world.place, self.world.held)]
+            for thing in (*order, grounding.held) if grounding.held else order:
+                routes = [after for route in routes for after in self._handle(route, thing, grounding)]
             for lamp in lamps:
-                trips = [self._at(trip, name, f"use {lamp}") for trip in trips for name in self._where(lamp)]
-            for trip in trips:
-                yield self._at(trip, self.room.at[way.place][0]) if way.place else trip
+                routes = [self._at(route, name, f"use {lamp}") for route in routes for name in self._where(lamp)]
+            for route in routes:
+                yield self._at(route, self.room.at[grounding.place][0]) if grounding.place else route
 
-    def _errand(self, trip: _Trip, thing: str, way: Way) -> list[_Trip]:
-        trips = self._fetch(trip, thing)
-        for mark, marked in sorted(way.marks - self.world.marks):
+    def _handle(self, route: _Route, thing: str, grounding: Grounding) -> list[_Route]:
+        routes = self._fetch(route, thing)
+        for mark, marked in sorted(grounding.marks - self.world.marks):
             if marked == thing and mark != "istoggled":
                 verbs = {name: device.verb for name, device in self.devices.items() if device.mark == mark}
-                trips = [self._at(trip, name, f"{verbs[name]} {thing} with {name}") for trip in trips for name in verbs]
-        for wanted, name in way.inside:
+                routes = [
+                    self._at(route, name, f"{verbs[name]} {thing} with {name}") for route in routes for name in verbs
+                ]
+        for wanted, name in grounding.inside:
             if wanted == thing:
                 # An object that lies in two receptacles can be fetched from the other one and stay in this one.
-                stays = trips if thing in self.world.contents[name] else []
-                trips = stays + [self._put(trip, name) for trip in trips if self.room.takes(name, thing)]
-        return trips
+                stays = routes if thing in self.world.contents[name] else []
+                routes = stays + [self._put(route, name) for route in routes if self.room.takes(name, thing)]
+        return routes
 
-    def _fetch(self, trip: _Trip, thing: str) -> list[_Trip]:
-        if trip.held == thing:
-            return [trip]
-        if (trip, thing) not in self._fetched:
-            held = trip.held
+    def _fetch(self, route: _Route, thing: str) -> list[_Route]:
+        if route.held == thing:
+            return [route]
+        if (route, thing) not in self._fetched:
+            held = route.held
             free = (
-                [self._put(trip, name) for name in self.room.place if self.room.takes(name, held)] if held else [trip]
+                [self._put(route, name) for name in self.room.place if self.room.takes(name, held)] if held else [route]
             )
-            self._fetched[trip, thing] = [
-                min((self._take(start, thing, name) for start in free), key=lambda trip: len(trip.commands))
+            self._fetched[route, thing] = [
+                min((self._take(start, thing, name) for start in free), key=lambda route: len(route.commands))
                 for name in self._where(thing)
                 if free
             ]
-        return self._fetched[trip, thing]
+        return self._fetched[route, thing]
 
     def _where(self, thing: str) -> list[str]:
         if thing not in self._sources:
             self._sources[thing] = [name for name in self.room.place if thing in self.world.contents[name]]
         return self._sources[thing]
 
-    def _take(self, trip: _Trip, thing: str, name: str) -> _Trip:
-        return self._inside(trip, name, f"take {thing} from {name}", thing)
+    def _take(self, route: _Route, thing: str, name: str) -> _Route:
+        return self._inside(route, name, f"take {thing} from {name}", thing)
 
-    def _put(self, trip: _Trip, name: str) -> _Trip:
-        return self._inside(trip, name, self.put.format(o=trip.held, r=name), None)
+    def _put(self, route: _Route, name: str) -> _Route:
+        return self._inside(route, name, self.put.format(o=route.held, r=name), None)
 
-    def _inside(self, trip: _Trip, name: str, command: str, held: str | None) -> _Trip:
-        commands, place, _, opened = self._at(trip, name)
+    def _inside(self, route: _Route, name: str, command: str, held: str | None) -> _Route:
+        commands, place, _, opened = self._at(route, name)
         if is_closed(self.room, self.world, name) and name not in opened:
-            return _Trip((*commands, f"open {name}", command), place, held, (*opened, name))
-        return _Trip((*commands, command), place, held, opened)
+            return _Route((*commands, f"open {name}", command), place, held, (*opened, name))
+        return _Route((*commands, command), place, held, opened)
 
-    def _at(self, trip: _Trip, name: str, *commands: str) -> _Trip:
+    def _at(self, route: _Route, name: str, *commands: str) -> _Route:
         place = self.room.place[name]
-        if place != trip.place:
+        if place != route.place:
             commands = (f"go to {name}", *commands)
-        return _Trip(trip.commands + commands, place, trip.held, trip.opened)
+        return _Route(route.commands + commands, place, route.held, route.opened)

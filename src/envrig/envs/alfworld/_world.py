@@ -1,4 +1,4 @@
-"""A game's room as data: what never changes, and what does."""
+"""A game's static data (`Room`) and changing state (`World`)."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -34,7 +34,7 @@ class Room:
 
 
 class World(NamedTuple):
-    """One moment of a game. Nothing in it is ever changed in place, so it is its own snapshot."""
+    """The state of a game. It is never mutated, so it is its own snapshot."""
 
     place: str
     held: str | None

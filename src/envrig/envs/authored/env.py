@@ -61,6 +61,7 @@ class Authored(Env):
     splits = tuple(SPLITS)
     held_out = ("held_out",)
     runs_in = "inline"
+    tools_by_task = True
 
     def __init__(self, programs: Program | Sequence[Program], *, hint: bool = False, choices: bool = False) -> None:
         for name, value in ("hint", hint), ("choices", choices):

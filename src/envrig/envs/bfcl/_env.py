@@ -18,6 +18,7 @@ class Bfcl(Env):
     """BFCL's multi-turn tasks. `where` is a folder with the unpacked `bfcl-eval` wheel, if that is not installed."""
 
     max_steps = 60
+    self_contained = tools_by_task = True
     runs_in = "inline"
     splits = ("train", "test", "all", *CATEGORIES)
     held_out = ("test",)

@@ -149,7 +149,7 @@ class BrowserGym(Browsing):
         return Tabs(context, origins_in("miniwob", _MINIWOB))
 
     def _keep_to_open_sites(self, tabs: Tabs) -> None:
-        """Nobody named the task's sites, so they are those that its set-up opened. They may load parts from others."""
+        """Restrict tabs to the sites that the task's set-up opened. Pages may still load resources from others."""
 
         def guard(route: Any) -> None:
             request = route.request

@@ -39,7 +39,7 @@ class Browsing(ToolEnv):
 
     @abstractmethod
     def _observe(self, problem: str | None) -> Observation:
-        """What the agent sees after an action, which `problem` says did nothing."""
+        """Return the observation after an action. `problem` says why the action had no effect, if so."""
 
     @tool
     def click(self, bid: str) -> Observation:

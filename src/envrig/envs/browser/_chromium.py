@@ -1,4 +1,4 @@
-"""Finds and starts Chromium, shut off from every host but a task's sites."""
+"""Finds and starts Chromium, blocking every host but a task's sites."""
 
 import os
 import re
@@ -63,7 +63,7 @@ class Chromium:
     """One browser for all of an instance's episodes, each of which gets a fresh context."""
 
     _running: ClassVar[set["Chromium"]] = set()
-    """Those that use BrowserGym's Playwright, of which a process has one."""
+    """The instances that use BrowserGym's Playwright, of which a process has one."""
 
     def __init__(self, program: str | os.PathLike[str] | None) -> None:
         self._program = shutil.which(Path(str(program)).expanduser()) if program else None

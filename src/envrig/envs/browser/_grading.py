@@ -13,7 +13,7 @@ _TRAIN = 80
 
 
 def changes_state(task: Any) -> bool:
-    """A change that the site will refuse counts too, since the agent tries it: the goods stay in the basket."""
+    """Whether a task changes a site. An attempt that the site refuses counts too: the goods stay in the basket."""
     refused = task.expected_agent_response.status in ("ACTION_NOT_ALLOWED_ERROR", "PERMISSION_DENIED_ERROR")
     return bool(task.is_mutate_task or refused)
 

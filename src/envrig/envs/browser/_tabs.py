@@ -61,11 +61,11 @@ class Tabs:
         except Error as error:
             problem = error.message.splitlines()[0]
         self.settle()
-        strays = [page for page in self.context.pages if self._is_astray(page.url)]
+        strays = [page for page in self.context.pages if self._is_off_site(page.url)]
         for page in strays:
             with suppress(Error):
                 page.go_back()
-            if self._is_astray(page.url) or page.url == "about:blank":
+            if self._is_off_site(page.url) or page.url == "about:blank":
                 page.close()
         if strays:
             self.settle()
@@ -99,7 +99,7 @@ class Tabs:
                 return
         raise EpisodeError(f"The browser could not go on: {self._outage}.")
 
-    def _is_astray(self, url: str) -> bool:
+    def _is_off_site(self, url: str) -> bool:
         return url != "about:blank" and not self.admits(url.removeprefix("blob:"))
 
     def _opened(self, page: Any) -> None:

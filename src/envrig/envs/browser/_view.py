@@ -1,4 +1,4 @@
-"""A page as text, by BrowserGym's accessibility tree, and the actions that it invites."""
+"""Renders a page as text with BrowserGym's accessibility tree, and lists the actions that it offers."""
 
 import re
 from collections.abc import Iterator, Mapping

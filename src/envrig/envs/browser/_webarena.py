@@ -16,9 +16,9 @@ from envrig.core.types import Action, Observation, Verdict
 from envrig.envs.browser._browsing import ABOUT_PAGES, Browsing
 from envrig.envs.browser._chromium import Origin, origin_of, origins_in, require
 from envrig.envs.browser._grading import Grader, changes_state
+from envrig.envs.browser._locks import SiteLocks
 from envrig.envs.browser._sites import SITES, log_in_by_form, log_in_by_header, read_config
 from envrig.envs.browser._tabs import Tabs
-from envrig.envs.browser._turns import Turns
 from envrig.envs.typed_tools import tool
 
 Status = Literal[
@@ -66,7 +66,7 @@ class WebArena(Browsing):
         self._grader = Grader(self._config)
         self._allowed = origins_in(env_arg("allow"), allow)
         self._origins = {str(name): str(origin_of(site.active_url)) for name, site in self._config.environments.items()}
-        self._turns, self._resets = Turns(self._origins.values(), reset), bool(reset)
+        self._site_locks, self._resets = SiteLocks(self._origins.values(), reset), bool(reset)
         # The folder exists only for the moment between closing a context and grading: the HAR holds cookies.
         self._har = Path(tempfile.gettempdir(), f"envrig-har-{uuid.uuid4().hex}", "network.har")
         self._task: Any = None
@@ -79,7 +79,7 @@ class WebArena(Browsing):
         self._end()
         self._task, self._won = self._playable(task), False
         sites = {str(name): self._config.environments[name] for name in self._task.sites}
-        self._turns.take({name: self._origins[name] for name in sites}, alone=changes_state(self._task))
+        self._site_locks.take({name: self._origins[name] for name in sites}, alone=changes_state(self._task))
         self._open = tabs = self._logged_in(sites)
         for url in self._config.render_url(list(self._task.start_urls), self._task.sites, strict=False):
             if problem := tabs.act(partial(tabs.context.new_page().goto, url)):
@@ -91,7 +91,7 @@ class WebArena(Browsing):
         if self._open is None:
             return Observation("The answer was given.", refused=True, done=True)
         if changes_state(self._task):
-            self._turns.mark_changed(self._origins[name] for name in self._task.sites)
+            self._site_locks.mark_changed(self._origins[name] for name in self._task.sites)
         return super().step(action)
 
     @tool
@@ -127,7 +127,7 @@ class WebArena(Browsing):
         return None if response is None else [Action("answer", response)]
 
     def close(self) -> None:
-        with closing(self._turns):
+        with closing(self._site_locks):
             super().close()
 
     def _vet(self, tasks: Sequence[str]) -> None:
@@ -142,7 +142,7 @@ class WebArena(Browsing):
             self._har.parent.mkdir(mode=0o700, exist_ok=True)
         super()._end()
         shutil.rmtree(self._har.parent, ignore_errors=True)
-        self._turns.release()
+        self._site_locks.release()
 
     def _observe(self, problem: str | None) -> Observation:
         return Observation(self._look(problem), refused=bool(problem))

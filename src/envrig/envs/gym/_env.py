@@ -1,4 +1,4 @@
-"""Gymnasium's interface behind envrig's. Gymnasium itself is imported when an instance is made."""
+"""Adapts a Gymnasium environment. Gymnasium itself is imported when an instance is made."""
 
 from collections.abc import Sequence
 from importlib import import_module
@@ -10,7 +10,7 @@ from envrig.core.args import arg, env_arg
 from envrig.core.env import Env
 from envrig.core.errors import InputError
 from envrig.core.types import Action, Observation, Verdict
-from envrig.envs.rewards import SEEDS, Bar, Rewards, seed_for, seed_tasks
+from envrig.envs.rewards import SEEDS, Rewards, SuccessRule, seed_for, seed_tasks
 from envrig.system.imports import make_importable
 
 _MAX_STEPS = 100
@@ -36,69 +36,69 @@ class Gym(Env):
         if not where:
             raise InputError(f"{arg('env', 'gym')} needs an id, as in {arg('env', 'gym:Taxi-v4')} or gym:MODULE:ID.")
         require_gymnasium(arg("env", "gym"))
-        from envrig.envs.gym._known import voice_for
-        from envrig.envs.gym._spaces import Controls
+        from envrig.envs.gym._known import describer_for
+        from envrig.envs.gym._spaces import ActionAdapter
 
-        self._bar, self._goal = Bar(min_reward, min_return), goal
+        self._success_rule, self._goal = SuccessRule(min_reward, min_return), goal
         # envrig keeps the budget, so that a Stage's steps do not come out of the agent's.
         limit = kwargs.pop("max_episode_steps", None)
         if limit is not None and (type(limit) is not int or limit < 1):
             raise InputError(f"{env_arg('max_episode_steps')} takes a whole number above 0, not {limit!r:.60}.")
         self._env, spec = _make(where, kwargs)
         try:
-            self._voice = voice_for(self._env)
-            self._controls = Controls(self._env, actions or self._voice.actions)
+            self._describer = describer_for(self._env)
+            self._adapter = ActionAdapter(self._env, actions or self._describer.actions)
         except InputError as error:
             self._env.close()
             raise InputError(f"gym:{where}: {error}") from None
         self._name, self._limit = spec.id, limit or spec.max_episode_steps
-        self.tools = (self._controls.tool,)
+        self.tools = (self._adapter.tool,)
         self.max_steps = self._limit or _MAX_STEPS
         self.deterministic = not spec.nondeterministic if deterministic is None else bool(deterministic)
-        self.about = f"Gymnasium's {spec.id}. {self._voice.about}".strip()
-        self.runs_in = "inline" if self._voice.never_waits else "thread"
+        self.about = f"Gymnasium's {spec.id}. {self._describer.about}".strip()
+        self.runs_in = "inline" if self._describer.never_waits else "thread"
 
     def tasks(self, split: str) -> list[str]:
         return seed_tasks(self._name, split)
 
     def reset(self, task: str, seed: int) -> Observation:
-        self._seen, self._info = self._voice.reset(seed_for(self._name, task, seed))
+        self._seen, self._info = self._describer.reset(seed_for(self._name, task, seed))
         self._rewards, self._over = Rewards(), False
-        self.max_steps = self._limit or self._voice.max_steps() or _MAX_STEPS
-        self._text = self._voice.text(self._seen)
-        goal = str(self._goal or self._voice.goal(self._seen))
-        return Observation(self._voice.opening() + self._text, self._choices(), goal=goal)
+        self.max_steps = self._limit or self._describer.max_steps() or _MAX_STEPS
+        self._text = self._describer.text(self._seen)
+        goal = str(self._goal or self._describer.goal(self._seen))
+        return Observation(self._describer.opening() + self._text, self._choices(), goal=goal)
 
     def step(self, action: Action) -> Observation:
-        if self._over:  # what a step does now, Gymnasium leaves undefined
+        if self._over:  # Gymnasium leaves a step after the end undefined
             return Observation("The episode is over.", refused=True, done=True)
         try:
-            move = self._controls.read(action)
+            move = self._adapter.read(action)
         except ValueError as error:
             return Observation(f"{error} {self._text}", self._choices(), refused=True)
-        masked, before = self._controls.is_masked(move, self._mask()), self._text
+        masked, before = self._adapter.is_masked(move, self._mask()), self._text
         self._seen, reward, terminated, truncated, self._info = self._env.step(move)
         declared = self._info.get("is_success")
         self._rewards = self._rewards.after(reward, bool(terminated), None if declared is None else bool(declared))
-        self._over, self._text = bool(terminated or truncated), self._voice.text(self._seen)
+        self._over, self._text = bool(terminated or truncated), self._describer.text(self._seen)
         refused = masked and self._text == before and not self._over
         return Observation("Nothing happens. " * refused + self._text, self._choices(), refused, self._over)
 
     def evaluate(self) -> Verdict:
-        won = self._bar.cleared(self._rewards)
+        won = self._success_rule.succeeded(self._rewards)
         if won is None:
-            won = self._rewards.ended and self._voice.wins(self._rewards.last)
+            won = self._rewards.ended and self._describer.wins(self._rewards.last)
         return Verdict(won, float(won))
 
     def state(self) -> dict[str, Any]:
-        return self._voice.state(self._seen)
+        return self._describer.state(self._seen)
 
     def solution(self) -> list[str] | None:
-        # A route to the usual end need not clear a bar of the user's.
-        if self._bar != Bar() or (self._over and not self.evaluate().success):
+        # The known route need not meet the user's own definition of success.
+        if self._success_rule != SuccessRule() or (self._over and not self.evaluate().success):
             return None
-        moves = [] if self._over else self._voice.route(self._seen)
-        return None if moves is None else [self._controls.name_of(move) for move in moves]
+        moves = [] if self._over else self._describer.route(self._seen)
+        return None if moves is None else [self._adapter.name_of(move) for move in moves]
 
     def close(self) -> None:
         self._env.close()
@@ -107,7 +107,7 @@ class Gym(Env):
         return self._info.get("action_mask", self._seen.get("action_mask") if isinstance(self._seen, dict) else None)
 
     def _choices(self) -> Sequence[Action | str] | None:
-        return self._controls.choices(self._mask(), self._info)
+        return self._adapter.choices(self._mask(), self._info)
 
 
 def require_gymnasium(user: str) -> None:

@@ -1,4 +1,4 @@
-"""Words for Gymnasium's toy text environments, whose observations are bare numbers.
+"""Text descriptions of Gymnasium's toy text environments, whose observations are bare numbers.
 
 They say where things are and never which way to go, which would solve the task for the agent.
 """
@@ -6,12 +6,12 @@ They say where things are and never which way to go, which would solve the task 
 from collections import deque
 from typing import Any
 
+from envrig.envs.gym._describer import Describer
 from envrig.envs.gym._minigrid import MiniGrid
-from envrig.envs.gym._voice import Voice
 
 
-class _Table(Voice):
-    """A world whose rules are a table `P` of state, action and outcomes."""
+class _Table(Describer):
+    """Base for environments whose rules are a transition table `P`."""
 
     never_waits = True
 
@@ -22,7 +22,7 @@ class _Table(Voice):
             here = queue.popleft()
             for move, outcomes in self._world.P[here].items():
                 if len(outcomes) > 1:
-                    return None  # chance has a say
+                    return None  # the transitions are stochastic
                 _, there, reward, ended = outcomes[0]
                 if ended and self.wins(reward):
                     return [*routes[here], int(move)]
@@ -93,7 +93,7 @@ class _Cliff(_Lake):
         return ["." * width] * (height - 1) + ["S" + "C" * (width - 2) + "G"]
 
 
-class _Blackjack(Voice):
+class _Blackjack(Describer):
     actions = ("stick", "hit")
     about = "One hand of blackjack. A draw is no win."
     never_waits = True
@@ -106,7 +106,7 @@ class _Blackjack(Voice):
         return f"Your sum is {total}{', counting an ace as 11' if ace else ''}. The dealer shows {dealer}."
 
 
-_VOICES: dict[str, type[Voice]] = {
+_VOICES: dict[str, type[Describer]] = {
     "gymnasium.envs.toy_text.taxi": _Taxi,
     "gymnasium.envs.toy_text.frozen_lake": _Lake,
     "gymnasium.envs.toy_text.cliffwalking": _Cliff,
@@ -114,12 +114,12 @@ _VOICES: dict[str, type[Voice]] = {
 }
 
 
-def voice_for(env: Any) -> Voice:
-    """A wrapper may change what the numbers mean, so only an environment without one is known."""
+def describer_for(env: Any) -> Describer:
+    """Pick the describer. A wrapper may change what the numbers mean, so a wrapped environment gets the generic one."""
     module = type(env.unwrapped).__module__
     if env.spec.additional_wrappers:
-        return Voice(env)
-    return (MiniGrid if module.startswith("minigrid.") else _VOICES.get(module, Voice))(env)
+        return Describer(env)
+    return (MiniGrid if module.startswith("minigrid.") else _VOICES.get(module, Describer))(env)
 
 
 def _cell(row: int, column: int) -> str:

@@ -1,4 +1,4 @@
-"""Words for MiniGrid's view, and routes from the bot that comes with BabyAI."""
+"""Describes MiniGrid's view as text, and gets solutions from BabyAI's bot."""
 
 import copy
 import io
@@ -6,14 +6,14 @@ import threading
 from contextlib import redirect_stdout
 from typing import Any
 
-from envrig.envs.gym._voice import Voice
+from envrig.envs.gym._describer import Describer
 
 _MOST_SUBGOALS = 2000
 _QUIET = threading.Lock()
 
 
-class MiniGrid(Voice):
-    """It is not run inline: the effort that envrig spends there is meant for steps several times as fast."""
+class MiniGrid(Describer):
+    """Not run inline: envrig's step budgets for inline environments assume much faster steps."""
 
     actions = ("left", "right", "forward", "pickup", "drop", "toggle", "done")
     about = "A grid of rooms, seen from within. `left` and `right` turn; the other actions act on the cell in front."
@@ -51,7 +51,7 @@ class MiniGrid(Voice):
         }
 
     def route(self, seen: Any) -> list[int] | None:
-        """The bot plays a copy of the world, and only a win there counts."""
+        """Let the bot play a copy of the world, and return its actions if it wins."""
         from minigrid.utils.baby_ai_bot import BabyAIBot
 
         if not hasattr(self._world, "instrs"):
@@ -69,7 +69,7 @@ class MiniGrid(Voice):
             return None
 
     def _check(self) -> None:
-        """Its view is an array, which `text` reads."""
+        """Accept the observation space: `text` reads its image array."""
 
 
 class _Plan(list[Any]):

@@ -39,7 +39,7 @@ def plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
-class Controls:
+class ActionAdapter:
     """`do(text)` for a Text or Discrete space, whose actions go by name, and `act(...)` for one with several parts."""
 
     def __init__(self, env: Any, names: Sequence[str] | None) -> None:
@@ -65,7 +65,7 @@ class Controls:
             self.tool, self._choices = Tool("act", "Take one action.", schema), all_actions("act", schema)
 
     def read(self, action: Action) -> Any:
-        """The space's value for an action; ValueError, worded for the agent, if there is none."""
+        """Convert an action to a value of the space, or raise ValueError with a message for the agent."""
         if isinstance(self._space, spaces.Discrete):
             text = " ".join(action.args["text"].lower().split())
             move = self._moves.get(text, int(text) if re.fullmatch(r"-?[0-9]{1,18}", text) else None)

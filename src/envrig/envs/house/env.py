@@ -1,4 +1,4 @@
-"""The house behind the interface of an environment."""
+"""The `house` environment."""
 
 from difflib import get_close_matches
 from typing import Any
@@ -17,6 +17,7 @@ class House(Env):
     max_steps = 30
     splits = SPLITS
     runs_in = "inline"
+    self_contained = True
     about = (
         "A text game in a house. The player stands at one place, sees only what lies there, and holds one thing at a "
         "time. Commands: `look`, `go to PLACE`, `open PLACE`, `close PLACE`, `take THING from PLACE`, "

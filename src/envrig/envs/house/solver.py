@@ -1,4 +1,4 @@
-"""A way to win from any state of the house. Nothing in it is irreversible, so there always is one."""
+"""Solves a house task from any state. No action is irreversible, so a solution always exists."""
 
 from envrig.envs.house.tasks import APPLIANCES, preposition
 from envrig.envs.house.world import World

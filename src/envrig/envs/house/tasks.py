@@ -62,7 +62,7 @@ def preposition(place: str) -> str:
 
 @cache
 def tasks_of(split: str) -> dict[str, Task]:
-    """A split's tasks by id. Kinds and sizes take turns, so the first few tasks are a fair sample."""
+    """A split's tasks by id. Kinds and sizes alternate, so the first few tasks are a fair sample."""
     rng, kinds, sizes = Random(split), _KINDS[split], list(_SIZES)
     tasks: dict[str, Task] = {}
     while (n := len(tasks)) < _COUNTS[split]:

@@ -11,7 +11,7 @@ _UNITS = {
     name: re.compile(rf"\b(?:{name}s?{letter})\b")
     for name, letter in (("trillion", ""), ("billion", "|b"), ("million", "|m"), ("thousand", "|k"))
 }
-"""Where several are in reach of a number, the first of these counts."""
+"""If several units are near a number, the first in this list counts."""
 _MEASURE = re.compile(r"\b(?:(?:trillion|billion|million|thousand|hundred)s?|percent(?:age)?)\b")
 _CURRENCY = "[$£€¥₹¢₩₽]"
 _AMOUNT = r"(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?"

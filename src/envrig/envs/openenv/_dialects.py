@@ -1,4 +1,4 @@
-"""The three ways in which servers speak of actions: by one schema, as MCP tools, and as envrig's own does."""
+"""The three action formats of servers: a single schema, MCP tools, and that of `envrig serve`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ from envrig.core.errors import EpisodeError, InputError
 from envrig.core.schema import misfit
 from envrig.core.types import DO, Action, Choice, Tool, as_action
 from envrig.envs.choices import CHOICE_FIELDS, all_actions
-from envrig.envs.openenv._link import Link
+from envrig.envs.openenv._client import Client
 from envrig.envs.openenv.wire import MARK
 from envrig.envs.rewards import as_text
 
@@ -53,12 +53,12 @@ class Dialect:
         return False
 
     def blames_action(self, error: Mapping[str, Any]) -> bool:
-        """The same code answers an observation that the environment built wrongly, which is no fault of the agent's."""
+        """Whether an error is the action's fault. The same code is also used for a malformed observation."""
         places = [problem.get("loc") or [None] for problem in error.get("errors") or ()]
         return error.get("code") == "VALIDATION_ERROR" and all(place[0] in (None, *self._fields) for place in places)
 
-    def notice(self, seen: Mapping[str, Any]) -> None:
-        """Take in what an observation says of the tools."""
+    def update_tools(self, seen: Mapping[str, Any]) -> None:
+        """Update the tools from an observation."""
 
 
 class _Mcp(Dialect):
@@ -90,13 +90,13 @@ class _Mcp(Dialect):
         return bool(seen.get("error"))
 
 
-class Own(Dialect):
-    """`envrig serve`."""
+class EnvrigDialect(Dialect):
+    """The format of `envrig serve`."""
 
     def __init__(self, mark: Mapping[str, Any]) -> None:
         super().__init__({})
         self.max_steps, self.deterministic = mark["max_steps"], mark["deterministic"]
-        self.notice(mark)
+        self.update_tools(mark)
 
     def request(self, action: Action) -> dict[str, Any]:
         return {"tool": action.tool, "args": action.args}
@@ -108,20 +108,20 @@ class Own(Dialect):
     def text(self, seen: Mapping[str, Any]) -> str:
         return str(seen["text"])
 
-    def notice(self, seen: Mapping[str, Any]) -> None:
+    def update_tools(self, seen: Mapping[str, Any]) -> None:
         if seen.get("tools"):
             self.tools = [Tool(tool["name"], tool["description"], tool["parameters"]) for tool in seen["tools"]]
 
 
-def dialect_of(link: Link) -> Dialect:
-    match link.page("schema"):
+def dialect_of(client: Client) -> Dialect:
+    match client.page("schema"):
         case {"observation": dict(schema)} if MARK in schema:
-            return Own(schema[MARK])
+            return EnvrigDialect(schema[MARK])
         case {"action": {"title": "Action" | "CallToolAction" | "ListToolsAction"}}:
-            return _Mcp(link.once("step", {"type": "list_tools"})["observation"].get("tools", ()))
+            return _Mcp(client.once("step", {"type": "list_tools"})["observation"].get("tools", ()))
         case {"action": dict(schema)}:
             return Dialect(schema)
-    raise InputError(f"{link.name} is no OpenEnv server: /schema gives no `action`.")
+    raise InputError(f"{client.name} is no OpenEnv server: /schema gives no `action`.")
 
 
 def _choice_field(seen: Mapping[str, Any]) -> str | None:

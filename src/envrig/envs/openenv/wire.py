@@ -1,4 +1,4 @@
-"""What envrig's two ends of the OpenEnv protocol share."""
+"""Code shared by envrig's OpenEnv client and server."""
 
 import asyncio
 from contextlib import suppress
@@ -12,7 +12,7 @@ _WAITING = 8
 
 
 class Inbox:
-    """Reads a socket all the time. Pings are answered only during a read, and a peer that gets no answer hangs up."""
+    """Reads a socket continuously, since pings are answered only during a read and an unanswered peer hangs up."""
 
     def __init__(self, socket: ClientWebSocketResponse | web.WebSocketResponse) -> None:
         self._messages: asyncio.Queue[Any] = asyncio.Queue(_WAITING)

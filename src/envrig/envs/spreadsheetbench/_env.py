@@ -13,11 +13,11 @@ from envrig.core.errors import EpisodeError, InputError
 from envrig.core.types import Action, Observation, Verdict
 from envrig.envs._splits import divided
 from envrig.envs.spreadsheetbench._dataset import GET_DATA, Task, find_index, read_tasks
-from envrig.envs.spreadsheetbench._desk import INPUT, LIMITS, OUTPUT, Desk, Work
 from envrig.envs.spreadsheetbench._grader import Grader
 from envrig.envs.spreadsheetbench._key import KINDS, Expected, cases_of, kind_of
 from envrig.envs.spreadsheetbench._programs import find_programs
 from envrig.envs.spreadsheetbench._reference import reference_code
+from envrig.envs.spreadsheetbench._runner import INPUT, LIMITS, OUTPUT, CodeRunner, Progress
 from envrig.envs.typed_tools import ToolEnv, tool
 
 _TRAIN_SHARE = 0.25  # 100 of Verified-400, as many as EnvHarness trains on
@@ -59,14 +59,14 @@ class SpreadsheetBench(ToolEnv):
         self.splits = tuple(self._splits)
         self.held_out = ("test",) if "test" in self.splits else ()
         programs = find_programs(self._index.parent, engine, image)
-        self._desk, self._grader = Desk(programs), Grader(programs)
+        self._runner, self._grader = CodeRunner(programs), Grader(programs)
         self._task: Task | None = None
         self._key: tuple[Expected, ...] = ()
         self._kind = "sound"
         self._reference: str | None = None
         self._verdicts: dict[tuple[str, ...], Verdict] = {}
-        """Of this task, by solution: the certifier submits the same one many times."""
-        self._work, self._submitted = Work(Path()), False
+        """This task's verdicts by solution, cached since the certifier submits the same one many times."""
+        self._progress, self._submitted = Progress(Path()), False
 
     def tasks(self, split: str) -> list[str]:
         # These are not among `splits`, as it takes reading the workbooks to know whether they have any task.
@@ -89,8 +89,8 @@ class SpreadsheetBench(ToolEnv):
             if self._kind in _FLAWS:
                 _flag(self._index, task, self._kind)
             self._task, self._key, self._verdicts, self._reference = found, key, {}, None
-        self._desk.clear()
-        self._work, self._submitted = Work(self._key[0].input), False
+        self._runner.clear()
+        self._progress, self._submitted = Progress(self._key[0].input), False
         goal = _GOAL.format(instruction=found.instruction.strip(), position=found.answer_position)
         packages = "openpyxl and pandas" if find_spec("pandas") else "openpyxl"
         text = f"The folder holds {INPUT}. Python has {packages}, no network, and {LIMITS.seconds:g} seconds a call."
@@ -99,8 +99,8 @@ class SpreadsheetBench(ToolEnv):
     @tool
     def run_python(self, code: str) -> str:
         """Run a Python script and see what it prints. Files last from call to call, and variables do not."""
-        self._work = self._desk.call(self._work, code)
-        return self._work.calls[-1][1]
+        self._progress = self._runner.call(self._progress, code)
+        return self._progress.calls[-1][1]
 
     @tool
     def submit(self) -> Observation:
@@ -111,25 +111,30 @@ class SpreadsheetBench(ToolEnv):
     def evaluate(self) -> Verdict:
         if not self._submitted:
             return Verdict(False, 0.0)
-        if (edits := self._work.edits) not in self._verdicts:
-            made = self._desk.results(self._work, [case.input for case in self._key[1:]])
+        if (edits := self._progress.edits) not in self._verdicts:
+            made = self._runner.results(self._progress, [case.input for case in self._key[1:]])
             passed = self._grader.passed(self._key, made)
             self._verdicts[edits] = Verdict(all(passed), sum(passed) / len(passed))
         return self._verdicts[edits]
 
     def state(self) -> dict[str, Any]:
-        work = self._work
-        return {"calls": len(work.calls), "edits": len(work.edits), "saved": work.saved, "submitted": self._submitted}
+        progress = self._progress
+        return {
+            "calls": len(progress.calls),
+            "edits": len(progress.edits),
+            "saved": progress.saved,
+            "submitted": self._submitted,
+        }
 
     def solution(self) -> list[Action] | None:
-        if self._submitted or not self._work.input_intact or self._kind == "unwinnable":
+        if self._submitted or not self._progress.input_intact or self._kind == "unwinnable":
             return None
         code = self._reference = self._reference or reference_code(self._key)
         steps = [Action("run_python", {"code": code}), Action("submit")]
-        return steps[1:] if self._work.edits[-1:] == (code,) else steps
+        return steps[1:] if self._progress.edits[-1:] == (code,) else steps
 
     def close(self) -> None:
-        self._desk.close()
+        self._runner.close()
         self._grader.close()
 
 

@@ -27,7 +27,7 @@ class Expected:
 
 
 def cases_of(root: Path, task: Task) -> Iterator[Expected]:
-    """Each is read when asked for. A task that cannot be graded raises EpisodeError, which spares a run's others."""
+    """Read the cases lazily. A task that cannot be graded raises EpisodeError, so that the run goes on."""
     try:
         areas = parse_areas(task.answer_position)
     except ValueError as error:

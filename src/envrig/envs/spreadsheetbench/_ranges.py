@@ -1,4 +1,4 @@
-"""Reads `answer_position`, with the slips of the published files: stray quotes, spaces and full-width signs."""
+"""Parses `answer_position`, tolerating the published files' stray quotes, spaces and full-width signs."""
 
 import re
 from typing import NamedTuple

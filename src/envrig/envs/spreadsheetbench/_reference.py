@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from envrig.envs.spreadsheetbench._cells import Values
-from envrig.envs.spreadsheetbench._desk import INPUT, OUTPUT
 from envrig.envs.spreadsheetbench._key import Expected
+from envrig.envs.spreadsheetbench._runner import INPUT, OUTPUT
 
 _CODE = f"""\
 import base64, hashlib

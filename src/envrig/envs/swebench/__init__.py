@@ -1,4 +1,4 @@
-"""SWE-bench: mend a reported fault in a repository, judged by its hidden tests."""
+"""SWE-bench: fix a reported bug in a repository, judged by its hidden tests."""
 
 from envrig.envs.swebench._env import SweBench
 

@@ -65,7 +65,7 @@ def _pythons(minor: str) -> Iterator[Path | str]:
 
 
 def _cached(name: str, build: Callable[[Path, Path], None]) -> Path:
-    """`build` is given the folder to make and one for scratch. A folder has its name only once it is whole."""
+    """Return a cached folder, first calling `build(folder, scratch)` if need be. It appears only once built."""
     home = cache_folder() / "swebench" / _FORMAT
     folder, scratch = home / name, home / f"{name}.partial"
     if folder.is_dir():
@@ -94,13 +94,13 @@ def _unpack(recipe: Recipe, folder: Path, scratch: Path) -> None:
     variables = {"PATH": os.environ.get("PATH", os.defpath), **GIT_VARIABLES}
     plainly = ["--strip-components=1", "--exclude=.git", "--no-same-owner", "--no-same-permissions"]
     _run(recipe, ["tar", *plainly, "-xzf", scratch / "sdist.tar.gz"], variables, folder)
-    # Into one pack, since every reset copies the repository and pays by the file.
+    # Pack the objects, since every reset copies the repository and the cost is per file.
     add = "git -c core.bigFileThreshold=1 -c core.compression=1 add -A -f"
     _run(recipe, ["bash", "-ec", f"git init -q; {add}; {FIRST_COMMIT}; git repack -adq --window=0"], variables, folder)
 
 
 def _download(recipe: Recipe) -> bytes:
-    """From pip's index, but not by pip, which would run the archive's setup.py."""
+    """Download from pip's index without pip, which would run the archive's setup.py."""
     import requests
 
     index, verify = _pip_setting("index-url") or "https://pypi.org/simple", _pip_setting("cert") or True

@@ -86,7 +86,7 @@ class SweBench(ToolEnv):
         if split not in self._splits:
             raise InputError(f"{self._files[0]} has no split {split!r}. Choose from {', '.join(self.splits)}.")
         if self._listed < len(self._rows):
-            _tell_of_left_out(len(self._rows) - self._listed, len(self._rows))
+            _warn_of_left_out(len(self._rows) - self._listed, len(self._rows))
         return list(self._splits[split])
 
     def reset(self, task: str, seed: int) -> Observation:
@@ -149,7 +149,7 @@ class SweBench(ToolEnv):
 
 
 @cache
-def _tell_of_left_out(left_out: int, rows: int) -> None:
+def _warn_of_left_out(left_out: int, rows: int) -> None:
     logging.getLogger(__name__).warning(
         "warning: %d of the %d instances have no recipe, and are left out of the splits. With Docker or Podman, "
         f"{env_arg('images', True)} runs them all in their official images.",

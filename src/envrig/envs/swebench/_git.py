@@ -1,4 +1,4 @@
-"""The scripts that keep a repository's history from the agent, and carry its changes to the grader."""
+"""Shell scripts that hide a repository's history from the agent, and pass its changes to the grader."""
 
 import shlex
 

@@ -1,4 +1,4 @@
-"""Grades a patch in a fresh workspace. The `swebench` package reads the log, and guards see that the log is true."""
+"""Grades a patch in a fresh workspace. The `swebench` package parses the log, and we check that it is not forged."""
 
 import importlib
 import importlib.util
@@ -22,7 +22,7 @@ from envrig.envs.swebench._testbed import END, START, Testbed
 _LOG_BYTES = 32 << 20
 _IMPORTING = threading.Lock()
 _gradable: set[Testbed] = set()
-"""Where some patch has been seen to pass."""
+"""Instances for which some patch has been seen to pass."""
 _TEST_FILE = re.compile(r"(test.*|.*_test|unittest_.*)\.py")
 _UNITTEST_SUMMARY = re.compile(r"^(?:FAIL|ERROR): (\S+ \(\S+\)).*\n(.*)", re.MULTILINE)
 # One test has to fail. The other passes only while unittest's assertions still object to what is false.
@@ -52,13 +52,13 @@ def test_{last}(): pass
 class _Run:
     resolved: bool
     doubts: frozenset[str] = frozenset()
-    """What speaks against the log."""
+    """Reasons to distrust the log."""
     trouble: str = ""
 
 
 @lru_cache(maxsize=256)
 def resolves(testbed: Testbed, patch: bytes) -> bool:
-    """A doubt that the gold patch raises too is the instance's own, and a failure that it shares is an error."""
+    """Whether the patch resolves the instance. Doubts that gold shares are ignored; a shared failure is an error."""
     if not patch:
         return False
     run = _run(testbed, patch)
@@ -140,7 +140,7 @@ def _contradicted(spec: Any, log: str) -> set[str]:
 
 
 def require_gradable(testbed: Testbed) -> None:
-    """Refuses what would otherwise show only after an episode has been paid for."""
+    """Reject an instance that cannot be graded, before an episode is paid for."""
     from unidiff import UnidiffParseError
 
     log_parser(testbed)
@@ -162,7 +162,7 @@ def log_parser(testbed: Testbed) -> str:
 
 @cache
 def _grading() -> Any:
-    """`swebench.harness.grading`, without its package's start, which spends seconds on modal, datasets and pandas."""
+    """Import `swebench.harness.grading` without its package, which spends seconds on modal, datasets and pandas."""
     package = "swebench.harness"
     with _IMPORTING:
         if package in sys.modules or (spec := importlib.util.find_spec(package)) is None:

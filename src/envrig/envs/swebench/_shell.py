@@ -1,4 +1,4 @@
-"""The agent's shell. Commands that this process has already run, in the same order, get the answers they had."""
+"""The agent's shell. A sequence of commands that this process has run before gets its cached output."""
 
 import hashlib
 import secrets
@@ -20,7 +20,7 @@ _lock = threading.Lock()
 
 
 class AgentShell:
-    """A shell's output shows the clock, so only memory makes a replay exact. It also makes it free."""
+    """Output may contain the time of day, so only a cache makes a replay exact. The cache also makes it free."""
 
     def __init__(self, testbed: Testbed, remembers: bool) -> None:
         self._testbed, self._remembers = testbed, remembers
@@ -32,13 +32,13 @@ class AgentShell:
 
     def run(self, command: str) -> Result:
         self._history.update(repr(command).encode())
-        result = self._recalled(b"output", lambda: self._run(command))
+        result = self._cached(b"output", lambda: self._run(command))
         self.commands.append(command)
         return result
 
     def judged(self, judge: Callable[[bytes], bool]) -> bool:
         """What `judge` says of the patch that the commands so far have made."""
-        return self._recalled(b"verdict", lambda: judge(self._patch() if self.commands else b""))
+        return self._cached(b"verdict", lambda: judge(self._patch() if self.commands else b""))
 
     def reset(self) -> None:
         self._workspace.reset()
@@ -48,15 +48,15 @@ class AgentShell:
         self._catch_up()
         self._done += 1
         result = self._workspace.run(command)
-        if result.stopped == "broken":  # perhaps by chance, so no other episode may inherit this or what follows
+        if result.stopped == "broken":  # possibly transient, so neither this output nor what follows is cached
             self._history.update(secrets.token_bytes())
         return result
 
     def _patch(self) -> bytes:
-        """Empty also where the agent has wrecked the repository, or has changed more than any fix would."""
+        """The agent's patch. It is empty if the repository is broken, or the changes are too large for a fix."""
         self._catch_up()
         written = self._workspace.run(WRITE_CHANGES, seconds=120)
-        if written.stopped in ("broken", "time"):  # nothing of the agent's runs any more
+        if written.stopped in ("broken", "time"):  # none of the agent's processes is still running
             raise EpisodeError("The workspace died or hung before the agent's changes could be read.")
         return b"" if written.exit_code else self._workspace.read(CHANGES, _PATCH_BYTES) or b""
 
@@ -69,7 +69,7 @@ class AgentShell:
     def _key(self, question: bytes) -> tuple[Testbed, bytes]:
         return self._testbed, question + self._history.digest()
 
-    def _recalled(self, question: bytes, find: Callable[[], T]) -> T:
+    def _cached(self, question: bytes, find: Callable[[], T]) -> T:
         with _lock:
             if self._remembers and (key := self._key(question)) in _answers:
                 _answers.move_to_end(key)

@@ -26,7 +26,7 @@ def _prices(value: object) -> object:
     return value or [100.0]
 
 
-class Wish(BaseModel):
+class Instruction(BaseModel):
     """What a shopper asks for. Only human instructions name options."""
 
     instruction: str | None = None
@@ -51,7 +51,7 @@ class Product(BaseModel):
     pricing: Annotated[list[float], BeforeValidator(_prices)] = [100.0]
     customization_options: Annotated[dict[str, list[_Variant] | None], BeforeValidator(lambda given: given or {})] = {}
     attributes: list[str] = Field([], alias="Attributes")
-    instructions: list[Wish] = []
+    instructions: list[Instruction] = []
 
     @property
     def options(self) -> dict[str, list[str]]:
@@ -68,7 +68,7 @@ class _Document(BaseModel):
 
 @dataclass(frozen=True, slots=True)
 class Files:
-    """A folder's files, and when they changed: the key under which what was read is cached."""
+    """A folder's files and their modification times: the cache key for their content."""
 
     products: Path
     instructions: Path
@@ -99,10 +99,10 @@ class Files:
         changed = tuple(path.stat().st_mtime_ns for path in (found[0], instructions, human) if path)
         return cls(found[0], instructions, human, changed)
 
-    def read(self) -> tuple[dict[str, Product], Mapping[str, Wish]]:
+    def read(self) -> tuple[dict[str, Product], Mapping[str, Instruction]]:
         """The products by ASIN, in the file's order, and the synthetic instruction of each."""
-        wishes = _read(self.instructions, TypeAdapter(dict[str, Wish]))
-        human = _read(self.human, TypeAdapter(dict[str, list[Wish]])) if self.human else {}
+        wishes = _read(self.instructions, TypeAdapter(dict[str, Instruction]))
+        human = _read(self.human, TypeAdapter(dict[str, list[Instruction]])) if self.human else {}
         products: dict[str, Product] = {}
         for product in _products(self.products):
             if product.asin in wishes:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from random import Random
 
-from envrig.envs.webshop._files import Product, Wish
+from envrig.envs.webshop._files import Instruction, Product
 
 _ORDER_SEED = 233  # WebShop's own
 _LIMITS = range(10, 1000, 10)
@@ -27,7 +27,7 @@ class Goal:
         return f"{self.request} with {', and '.join(named)}" if named else self.request
 
     def limit(self, seed: int) -> float | None:
-        """The higher of two of the next four round prices. The dearest products have no limit."""
+        """The price limit: the higher of two of the next four round prices. The most expensive products have none."""
         price = price_of(self.product, seed)
         above = [limit for limit in _LIMITS if limit > price][:4]
         draw = Random(f"{seed} {self.product.asin} {self.request}")
@@ -44,7 +44,7 @@ def price_of(product: Product, seed: int) -> float:
     return low if low == high else Random(f"{seed} {product.asin}").uniform(low, high)
 
 
-def goals_of(products: Mapping[str, Product], wishes: Mapping[str, Wish], human: bool) -> list[Goal]:
+def goals_of(products: Mapping[str, Product], wishes: Mapping[str, Instruction], human: bool) -> list[Goal]:
     goals = [
         goal
         for product in products.values()
@@ -54,7 +54,7 @@ def goals_of(products: Mapping[str, Product], wishes: Mapping[str, Wish], human:
     return goals
 
 
-def _synthetic(product: Product, wish: Wish | None) -> Iterator[Goal]:
+def _synthetic(product: Product, wish: Instruction | None) -> Iterator[Goal]:
     if wish and wish.instruction and wish.instruction_attributes:
         options = dict(sorted(product.options.items()))
         for values in itertools.product(*options.values()):

@@ -34,7 +34,7 @@ def reward(goal: Goal, bought: Product, chosen: Iterable[str], seed: int, pairs:
     chosen = [_colour(value) for value in chosen]
     met += sum(_among(wanted, chosen) for wanted in options)
     met += (limit := goal.limit(seed)) is None or price_of(bought, seed) <= limit
-    return met / (len(goal.attributes) + len(options) + 1) * _kinship(goal.product, bought) if met else 0.0
+    return met / (len(goal.attributes) + len(options) + 1) * _type_match(goal.product, bought) if met else 0.0
 
 
 def _among(wanted: str, had: Iterable[str]) -> bool:
@@ -47,7 +47,7 @@ def _colour(option: str) -> str:
     return next((colour for colour in _COLOURS if colour in option), option)
 
 
-def _kinship(wanted: Product, bought: Product) -> float:
+def _type_match(wanted: Product, bought: Product) -> float:
     """The formula's r_type: how far the purchase is the kind of thing that was asked for."""
     related = wanted.query == bought.query or len(_path(wanted) & _path(bought)) >= 2
     # Against itself a title scores distinct nouns / nouns, which is under 0.1 only if one occurs over ten times.

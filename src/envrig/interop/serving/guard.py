@@ -1,4 +1,4 @@
-"""Who may talk to the server."""
+"""Access control for the server: its token, and the Host and Origin headers."""
 
 import base64
 import hmac
@@ -11,7 +11,7 @@ from aiohttp.typedefs import Handler, Middleware
 
 
 def is_loopback(host: str | None) -> bool:
-    """By its spelling alone: what another name resolves to is for its owner to change."""
+    """Whether a host is loopback by its spelling. Names are not resolved, since their owners can change the answer."""
     try:
         return ip_address(host or "").is_loopback
     except ValueError:
@@ -22,7 +22,7 @@ def guard(token: str | None) -> Middleware:
     @web.middleware
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
         host = _place(f"//{request.headers.get('Host', '')}")
-        # A page can point its own name at this machine, and is then of the same origin. It still has no token.
+        # DNS rebinding makes a web page same-origin with this server, but does not give it the token.
         if token is None and not is_loopback(host[0]):
             raise web.HTTPForbidden(
                 text="Without a token, this server answers only to localhost and loopback addresses."

@@ -10,12 +10,12 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from envrig.core.episode import Stop
+from envrig.core.episode import Metric, Stop
 from envrig.core.errors import EpisodeError, InputError
 from envrig.core.types import as_data
 from envrig.harness.layer import joined
-from envrig.interop.serving.live import FINISH, Live, Metric, described
-from envrig.interop.serving.menu import Menu
+from envrig.interop.serving.catalog import Catalog
+from envrig.interop.serving.live import FINISH, LiveEpisode, tool_dicts
 
 _SAMPLED_LENGTH = 64
 
@@ -38,11 +38,13 @@ class AnyText(gymnasium.spaces.Text):
 
 
 class HarnessedEnv(gymnasium.Env[str, Any]):
-    def __init__(self, menu: Menu, metric: Metric, deterministic: bool, again: Callable[[], "HarnessedEnv"]) -> None:
+    def __init__(
+        self, catalog: Catalog, metric: Metric, deterministic: bool, again: Callable[[], "HarnessedEnv"]
+    ) -> None:
         self.observation_space, self.action_space = AnyText(), AnyText()
         self.spec = EnvSpec("envrig/Harnessed-v0", entry_point=again, nondeterministic=not deterministic)  # type: ignore[arg-type]
-        self._menu, self._metric = menu, metric
-        self._live: Live | None = None
+        self._catalog, self._metric = catalog, metric
+        self._live: LiveEpisode | None = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[str, dict[str, Any]]:
         """`options` may name a `task` or a `harness`; otherwise one is drawn. `seed` also seeds the contracts."""
@@ -51,8 +53,8 @@ class HarnessedEnv(gymnasium.Env[str, Any]):
             raise InputError(f"reset() takes the options task, harness and task_seed, not {min(unknown)!r}.")
         self._leave()
         drawn, contracts = map(int, self.np_random.integers(2**31, size=2))
-        self._name, harness = self._menu.pick(drawn, **options or {})
-        self._live = Live(self._menu.envs, harness, contracts)
+        self._name, harness = self._catalog.pick(drawn, **options or {})
+        self._live = LiveEpisode(self._catalog.envs, harness, contracts)
         return self._shown(self._live)
 
     def step(self, action: Any) -> tuple[str, float, bool, bool, dict[str, Any]]:
@@ -67,18 +69,18 @@ class HarnessedEnv(gymnasium.Env[str, Any]):
 
     def close(self) -> None:
         self._leave()
-        self._menu.envs.close()
+        self._catalog.envs.close()
 
     def _leave(self) -> None:
         if self._live:
             self._live.close()
         self._live = None
 
-    def _shown(self, live: Live) -> tuple[str, dict[str, Any]]:
+    def _shown(self, live: LiveEpisode) -> tuple[str, dict[str, Any]]:
         seen = live.seen
         info: dict[str, Any] = {"task": live.harness.task, "name": self._name, "goal": live.goal}
         info["choices"] = None if seen.choices is None else [_written(as_data(choice)) for choice in seen.choices]
-        info["tools"] = copy.deepcopy(described([*live.tools, FINISH]))
+        info["tools"] = copy.deepcopy(tool_dicts([*live.tools, FINISH]))
         if episode := live.episode:
             if episode.verdict is None:
                 raise EpisodeError(episode.error)

@@ -1,10 +1,10 @@
-"""An episode that somebody else drives, one call at a time."""
+"""An episode that a client drives, one call at a time."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
-from envrig.core.episode import Episode, InvalidTurn
+from envrig.core.episode import Episode, InvalidTurn, Metric
 from envrig.core.errors import InputError
 from envrig.core.playthrough import Playthrough, unstarted
 from envrig.core.types import NEXT_LEG, Observation, Tool, as_action
@@ -13,16 +13,15 @@ from envrig.harness.layer import joined
 from envrig.harness.spec import Harness
 from envrig.runtime.pool import EnvPool
 
-Metric: TypeAlias = Literal["success", "score"]
 FINISH = Tool(
     "envrig_finish", "Stop working on the current task and have it judged as it stands. There is no way back."
 )
-"""Stands for an agent that returns, without which an environment that never says `done` could not be left."""
+"""A client's equivalent of an agent returning. It is the only exit from an environment that never says `done`."""
 BROKE = "The episode broke for a reason that is not the agent's, and has no reward. The server's log has the cause."
 
 
-class Live:
-    """Holds instances until the episode ends. Only InputError is raised: any other fault becomes the `episode`'s."""
+class LiveEpisode:
+    """A `Playthrough` that leases its environments until it ends. Any error but InputError is recorded in `episode`."""
 
     def __init__(self, envs: EnvPool, harness: Harness, seed: int) -> None:
         self.harness = harness
@@ -30,13 +29,13 @@ class Live:
         """The record, once the episode has ended."""
         self.goal, self.seen, self.steps = "", Observation("", done=True), 0
         self.tools: Sequence[Tool] = ()
-        self.max_steps, self.deterministic, self.legs_left, self.slipped = 0, True, 0, False
+        self.max_steps, self.deterministic, self.legs_left, self.invalid_turn = 0, True, 0, False
         self._held = ExitStack()
         try:
             env = self._held.enter_context(build(harness, self._held.enter_context(envs.lease()), seed))
             self._play = Playthrough(env, harness.task, harness.seed)
             self.max_steps, self.deterministic = env.max_steps, env.deterministic
-            self._settle()
+            self._refresh()
         except InputError:
             self.close()
             raise
@@ -44,7 +43,7 @@ class Live:
             self._end(unstarted(harness.task, error))
 
     def step(self, given: object) -> None:
-        """Take a step with whatever the agent sent. What is no action costs a step, as it does a model."""
+        """Take a step with whatever the client sent. Input that is not an action still costs a step."""
         try:
             try:
                 action = as_action(given)
@@ -54,35 +53,33 @@ class Live:
                 if action.tool == FINISH.name and not self.legs_left:
                     return self.finish()
                 self._play.step(NEXT_LEG if action.tool == FINISH.name else action)
-            self._settle()
+            self._refresh()
         except Exception as error:
             self._end(self._play.broken(error))
 
     def finish(self) -> None:
-        """End the episode as it stands, if it is still on."""
+        """End the episode and have it judged, unless it has already ended."""
         if self.episode is None:
             try:
                 episode = self._play.finish()
             except Exception as error:
                 episode = self._play.broken(error)
             if not self._play.stop:
-                self.seen, self.slipped = Observation("Finished.", done=True), False
+                self.seen, self.invalid_turn = Observation("Finished.", done=True), False
             self._end(episode)
 
     def reward(self, metric: Metric) -> float:
-        """Nothing until the end, so that a sum over the steps is the verdict."""
-        if self.episode is None or (verdict := self.episode.verdict) is None:
-            return 0.0
-        return min(max(verdict.score, 0.0), 1.0) if metric == "score" else float(verdict.success)
+        """Return 0 until the end, so that the rewards of all steps sum to the episode's."""
+        return self.episode.reward(metric) if self.episode and self.episode.verdict else 0.0
 
     def close(self) -> None:
         self._held.close()
 
-    def _settle(self) -> None:
+    def _refresh(self) -> None:
         play = self._play
         self.goal, self.seen, self.steps = play.goal, play.observation, len(play.steps)
         self.tools, self.legs_left = tuple(play.env.tools), play.env._legs_left()
-        self.slipped = bool(play.steps and play.steps[-1].slip)
+        self.invalid_turn = bool(play.steps and play.steps[-1].slip)
         if play.stop:
             self.finish()
 
@@ -91,7 +88,7 @@ class Live:
         self.close()
 
 
-def described(tools: Sequence[Tool]) -> list[dict[str, Any]]:
+def tool_dicts(tools: Sequence[Tool]) -> list[dict[str, Any]]:
     return [{"name": tool.name, "description": tool.description, "parameters": dict(tool.parameters)} for tool in tools]
 
 

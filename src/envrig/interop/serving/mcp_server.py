@@ -17,17 +17,17 @@ from mcp.shared.subscriptions import ToolsListChanged
 
 from envrig.core.threads import Worker, call_on
 from envrig.core.types import Action, Tool
-from envrig.interop.serving.live import BROKE, FINISH, Live, as_shown
+from envrig.interop.serving.live import BROKE, FINISH, LiveEpisode, as_shown
 
 BRIEFING = Tool("envrig_briefing", "Call this first: it gives your goal and what you now see. It costs no step.")
 """Many hosts show a model neither a server's instructions nor its prompts."""
 _OVER = "The episode is over. Call no more tools."
 
 
-class Desk:
-    """The episode as its agent meets it. It never tells the verdict."""
+class McpEpisode:
+    """Presents an episode as MCP tools. It never reveals the verdict."""
 
-    def __init__(self, live: Live, on_end: Callable[[], None]) -> None:
+    def __init__(self, live: LiveEpisode, on_end: Callable[[], None]) -> None:
         self._live, self._on_end = live, on_end
         self._used = False
 
@@ -50,7 +50,7 @@ class Desk:
         return self._outcome(tools)
 
     def leave(self) -> None:
-        """A host that only listed the tools has made no attempt, and so has not lost."""
+        """End the episode. If the host only listed the tools, record nothing: it made no attempt."""
         if self._used and not self._live.episode:
             self._live.finish()
             self._on_end()
@@ -64,27 +64,29 @@ class Desk:
             return (BROKE, True) if live.episode.error else (f"{text}\n\n{_OVER}", False)
         if self.tools() != tools_before:
             text += f"\n\nThe tools are now: {', '.join(tool.name for tool in self.tools())}."
-        return text, live.slipped
+        return text, live.invalid_turn
 
 
-async def converse(desk: Desk, worker: Worker | None, incoming: TextIO, outgoing: TextIO | None) -> None:
-    """Until the client hangs up. With no `outgoing`, the SDK takes standard output for itself."""
+async def serve_stdio(
+    mcp_episode: McpEpisode, worker: Worker | None, incoming: TextIO, outgoing: TextIO | None
+) -> None:
+    """Serve until the client disconnects. With no `outgoing`, the SDK takes standard output for itself."""
     bus = InMemorySubscriptionBus()
 
     async def list_tools(context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
         # MCP demands the `type`, which a JSON Schema may leave out.
         listed = [
             types.Tool(name=t.name, description=t.description, input_schema={"type": "object", **t.parameters})
-            for t in desk.tools()
+            for t in mcp_episode.tools()
         ]
         return types.ListToolsResult(tools=listed)
 
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        tools = desk.tools()
-        text, failed = await call_on(worker, desk.call, Action(params.name, dict(params.arguments or {})))
-        if desk.tools() != tools:  # each of the protocol's two eras has its own way to hear of it
+        tools = mcp_episode.tools()
+        text, failed = await call_on(worker, mcp_episode.call, Action(params.name, dict(params.arguments or {})))
+        if mcp_episode.tools() != tools:  # older and newer protocol versions are notified differently
             await bus.publish(ToolsListChanged())
             await context.session.send_tool_list_changed()
         return types.CallToolResult(content=[types.TextContent(type="text", text=_sendable(text))], is_error=failed)
@@ -92,7 +94,7 @@ async def converse(desk: Desk, worker: Worker | None, incoming: TextIO, outgoing
     server = Server(
         "envrig",
         version=version("envrig"),
-        instructions=_sendable(f"Reach the goal by calling this server's tools.\n\n{desk.briefing()}"),
+        instructions=_sendable(f"Reach the goal by calling this server's tools.\n\n{mcp_episode.briefing()}"),
         on_list_tools=list_tools,
         on_call_tool=call_tool,
         on_subscriptions_listen=ListenHandler(bus),
@@ -103,7 +105,7 @@ async def converse(desk: Desk, worker: Worker | None, incoming: TextIO, outgoing
 
 
 def take_input() -> TextIO:
-    """Standard input for the protocol alone, so that no program which an environment starts can read it away."""
+    """Reserve standard input for the protocol, so that no program which an environment starts can consume it."""
     incoming = os.fdopen(os.dup(0), encoding="utf-8", errors="replace")
     with Path(os.devnull).open("rb") as nothing:
         os.dup2(nothing.fileno(), 0)
@@ -111,12 +113,12 @@ def take_input() -> TextIO:
 
 
 async def _lines(incoming: TextIO) -> AsyncIterator[str]:
-    """The SDK's own reader cannot be abandoned, so a signal would wait for the client's next line."""
+    """Read lines on a daemon thread. The SDK's own reader would delay a signal until the client's next line."""
     with closing(Worker()) as reader:
         while line := await call_on(reader, incoming.readline):
             yield line
 
 
 def _sendable(text: str) -> str:
-    """A lone surrogate would bring down the SDK's writer."""
+    """Replace lone surrogates, which would crash the SDK's writer."""
     return text.encode(errors="replace").decode()

@@ -8,12 +8,13 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from envrig.core.episode import Metric
 from envrig.core.errors import InputError
 from envrig.core.rates import seed_of
 from envrig.core.types import as_data
 from envrig.envs.openenv.wire import MARK
-from envrig.interop.serving.live import BROKE, FINISH, Live, Metric, described
-from envrig.interop.serving.menu import Menu
+from envrig.interop.serving.catalog import Catalog
+from envrig.interop.serving.live import BROKE, FINISH, LiveEpisode, tool_dicts
 
 
 class _Reset(BaseModel):
@@ -48,21 +49,21 @@ class _State(BaseModel):
 class Service:
     """What all sessions share."""
 
-    menu: Menu
+    catalog: Catalog
     metric: Metric
     seed: int
     numbers: Iterator[int]
     """Counts the episodes of all sessions."""
-    on_end: Callable[[Live, int], None]
+    on_end: Callable[[LiveEpisode, int], None]
     records: bool
 
 
-class Conversation:
+class ClientSession:
     """One session. Its methods may wait for the environment, and are called one at a time."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._live: Live | None = None
+        self._live: LiveEpisode | None = None
         self._name, self._id, self._number = "", "", 0
 
     def answer(self, message: str | bytes) -> dict[str, Any] | None:
@@ -82,7 +83,7 @@ class Conversation:
                 state = _State(episode_id=self._id, step_count=self._live.steps) if self._live else _State()
                 return {"type": "state", "data": state.model_dump()}
             case {"type": "close"}:
-                self._give_up()
+                self._abandon()
                 return None
         return error("UNKNOWN_TYPE", "A message is an object whose `type` is reset, step, state or close.")
 
@@ -91,8 +92,8 @@ class Conversation:
             self._live.close()
         self._live = None
 
-    def _give_up(self) -> None:
-        """A client that moves on has stopped, and a record without such episodes would flatter its agent."""
+    def _abandon(self) -> None:
+        """Judge and record an episode that the client abandons. Leaving it out would inflate the success rate."""
         if self._service.records and (live := self._live) and live.steps and not live.episode:
             live.finish()
             self._service.on_end(live, self._number)
@@ -100,13 +101,13 @@ class Conversation:
 
     def _reset(self, data: object) -> dict[str, Any]:
         service = self._service
-        self._give_up()
+        self._abandon()
         try:
             asked = _Reset.model_validate(data)
             self._number, self._id = next(service.numbers), asked.episode_id or str(uuid.uuid4())
             seed = self._number if asked.seed is None else asked.seed
-            self._name, harness = service.menu.pick(seed, asked.task, asked.harness, asked.task_seed)
-            self._live = Live(service.menu.envs, harness, seed_of(service.seed, seed))
+            self._name, harness = service.catalog.pick(seed, asked.task, asked.harness, asked.task_seed)
+            self._live = LiveEpisode(service.catalog.envs, harness, seed_of(service.seed, seed))
         except ValidationError as wrong:
             first = wrong.errors()[0]
             problem = f"{'.'.join(map(str, first['loc'])) or 'data':.80}: {first['msg']}"
@@ -127,7 +128,7 @@ class Conversation:
         live.step(action)
         return self._observation(live, with_tools=live.tools != tools)
 
-    def _observation(self, live: Live, with_tools: bool) -> dict[str, Any]:
+    def _observation(self, live: LiveEpisode, with_tools: bool) -> dict[str, Any]:
         # Clients hand `observation` to the model as it is, so what only a trainer may know goes beside it.
         metadata = {"task": live.harness.task, "name": self._name, "max_steps": live.max_steps}
         if episode := live.episode:
@@ -139,7 +140,7 @@ class Conversation:
         seen: dict[str, Any] = {} if live.seen.goal is None else {"goal": live.seen.goal}
         seen |= {"text": live.seen.text, "choices": None if choices is None else list(map(as_data, choices))}
         if with_tools:
-            seen["tools"] = described([*live.tools, FINISH])
+            seen["tools"] = tool_dicts([*live.tools, FINISH])
         reward = live.reward(self._service.metric)
         data = {"observation": seen, "reward": reward, "done": episode is not None, "metadata": metadata}
         return {"type": "observation", "data": data}
@@ -149,7 +150,7 @@ def error(code: str, message: str) -> dict[str, Any]:
     return {"type": "error", "data": {"message": message, "code": code}}
 
 
-def schemas(sample: Live, only_text: bool) -> dict[str, Any]:
+def schemas(sample: LiveEpisode, only_text: bool) -> dict[str, Any]:
     """Each action schema has one required field, which lets verifiers take a model's plain reply for its value."""
     action: dict[str, Any]
     if only_text:
@@ -159,7 +160,7 @@ def schemas(sample: Live, only_text: bool) -> dict[str, Any]:
         description = "A call of one of the `tools` that the observations list."
         action = {"properties": {"tool": {"type": "string"}, "args": {"type": "object"}}, "required": ["tool"]}
     action = {"title": "EnvrigAction", "description": description, "type": "object", **action}
-    ours = {"format": 1, "tools": described([*sample.tools, FINISH]), "max_steps": sample.max_steps}
+    ours = {"format": 1, "tools": tool_dicts([*sample.tools, FINISH]), "max_steps": sample.max_steps}
     ours["deterministic"] = sample.deterministic
     return {
         "action": action,

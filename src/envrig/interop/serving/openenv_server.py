@@ -18,7 +18,7 @@ from envrig.core.errors import InputError
 from envrig.core.threads import Worker, call_on
 from envrig.envs.openenv.wire import Inbox
 from envrig.interop.serving.guard import guard
-from envrig.interop.serving.openenv_protocol import Conversation, Service, error
+from envrig.interop.serving.openenv_protocol import ClientSession, Service, error
 
 _CLOSE_SECONDS = 2.0
 _LOG = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ async def listening(
     """Serve until the block is left. Gives the server's URL."""
     sessions = _Sessions(service, limits)
     app = web.Application(middlewares=[guard(token)])
-    app.router.add_get("/ws", sessions.hold)
+    app.router.add_get("/ws", sessions.handle)
     for path, page in {"health": {"status": "healthy"}, **pages}.items():
         app.router.add_get(f"/{path}", partial(_page, json.dumps(page, default=str)))
     app.on_shutdown.append(sessions.close)
@@ -74,33 +74,33 @@ class _Sessions:
         self._open: set[web.WebSocketResponse] = set()
         self._taken = 0
 
-    async def hold(self, request: web.Request) -> web.WebSocketResponse:
-        line = web.WebSocketResponse(max_msg_size=self._limits.max_message, compress=False, timeout=_CLOSE_SECONDS)
-        await line.prepare(request)
-        inbox = Inbox(line)
-        self._open.add(line)
+    async def handle(self, request: web.Request) -> web.WebSocketResponse:
+        websocket = web.WebSocketResponse(max_msg_size=self._limits.max_message, compress=False, timeout=_CLOSE_SECONDS)
+        await websocket.prepare(request)
+        inbox = Inbox(websocket)
+        self._open.add(websocket)
         try:
             with suppress(ConnectionError, TimeoutError):
-                if farewell := await self._converse(line, inbox):
-                    await asyncio.wait_for(line.send_json(farewell), _CLOSE_SECONDS)
+                if final_error := await self._serve_session(websocket, inbox):
+                    await asyncio.wait_for(websocket.send_json(final_error), _CLOSE_SECONDS)
         finally:
-            self._open.discard(line)
+            self._open.discard(websocket)
             inbox.close()
-        await _hang_up(line, WSCloseCode.OK)
-        return line
+        await _hang_up(websocket, WSCloseCode.OK)
+        return websocket
 
     async def close(self, app: web.Application) -> None:
-        await asyncio.gather(*(_hang_up(line, WSCloseCode.GOING_AWAY) for line in self._open))
+        await asyncio.gather(*(_hang_up(websocket, WSCloseCode.GOING_AWAY) for websocket in self._open))
 
-    async def _converse(self, line: web.WebSocketResponse, inbox: Inbox) -> dict[str, Any] | None:
-        """Answer until the session ends, and give the last word if there is one."""
+    async def _serve_session(self, websocket: web.WebSocketResponse, inbox: Inbox) -> dict[str, Any] | None:
+        """Answer messages until the session ends. Return a final error message, if there is one."""
         limits = self._limits
         if self._taken >= limits.max_sessions:
             return error(
                 "CAPACITY_REACHED", f"All {limits.max_sessions} sessions are in use (see {arg('max_sessions')})."
             )
-        conversation = Conversation(self._service)
-        worker = None if self._service.menu.envs.inline else Worker()
+        session = ClientSession(self._service)
+        worker = None if self._service.catalog.envs.inline else Worker()
         self._taken += 1
         try:
             while True:
@@ -109,19 +109,19 @@ class _Sessions:
                         message = await inbox.get()
                 except TimeoutError:
                     return error("SESSION_ERROR", f"Closed after {limits.idle_timeout:g} s without a message.")
-                if message is None or (answer := await call_on(worker, conversation.answer, message)) is None:
+                if message is None or (answer := await call_on(worker, session.answer, message)) is None:
                     return None
                 async with asyncio.timeout(limits.idle_timeout):  # a client may also stop reading
-                    await line.send_str(json.dumps(answer, default=str))
+                    await websocket.send_str(json.dumps(answer, default=str))
         finally:
             try:
-                await call_on(worker, conversation.close)
+                await call_on(worker, session.close)
             finally:
                 self._taken -= 1
                 if worker:
                     worker.close()
 
 
-async def _hang_up(line: web.WebSocketResponse, code: WSCloseCode) -> None:
+async def _hang_up(websocket: web.WebSocketResponse, code: WSCloseCode) -> None:
     with suppress(ConnectionError, TimeoutError):
-        await asyncio.wait_for(line.close(code=code), _CLOSE_SECONDS)
+        await asyncio.wait_for(websocket.close(code=code), _CLOSE_SECONDS)

@@ -57,7 +57,7 @@ def _tool_problem(tool: Tool, receives_replies: bool) -> str | None:
     except (TypeError, ValueError) as error:
         return f"its parameters are not plain JSON: {error}."
     except SchemaError as error:
-        return f"its parameters are no valid JSON Schema, at {error.json_path}: {error.message:.200}."
+        return f"its parameters are not a valid JSON Schema, at {error.json_path}: {error.message:.200}."
     first = next(iter(schema.get("properties", {}).values()), None)
     if receives_replies and not (isinstance(first, dict) and first.get("type") == "string"):
         return "as the `reply_tool` it must take one string argument."

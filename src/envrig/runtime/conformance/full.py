@@ -1,4 +1,4 @@
-"""Every check, for the author of an environment."""
+"""`check_env`: runs every check on an environment."""
 
 import textwrap
 from collections import Counter
@@ -11,8 +11,17 @@ from envrig.core.errors import InputError
 from envrig.core.schema import misfit
 from envrig.core.types import Action
 from envrig.runtime.conformance.declarations import declaration_problems, is_list_of
-from envrig.runtime.conformance.resets import CHANCE, LEAK, check_resets, fresh_start, same
-from envrig.runtime.conformance.trace import Problem, Trace, blind, calling, record, scripted, solution_of, start
+from envrig.runtime.conformance.resets import LEAK_ADVICE, RANDOMNESS_ADVICE, check_resets, fresh_start, require_same
+from envrig.runtime.conformance.trace import (
+    Problem,
+    Trace,
+    calling,
+    random_policy,
+    record,
+    scripted,
+    solution_of,
+    start,
+)
 from envrig.runtime.lookup import Source
 from envrig.runtime.pool import EnvPool
 
@@ -33,10 +42,10 @@ def check_env(
     envs = EnvPool([source])
     try:
         # Two leases give two instances, hosted as a run would host them.
-        with envs.lease() as acquire, envs.lease() as lend_another:
-            _check(acquire(source.name), lambda: lend_another(source.name), tasks, found)
+        with envs.lease() as acquire, envs.lease() as acquire_another:
+            _check(acquire(source.name), lambda: acquire_another(source.name), tasks, found)
     finally:
-        with found.noting(), calling("close()"):
+        with found.collecting(), calling("close()"):
             envs.close()
     if found.problems:
         count = f"{len(found.problems)} problem{'s' * (len(found.problems) > 1)}"
@@ -59,7 +68,7 @@ class _Findings:
                 self.add(flaw, task, part)
 
     @contextmanager
-    def noting(self, task: str | None = None) -> Iterator[None]:
+    def collecting(self, task: str | None = None) -> Iterator[None]:
         try:
             yield
         except (Problem, InputError) as problem:
@@ -76,26 +85,28 @@ def _check(env: Env, another: Callable[[], Env], tasks: Sequence[str] | None, fo
     tasks = tasks or sample
     plays: dict[str, Trace] = {}
     for task in tasks:
-        with found.noting(task):
+        with found.collecting(task):
             traces = check_resets(env, task, _SEED, _STEPS)
             found.add_flaws(traces, task)
             plays[task] = traces[1]
         if task not in plays:
-            with found.noting(task):  # what is wrong beside the resets
-                found.add_flaws([record(env, start(env, task, _SEED), blind(env, _SEED), _STEPS)], task)
+            with found.collecting(task):  # what is wrong beside the resets
+                found.add_flaws([record(env, start(env, task, _SEED), random_policy(env, _SEED), _STEPS)], task)
         for check in _check_solution, _check_snapshots:
-            with found.noting(task):
+            with found.collecting(task):
                 check(env, task)
     for task, played in plays.items():
-        with found.noting(task):
-            same(env, played, fresh_start(env, task, _SEED, " after other tasks"), "Other tasks change it", LEAK)
+        with found.collecting(task):
+            require_same(
+                env, played, fresh_start(env, task, _SEED, " after other tasks"), "Other tasks change it", LEAK_ADVICE
+            )
             _check_instances(env, another(), task, tasks[-1], played)
 
 
 def _sample_tasks(env: Env, found: _Findings) -> list[str]:
     sample: list[str] = []
     for split in env.splits:
-        with found.noting(), calling(f"tasks({split!r})"):
+        with found.collecting(), calling(f"tasks({split!r})"):
             tasks = env.tasks(split)
             if not is_list_of(tasks, str) or not tasks:
                 raise Problem(f"tasks({split!r}) returned {tasks!r:.100}, not a list of at least one string.")
@@ -110,7 +121,7 @@ def _sample_tasks(env: Env, found: _Findings) -> list[str]:
 def _check_solution(env: Env, task: str) -> None:
     # None is a fair answer in any state, but actions that are given must win.
     for steps, when in (0, "from the start"), (3, "after a few random actions"):
-        before = record(env, start(env, task, _SEED), blind(env, _SEED), steps, judge=False)
+        before = record(env, start(env, task, _SEED), random_policy(env, _SEED), steps, judge=False)
         if "step" in before.flaws or before.last.done or (solution := solution_of(env)) is None:
             return
         if len(solution) > env.max_steps:
@@ -135,19 +146,21 @@ def _fitting(solution: Sequence[Action], env: Env) -> Iterator[Action]:
 
 
 def _check_snapshots(env: Env, task: str) -> None:
-    player = blind(env, _SEED)
-    before = record(env, start(env, task, _SEED), player, 1, judge=False)
+    policy = random_policy(env, _SEED)
+    before = record(env, start(env, task, _SEED), policy, 1, judge=False)
     with calling("snapshot()"):
         snapshot = env.snapshot()
     if snapshot is None or "step" in before.flaws:
         return
     solution = None if before.last.done else solution_of(env)
-    first = record(env, before.last, scripted(solution) if solution else player, _STEPS)
+    first = record(env, before.last, scripted(solution) if solution else policy, _STEPS)
     for which in "restore()", "a second restore() of one snapshot":
         with calling("restore()"):
             env.restore(snapshot)
         again = record(env, before.last, scripted(first.actions))
-        same(env, first, again, f"Play after {which} differs", "Copy what step() changes, both out and back in.")
+        require_same(
+            env, first, again, f"Play after {which} differs", "Copy what step() changes, both out and back in."
+        )
 
 
 def _check_instances(env: Env, other: Env, task: str, other_task: str, played: Trace) -> None:
@@ -155,8 +168,10 @@ def _check_instances(env: Env, other: Env, task: str, other_task: str, played: T
     if not env.deterministic:
         return
     theirs = record(other, start(other, task, _SEED), scripted(played.actions))
-    same(env, played, theirs, "A second instance plays the same actions differently", CHANCE)
+    require_same(env, played, theirs, "A second instance plays the same actions differently", RANDOMNESS_ADVICE)
     seen = start(env, task, _SEED)
-    record(other, start(other, other_task, _SEED), blind(other, _SEED + 1), _STEPS, judge=False)
+    record(other, start(other, other_task, _SEED), random_policy(other, _SEED + 1), _STEPS, judge=False)
     advice = "Keep an episode's data on the instance, not on its class, in its module or in a shared file."
-    same(env, played, record(env, seen, scripted(played.actions)), "Play in one instance changes another", advice)
+    require_same(
+        env, played, record(env, seen, scripted(played.actions)), "Play in one instance changes another", advice
+    )

@@ -1,4 +1,4 @@
-"""Plays an environment, writes down all that it shows, and finds where two such traces part."""
+"""Records traces of an environment's raw answers, which a `Playthrough` would filter, and compares them."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +15,7 @@ from envrig.core.playthrough import describe
 from envrig.core.schema import misfit
 from envrig.core.types import Action, Choice, Observation, Verdict, as_action
 
-NamedAgent = Callable[[Observation], Choice | None]
+Policy = Callable[[Observation], Choice | None]
 _MAX_CHOICES_CHECKED = 200
 
 
@@ -43,20 +43,20 @@ class Trace:
     verdict: Verdict | None = None
     """None if a step raised."""
     flaws: dict[str, str] = field(default_factory=dict)
-    """The first breach of the interface by each of its parts."""
+    """The first violation of the interface, for each method or field."""
 
 
-def blind(env: Env, seed: int) -> NamedAgent:
+def random_policy(env: Env, seed: int) -> Policy:
     rng, texts = Random(seed), list[str]()
 
-    def player(seen: Observation) -> Action:
+    def policy(seen: Observation) -> Action:
         texts.append(f"{seen.goal or ''} {seen.text}")
         return random_action(env.tools, seen, "\n".join(texts), rng)
 
-    return player
+    return policy
 
 
-def scripted(actions: Iterable[Choice]) -> NamedAgent:
+def scripted(actions: Iterable[Choice]) -> Policy:
     rest = iter(actions)
     return lambda _: next(rest, None)
 
@@ -75,17 +75,17 @@ def solution_of(env: Env) -> list[Action] | None:
         if isinstance(solution, list | tuple):
             return [as_action(action) for action in solution]
     except ValueError as error:
-        raise Problem(f"solution() returned something that is no action: {error}") from None
+        raise Problem(f"solution() returned something that is not an action: {error}") from None
     raise Problem(f"solution() returned {solution!r:.100}, not a list of actions or None.")
 
 
-def record(env: Env, seen: Observation, player: NamedAgent, steps: int | None = None, *, judge: bool = True) -> Trace:
+def record(env: Env, seen: Observation, policy: Policy, steps: int | None = None, *, judge: bool = True) -> Trace:
     """Play on from `seen`, for at most `steps` steps and the environment's budget."""
     trace = Trace(seen)
     steps = env.max_steps if steps is None else min(steps, env.max_steps)
     while True:
         trace.frames.append(_frame(env, seen, trace.flaws))
-        if seen.done or len(trace.actions) >= steps or "choices" in trace.flaws or (choice := player(seen)) is None:
+        if seen.done or len(trace.actions) >= steps or "choices" in trace.flaws or (choice := policy(seen)) is None:
             break
         action = as_action(choice)
         if misfit(action, env.tools):  # a draw that missed its schema, which no run would pass on either
@@ -145,7 +145,7 @@ def _choices_flaw(env: Env, choices: object) -> str | None:
 
 
 def difference(one: Trace, other: Trace) -> str | None:
-    """Where two traces of the same actions first part, or None if they never do."""
+    """Describe the first difference between two traces of the same actions, or return None."""
     for step, (ours, theirs) in enumerate(zip(one.frames, other.frames, strict=False)):
         if found := _first_difference(ours, theirs, ""):
             return f"after step {step}, {one.actions[step - 1]!s:.200}: {found}" if step else f"at the start: {found}"

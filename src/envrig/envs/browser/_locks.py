@@ -1,4 +1,4 @@
-"""Takes turns on shared sites, across the processes of this machine, and resets them when they may have changed."""
+"""Locks shared sites across this machine's processes, and resets them when they may have changed."""
 
 import hashlib
 import os
@@ -14,7 +14,7 @@ from envrig.core.errors import EpisodeError
 _CLEAN = b"clean"
 
 
-class Turns:
+class SiteLocks:
     """A lock file for each site. It says "clean" from a reset until a state-changing episode acts.
 
     An episode locks every site and not only its own, since the user's command may reset them all.
@@ -28,7 +28,7 @@ class Turns:
         self._held: dict[str, int] = {}
 
     def take(self, sites: dict[str, str], alone: bool) -> None:
-        """Wait until `sites` (addresses by name) are clean and nobody changes any; if `alone`, until nobody plays."""
+        """Wait until `sites` (addresses by name) are clean and nobody changes any; if `alone`, nobody uses any."""
         addresses = list(sites.values())
         self.release()
         while not (self._lock(alone) and self._clean(addresses)):
@@ -52,7 +52,7 @@ class Turns:
             os.close(self._held.popitem()[1])
 
     def close(self) -> None:
-        """The last to leave removes the files, and so the next run begins with a reset."""
+        """Release the locks. The last holder removes the files, so that the next run begins with a reset."""
         self.release()
         if self._lock(alone=True):
             for path in self._paths.values():

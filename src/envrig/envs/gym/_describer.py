@@ -1,4 +1,4 @@
-"""How an environment is put into words. This one knows only the spaces; `_known` has those that know more."""
+"""Describes an environment as text from its spaces alone. `_known` has subclasses for particular environments."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,7 @@ from envrig.envs.gym._spaces import plain, require_readable
 from envrig.envs.rewards import as_text
 
 
-class Voice:
+class Describer:
     actions: Sequence[str] | None = None
     about = ""
     never_waits = False
@@ -21,7 +21,7 @@ class Voice:
         return seen, info
 
     def max_steps(self) -> int | None:
-        """A limit that the environment keeps itself."""
+        """The step limit that the environment enforces itself, if any."""
         return None
 
     def goal(self, seen: Any) -> str:
@@ -29,7 +29,7 @@ class Voice:
         return next((goal for goal in named if goal and isinstance(goal, str)), "Earn as much reward as you can.")
 
     def opening(self) -> str:
-        """What is said once, before the first observation."""
+        """Text that is shown once, before the first observation."""
         return ""
 
     def text(self, seen: Any) -> str:

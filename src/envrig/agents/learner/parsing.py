@@ -1,4 +1,4 @@
-"""How the learner reads a choice: as a verb and words, each of which may have a role in the goal."""
+"""Parses a choice into a verb and words, each of which may have a role in the goal."""
 
 import re
 from functools import lru_cache
@@ -12,12 +12,12 @@ _MAX_GOAL_WORDS = 24
 _MAX_CHOICE_WORDS = 6
 _MAX_OPTIONS = 5000
 
-# A clause tends to end in where or how, and to name before that the thing that it is about.
+# A clause's last word tends to say where or how (ENDING), and its earlier words name the object (SUBJECT).
 SUBJECT, ENDING, OTHER = "<subject>", "<ending>", "_"
 
 
 class Option(NamedTuple):
-    """A choice, as read against one goal."""
+    """A choice, parsed for one goal."""
 
     label: str
     """In lower case, like the text in which it is looked for."""
@@ -31,7 +31,7 @@ class Option(NamedTuple):
 
 
 class Goal(dict[str, Option]):
-    """The roles of a goal's words. Looking up a label reads it, once."""
+    """The roles of a goal's words. Looking up a choice's label parses it, and caches the result."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -54,7 +54,7 @@ class Goal(dict[str, Option]):
         return " ".join((ENDING if verb in self.endings else verb, *(self.roles.get(word, OTHER) for word in words)))
 
 
-read_goal = lru_cache(maxsize=512)(Goal)
+parse_goal = lru_cache(maxsize=512)(Goal)
 
 
 def label_of(choice: Choice) -> str:

@@ -1,4 +1,4 @@
-"""The tasks and harnesses on offer, and which of them a client gets."""
+"""The tasks and harnesses that a server offers, and how a client's request picks one."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from envrig.runtime.pool import EnvPool
 
 
 @dataclass(frozen=True, slots=True)
-class Menu:
+class Catalog:
     envs: EnvPool
     entries: Mapping[str, Harness]
     """By name: a harness file's without its suffix, or a task's id."""
@@ -20,7 +20,7 @@ class Menu:
     def pick(
         self, number: int, task: str | None = None, harness: str | None = None, task_seed: int | None = None
     ) -> tuple[str, Harness]:
-        """The entry that is asked for. `number` decides among those that fit, counting round."""
+        """Return the requested entry and its name. If several match, take the one at `number` modulo their count."""
         names = list(self.entries)
         if harness is not None:
             names = [name for name in (harness, PurePath(harness).stem) if name in self.entries][:1]

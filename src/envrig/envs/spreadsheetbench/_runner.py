@@ -1,4 +1,4 @@
-"""Where the agent's code runs: first as it is written, and then again on each further case."""
+"""Runs the agent's code: on the first test case as it is written, and later on each further case."""
 
 import re
 import shlex
@@ -16,7 +16,7 @@ INPUT, OUTPUT = "input.xlsx", "output.xlsx"
 LIMITS = Limits(seconds=60, output=12_000)
 
 _CASE_SECONDS = 120
-_MOST_KNOWN = 500
+_CACHE_SIZE = 500
 _SCRIPT = "/dev/shm/call.py"
 _LISTING = rf"find . /tmp /dev/shm -path {_SCRIPT} -o -type d -print -o -printf '%p\t%s %C@\n'"
 _LISTING_BYTES = 2**22
@@ -25,8 +25,8 @@ _ADDRESS = re.compile(r"(?<= at 0x)[0-9a-f]{6,}")
 
 
 @dataclass(frozen=True, slots=True)
-class Work:
-    """An episode so far."""
+class Progress:
+    """The state of an episode."""
 
     workbook: Path
     calls: tuple[tuple[str, str], ...] = ()
@@ -37,13 +37,13 @@ class Work:
     input_intact: bool = True
 
 
-class Desk:
-    """The certifier plays the same calls many times, so the workspace catches up only when a new one needs it."""
+class CodeRunner:
+    """Caches calls, which the certifier repeats many times, and updates the workspace only when a new call needs it."""
 
     def __init__(self, programs: Programs) -> None:
         self._python, self._workspace = programs.python, programs.workspace(LIMITS)
         self._equipped = False
-        self._known: dict[tuple[Work, str], Work] = {}
+        self._cache: dict[tuple[Progress, str], Progress] = {}
         self._held: tuple[str, ...] | None = None
         """The edits that this episode has made in the workspace, once its workbook is there."""
         self._files: dict[str, str] = {}
@@ -52,47 +52,47 @@ class Desk:
         self._workspace.reset()
         self._held = None
 
-    def call(self, work: Work, code: str) -> Work:
-        if known := self._known.get((work, code)):
+    def call(self, progress: Progress, code: str) -> Progress:
+        if known := self._cache.get((progress, code)):
             return known
-        if self._held != work.edits:
-            self._catch_up(work)
+        if self._held != progress.edits:
+            self._catch_up(progress)
             self._files = self._listing()
         result = self._run(code, LIMITS.seconds)
         # Objects' addresses would differ in a replay.
-        calls = (*work.calls, (code, _ADDRESS.sub("…", str(result))))
+        calls = (*progress.calls, (code, _ADDRESS.sub("…", str(result))))
         if result.stopped == "broken":
             self.clear()
-            return Work(work.workbook, calls)
+            return Progress(progress.workbook, calls)
         before, self._files = self._files, self._listing()
-        self._held = work.edits if self._files == before else (*work.edits, code)
-        intact = work.input_intact and self._files.get(f"./{INPUT}") == before.get(f"./{INPUT}")
-        after = Work(work.workbook, calls, self._held, f"./{OUTPUT}" in self._files, intact)
+        self._held = progress.edits if self._files == before else (*progress.edits, code)
+        intact = progress.input_intact and self._files.get(f"./{INPUT}") == before.get(f"./{INPUT}")
+        after = Progress(progress.workbook, calls, self._held, f"./{OUTPUT}" in self._files, intact)
         if not result.stopped:  # a busy machine may have stopped it
-            if len(self._known) >= _MOST_KNOWN:
-                del self._known[next(iter(self._known))]
-            self._known[work, code] = after
+            if len(self._cache) >= _CACHE_SIZE:
+                del self._cache[next(iter(self._cache))]
+            self._cache[progress, code] = after
         return after
 
-    def results(self, work: Work, others: Sequence[Path]) -> list[bytes | None]:
-        """The workbook that the work has made, and those that its edits make of other inputs."""
-        if not work.edits:
-            return [workbook.read_bytes() for workbook in (work.workbook, *others)]
+    def results(self, progress: Progress, others: Sequence[Path]) -> list[bytes | None]:
+        """Return the episode's workbook, and those that its edits produce from the other inputs."""
+        if not progress.edits:
+            return [workbook.read_bytes() for workbook in (progress.workbook, *others)]
         made = []
-        for workbook in work.workbook, *others:
-            in_time = self._catch_up(replace(work, workbook=workbook))
-            made.append(self._workspace.read(OUTPUT if work.saved else INPUT) if in_time else None)
+        for workbook in progress.workbook, *others:
+            in_time = self._catch_up(replace(progress, workbook=workbook))
+            made.append(self._workspace.read(OUTPUT if progress.saved else INPUT) if in_time else None)
             self.clear()
         return made
 
     def close(self) -> None:
         self.clear()
 
-    def _catch_up(self, work: Work) -> bool:
+    def _catch_up(self, progress: Progress) -> bool:
         """Make the edits that the workspace lacks. False if they took too long."""
         if self._held is None:
-            self._lay_out(work.workbook)
-        lacking, self._held = work.edits[len(self._held or ()) :], work.edits
+            self._set_up(progress.workbook)
+        lacking, self._held = progress.edits[len(self._held or ()) :], progress.edits
         deadline = time.monotonic() + _CASE_SECONDS
         for code in lacking:
             if (left := deadline - time.monotonic()) <= 0:
@@ -100,7 +100,7 @@ class Desk:
             self._run(code, min(left, LIMITS.seconds))
         return True
 
-    def _lay_out(self, workbook: Path) -> None:
+    def _set_up(self, workbook: Path) -> None:
         # Without this, every import would fail and the run would blame the agent.
         if not self._equipped and self._workspace.run(f"{self._python} {_HAS_OPENPYXL}").exit_code:
             raise InputError(
