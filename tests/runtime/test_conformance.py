@@ -146,7 +146,7 @@ def test_an_address_and_options_reach_an_environment_in_its_own_process(tmp_path
         (variant(state=lambda self: self.open, runs_in="inline"), "not a dict"),
         (variant(state=lambda self: {"log": [1, next(ticks)]}), "state.log[1] was"),
         (variant(solution=lambda self: "close T1"), "not a list of actions"),
-        (variant(solution=lambda self: [3]), "no action"),
+        (variant(solution=lambda self: [3]), "not an action"),
         (variant(solution=lambda self: [Action("shut")]), "solution() does not fit the tools"),
         (variant(solution=lambda self: [Action("close", {"id": "T4"})]), "does not win from the start"),
         (variant(solution=lambda self: solution(self) * 21), "longer than max_steps"),

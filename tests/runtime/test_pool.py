@@ -3,6 +3,7 @@ from corridor import Corridor
 
 import envrig
 from envrig.envs.registry import BUILT_IN
+from envrig.envs.toy24 import Toy24
 
 
 class Remote(Corridor):
@@ -30,6 +31,19 @@ def test_only_the_user_sets_an_option_of_the_machine_or_an_address(remote, optio
     with pytest.raises(envrig.InputError, match=f"sets remote's option '{min(options)}'.* only you may do"):
         envrig.evaluate(**run)
     assert envrig.evaluate(**run, options=options).success_rate == 1
+
+
+def test_a_harness_may_set_an_option_of_the_machine_that_is_declared_safe(remote, monkeypatch):
+    monkeypatch.setattr(Remote, "safe_options", ("program",))
+    harness = envrig.Harness(env=remote, task="2-a", options={"program": "other"})
+    assert envrig.evaluate(env=remote, harness=harness, agent="reference").success_rate == 1
+
+
+def test_only_a_self_contained_environment_plays_without_being_given():
+    toy = envrig.Harness(env="toy24", task=Toy24().tasks("train")[0])
+    assert envrig.evaluate(harness=toy, agent="reference").success_rate == 1
+    with pytest.raises(envrig.InputError, match="gives the environment 'alfworld'"):
+        envrig.evaluate(harness=envrig.Harness(env="alfworld", task="any"), agent="reference")
 
 
 def test_an_oversized_observation_is_an_error_and_no_loss():

@@ -41,7 +41,7 @@ def test_no_worker_starts_unless_asked_for(monkeypatch, options):
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [({"workers": 0}, "must be above 0"), ({"workers": 5000}, "the limit on one machine is 256")],
+    [({"workers": 0}, "greater than 0"), ({"workers": 5000}, "the limit on one machine is 256")],
 )
 def test_a_senseless_number_of_workers_is_refused(options, words):
     with pytest.raises(envrig.InputError, match=words):
