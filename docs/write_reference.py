@@ -66,6 +66,8 @@ def _usage(action: Action) -> str:
 
 def _name(name: str) -> str:
     thing = getattr(envrig, name)
+    if name == "Agent":  # a type alias has no docstring of its own
+        return _row(name, "The type of an agent: `async def my_agent(session)`.")
     words = " ".join((inspect.getdoc(thing) or "").partition("\n\n")[0].split())
     if not inspect.isfunction(thing):
         return _row(name, words)

@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 import aiohttp
 import corridor
 
-from envrig.api.serving import serve_async
+from envrig.api.serve import serve_async
 
 PATIENCE = 120
 CORRIDOR = f"py:{corridor.__file__}:Corridor"

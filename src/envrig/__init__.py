@@ -1,118 +1,100 @@
 """Reshape frozen agent environments around an agent's weaknesses, and prove the result solvable."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+# The public names. Each is imported when it is first used, so that `envrig --help` and workers start quickly.
 if TYPE_CHECKING:
-    from envrig.agents.learner import Learner
-    from envrig.api.auditing import audit
-    from envrig.api.authoring import author, author_async
-    from envrig.api.checking import check, play
-    from envrig.api.diagnosing import diagnose, diagnose_async
-    from envrig.api.duelling import duel, duel_async
-    from envrig.api.evaluating import evaluate, evaluate_async
-    from envrig.api.evolving import evolve, evolve_async
-    from envrig.api.exporting import export_episodes
-    from envrig.api.importing import import_envharness
-    from envrig.api.inducing import induce_skills, induce_skills_async
-    from envrig.api.reporting import write_report
-    from envrig.api.rigging import rig, rig_async
-    from envrig.api.serving import serve, serve_async, to_gym
-    from envrig.core.env import Env
-    from envrig.core.errors import EnvrigError, InputError, RunStopped
-    from envrig.core.session import Session
-    from envrig.core.types import Action, Observation, Tool, Verdict
-    from envrig.envs.typed_tools import ToolEnv, tool
-    from envrig.harness.chain import Chain
-    from envrig.harness.contract import Contract
-    from envrig.harness.file import load_harness, save_harness
-    from envrig.harness.spec import Harness
-    from envrig.harness.stage import Stage
-    from envrig.runtime.conformance import check_env
+    from envrig.agents.learner import Learner as Learner
+    from envrig.api.auditing import audit as audit
+    from envrig.api.authoring import AuthoringResult as AuthoringResult
+    from envrig.api.authoring import WrittenEnvironment as WrittenEnvironment
+    from envrig.api.authoring import author as author
+    from envrig.api.authoring import author_async as author_async
+    from envrig.api.check import check as check
+    from envrig.api.check import play as play
+    from envrig.api.diagnosing import Diagnosis as Diagnosis
+    from envrig.api.diagnosing import diagnose as diagnose
+    from envrig.api.diagnosing import diagnose_async as diagnose_async
+    from envrig.api.duelling import duel as duel
+    from envrig.api.duelling import duel_async as duel_async
+    from envrig.api.evaluate import evaluate as evaluate
+    from envrig.api.evaluate import evaluate_async as evaluate_async
+    from envrig.api.evolving import evolve as evolve
+    from envrig.api.evolving import evolve_async as evolve_async
+    from envrig.api.evolving_result import EvolveResult as EvolveResult
+    from envrig.api.export import export_episodes as export_episodes
+    from envrig.api.import_envharness import import_envharness as import_envharness
+    from envrig.api.report import write_report as write_report
+    from envrig.api.rig_result import RiggedTask as RiggedTask
+    from envrig.api.rig_result import RigResult as RigResult
+    from envrig.api.rigging import rig as rig
+    from envrig.api.rigging import rig_async as rig_async
+    from envrig.api.serve import serve as serve
+    from envrig.api.serve import serve_async as serve_async
+    from envrig.api.serve import to_gym as to_gym
+    from envrig.api.skills import induce_skills as induce_skills
+    from envrig.api.skills import induce_skills_async as induce_skills_async
+    from envrig.certify import Check as Check
+    from envrig.certify import Fault as Fault
+    from envrig.core.env import Env as Env
+    from envrig.core.episode import Episode as Episode
+    from envrig.core.episode import Step as Step
+    from envrig.core.episode import Stop as Stop
+    from envrig.core.errors import EnvrigError as EnvrigError
+    from envrig.core.errors import EpisodeError as EpisodeError
+    from envrig.core.errors import InputError as InputError
+    from envrig.core.errors import RunStopped as RunStopped
+    from envrig.core.session import Agent as Agent
+    from envrig.core.session import Session as Session
+    from envrig.core.types import Action as Action
+    from envrig.core.types import Observation as Observation
+    from envrig.core.types import Tokens as Tokens
+    from envrig.core.types import Tool as Tool
+    from envrig.core.types import Verdict as Verdict
+    from envrig.diagnosis import Evidence as Evidence
+    from envrig.diagnosis import Finding as Finding
+    from envrig.duels.audit import Audit as Audit
+    from envrig.duels.result import DuelResult as DuelResult
+    from envrig.envs.typed_tools import ToolEnv as ToolEnv
+    from envrig.envs.typed_tools import tool as tool
+    from envrig.harness.chain import Chain as Chain
+    from envrig.harness.contract import Contract as Contract
+    from envrig.harness.file import load_harness as load_harness
+    from envrig.harness.file import save_harness as save_harness
+    from envrig.harness.spec import ChainSpec as ChainSpec
+    from envrig.harness.spec import Component as Component
+    from envrig.harness.spec import ContractSpec as ContractSpec
+    from envrig.harness.spec import Harness as Harness
+    from envrig.harness.spec import Leg as Leg
+    from envrig.harness.spec import StageSpec as StageSpec
+    from envrig.harness.spec import Tied as Tied
+    from envrig.harness.stage import Stage as Stage
+    from envrig.interop.envharness_import import ImportResult as ImportResult
+    from envrig.interop.export import ExportResult as ExportResult
+    from envrig.models.chat import Call as Call
+    from envrig.models.chat import ContextFull as ContextFull
+    from envrig.models.chat import Model as Model
+    from envrig.models.chat import Reply as Reply
+    from envrig.runtime.conformance import check_env as check_env
+    from envrig.runtime.eval_result import EvalResult as EvalResult
+    from envrig.runtime.eval_result import TaskResult as TaskResult
+    from envrig.runtime.ledger import Spending as Spending
+    from envrig.train.skills.from_episodes import SkillsResult as SkillsResult
+    from envrig.train.skills.from_episodes import WrittenSkill as WrittenSkill
+else:
+    import re
+    from importlib import import_module
 
-# Names are imported when first used, which keeps `envrig --help` and worker processes quick to start.
-_HOMES = {
-    "agents.learner": ("Learner",),
-    "api.auditing": ("audit",),
-    "api.authoring": ("author", "author_async"),
-    "api.checking": ("check", "play"),
-    "api.diagnosing": ("diagnose", "diagnose_async"),
-    "api.duelling": ("duel", "duel_async"),
-    "api.evaluating": ("evaluate", "evaluate_async"),
-    "api.evolving": ("evolve", "evolve_async"),
-    "api.exporting": ("export_episodes",),
-    "api.importing": ("import_envharness",),
-    "api.inducing": ("induce_skills", "induce_skills_async"),
-    "api.reporting": ("write_report",),
-    "api.rigging": ("rig", "rig_async"),
-    "api.serving": ("serve", "serve_async", "to_gym"),
-    "runtime.conformance": ("check_env",),
-    "core.env": ("Env",),
-    "core.errors": ("EnvrigError", "InputError", "RunStopped"),
-    "core.types": ("Action", "Observation", "Tool", "Verdict"),
-    "core.session": ("Session",),
-    "envs.typed_tools": ("ToolEnv", "tool"),
-    "harness.chain": ("Chain",),
-    "harness.contract": ("Contract",),
-    "harness.file": ("load_harness", "save_harness"),
-    "harness.spec": ("Harness",),
-    "harness.stage": ("Stage",),
-}
-
-__all__ = [
-    "Action",
-    "Chain",
-    "Contract",
-    "Env",
-    "EnvrigError",
-    "Harness",
-    "InputError",
-    "Learner",
-    "Observation",
-    "RunStopped",
-    "Session",
-    "Stage",
-    "Tool",
-    "ToolEnv",
-    "Verdict",
-    "audit",
-    "author",
-    "author_async",
-    "check",
-    "check_env",
-    "diagnose",
-    "diagnose_async",
-    "duel",
-    "duel_async",
-    "evaluate",
-    "evaluate_async",
-    "evolve",
-    "evolve_async",
-    "export_episodes",
-    "import_envharness",
-    "induce_skills",
-    "induce_skills_async",
-    "load_harness",
-    "play",
-    "rig",
-    "rig_async",
-    "save_harness",
-    "serve",
-    "serve_async",
-    "to_gym",
-    "tool",
-    "write_report",
-]
-
-
-def __dir__() -> list[str]:
-    return __all__
-
-
-if not TYPE_CHECKING:
+    _LINES = re.findall(
+        r"^    from (envrig\S*) import \w+ as (\w+)", __spec__.loader.get_source(__name__), re.MULTILINE
+    )
+    _MODULES = {name: module for module, name in _LINES}
+    __all__ = sorted(_MODULES)
 
     def __getattr__(name: str) -> object:
-        for home, names in _HOMES.items():
-            if name in names:
-                return getattr(import_module(f"envrig.{home}"), name)
-        raise AttributeError(f"module 'envrig' has no attribute {name!r}")
+        if name not in _MODULES:
+            raise AttributeError(f"module 'envrig' has no attribute {name!r}")
+        return getattr(import_module(_MODULES[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -10,7 +10,6 @@ from envrig.agents import simple
 from envrig.agents.learner import Learner
 from envrig.agents.llm import ActionFormat, LlmAgent
 from envrig.agents.own import name_of, with_timeout
-from envrig.api.environments import code_digest
 from envrig.api.settings import BudgetSettings, RunSettings
 from envrig.core.args import arg
 from envrig.core.errors import InputError
@@ -22,6 +21,7 @@ from envrig.runtime.default_learner import practised
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.resolve import loaded, resolve
 from envrig.runtime.runner import NamedAgent
+from envrig.runtime.storable import code_digest
 from envrig.runtime.workers.pickling import PerProcessAgent
 from envrig.system.imports import load_object
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from envrig.api.agents import AgentFactory, is_free
-from envrig.api.environments import env_addresses, env_settings, needs_choices, open_envs
+from envrig.api.environments import env_settings, needs_choices, open_envs
 from envrig.api.progress import Reporter
 from envrig.api.settings import RunSettings
 from envrig.api.skill_source import SkillSource
@@ -24,6 +24,7 @@ from envrig.runtime.codec import Ending
 from envrig.runtime.ledger import Ledger
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.runner import Runner
+from envrig.runtime.storable import env_addresses
 from envrig.runtime.store import Store
 from envrig.runtime.workers.pool import WorkerPool
 from envrig.system.machine import allow_open_files, no_collection
@@ -82,7 +83,7 @@ class RunContext:
     @contextmanager
     def _reported(self, store: Store, folder: Path | None) -> Iterator[Store]:
         """Close the store, and leave a report of a run that finished or had to stop."""
-        from envrig.api.reporting import leave_report
+        from envrig.api.report import leave_report
 
         @no_collection()
         def report() -> None:

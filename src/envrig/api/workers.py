@@ -5,10 +5,10 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from importlib.metadata import version
 
-from envrig.api.environments import code_digest
 from envrig.api.settings import RunSettings, listed
 from envrig.core.errors import InputError
 from envrig.runtime.pool import EnvPool
+from envrig.runtime.storable import code_digest
 from envrig.runtime.workers.local import LocalWorker
 from envrig.runtime.workers.pool import WorkerPool
 from envrig.system.imports import load_object

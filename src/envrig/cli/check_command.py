@@ -3,13 +3,14 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from envrig.api.environments import open_envs, read_harnesses
+from envrig.api.environments import open_envs
 from envrig.api.settings import EnvSettings
 from envrig.certify import Check, certify
 from envrig.cli.flags import add_settings
 from envrig.cli.output import Output
 from envrig.core.errors import InputError
 from envrig.core.types import as_data
+from envrig.runtime.tasks import read_harnesses
 
 
 def add_options(parser: ArgumentParser) -> None:

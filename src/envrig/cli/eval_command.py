@@ -4,11 +4,13 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from envrig.api.environments import chosen_harnesses
 from envrig.api.estimating import estimate
-from envrig.api.evaluating import EvalResult, EvalSettings, chosen_harnesses, evaluate
+from envrig.api.evaluate import EvalSettings, evaluate
 from envrig.cli.costs import show_estimate, show_spending
 from envrig.cli.flags import add_dry_run, add_settings
 from envrig.cli.output import Output, share, shown_even_if_stopped
+from envrig.runtime.eval_result import EvalResult
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -33,7 +35,7 @@ def run(given: dict[str, Any], output: Output) -> int:
 
 def _show(result: EvalResult, output: Output) -> None:
     if output.as_json:
-        output.json(result)
+        output.json(result, without={"played"})
         return
     rows = [
         [

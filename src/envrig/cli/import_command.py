@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from envrig.api.importing import ImportSettings, import_envharness
+from envrig.api.import_envharness import ImportSettings, import_envharness
 from envrig.cli.flags import add_settings
 from envrig.cli.output import Output
 

@@ -6,7 +6,7 @@ from argparse import ArgumentParser
 from collections.abc import Iterator
 from typing import Any
 
-from envrig.api.checking import PlaySettings, playing
+from envrig.api.check import PlaySettings, playing
 from envrig.cli.flags import add_settings
 from envrig.cli.keyboard import FORMS, understood
 from envrig.cli.output import Output

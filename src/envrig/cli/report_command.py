@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from envrig.api.reporting import ReportSettings, write_report
+from envrig.api.report import ReportSettings, write_report
 from envrig.cli.flags import add_settings
 from envrig.cli.output import Output
 

@@ -8,12 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from envrig.api.reporting import leave_report
-from envrig.api.serving import ServeSettings, serve_async, serve_mcp_async, until_signalled
+from envrig.api.report import leave_report
+from envrig.api.serve import ServeSettings, serve_async, serve_mcp_async
 from envrig.cli.flags import add_settings
 from envrig.cli.output import Output
 from envrig.core.args import arg
 from envrig.core.errors import InputError
+from envrig.interop.serving.launch import until_signalled
 
 _OPENENV_ONLY = ("host", "port", "token_file", "max_sessions", "max_message", "idle_timeout", "metric")
 

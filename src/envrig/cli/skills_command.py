@@ -4,10 +4,11 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from envrig.api.inducing import SkillsResult, SkillsSettings, induce_skills
+from envrig.api.skills import SkillsSettings, induce_skills
 from envrig.cli.costs import show_spending
 from envrig.cli.flags import add_settings
 from envrig.cli.output import Output, shown_even_if_stopped
+from envrig.train.skills.from_episodes import SkillsResult
 
 
 def add_options(parser: ArgumentParser) -> None:

@@ -17,9 +17,11 @@ from envrig.system.limits import nested_past, read_text
 
 MAX_BYTES = 50_000_000
 Layer: TypeAlias = str | list[Action]
-"""A Rules' code, or a Setup's actions."""
-_HAND = re.compile(r"[0-9]{1,3}(-[0-9]{1,3}){3}")
-_KINDS = 'a checkpoint has "env" and "harnesses", and a corpus row has "game_file", "rules_code" and "in_env_actions"'
+"""The code of an EnvHarness `Rules`, or the actions of a `Setup`."""
+_FOUR_NUMBERS = re.compile(r"[0-9]{1,3}(-[0-9]{1,3}){3}")
+_EXPECTED = (
+    'a checkpoint has "env" and "harnesses", and a corpus row has "game_file", "rules_code" and "in_env_actions"'
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,82 +33,84 @@ class Row:
     layers: list[Layer]
 
 
-class _Theirs(BaseModel):
+class _Lenient(BaseModel):
+    """Ignores the letter case of keys, and null values."""
+
     @model_validator(mode="before")
     @classmethod
-    def _tidied(cls, data: object) -> object:
+    def _normalized(cls, data: object) -> object:
         return {k: v for k, v in lowered(data).items() if v is not None} if isinstance(data, dict) else data
 
 
-class _Action(_Theirs):
+class _Action(_Lenient):
     name: str
     kwargs: dict[str, Any] = Field(default_factory=dict)
 
 
-class _State(_Theirs):
+class _State(_Lenient):
     actions: list[_Action] = Field(default_factory=list)
     rules_code: str = ""
 
 
-class _Harness(_Theirs):
+class _Harness(_Lenient):
     type: Annotated[Literal["setup", "rules"], BeforeValidator(lambda kind: str(kind).strip().lower())]
     state: _State
 
 
-class _Env(_Theirs):
+class _Env(_Lenient):
     type: str
     state: dict[str, Any] = Field(default_factory=dict)
 
 
-class _Checkpoint(_Theirs):
+class _Checkpoint(_Lenient):
     schema_version: int = Field(default=1, ge=1, le=1)
     env: _Env
     harnesses: list[_Harness]
 
 
-class _CorpusRow(_Theirs):
+class _CorpusRow(_Lenient):
     game_file: str = ""
     rules_code: str = ""
     in_env_actions: list[_Action] = Field(default_factory=list)
 
 
 def rows_in(file: Path) -> Iterator[tuple[int, Row | str]]:
-    """Each row by its line, or by its place in a list; or, in its stead, what is wrong with it."""
+    """Each row with its line number or its index in a list. A bad row is replaced by what is wrong with it."""
     text = read_text(file, MAX_BYTES)
-    single = _value(text)
+    single = _parsed(text)
     values = list(enumerate(single if isinstance(single, list) else [single], 1))
     if isinstance(single, Exception):
-        values = [(number, _value(line)) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+        values = [(number, _parsed(line)) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     if not any(isinstance(value, dict) and _kind(value) for _, value in values):
         if any(isinstance(value, dict) and "candidate" in value for _, value in values):
-            raise InputError(f"{file}: holds traces, which are no harnesses. Read them with `envrig diagnose`.")
+            raise InputError(f"{file}: holds traces, not harnesses. Read them with `envrig diagnose`.")
         cause = f"is not JSON ({single})" if isinstance(single, Exception) and values else "holds nothing to import"
-        raise InputError(f"{file}: {cause}: {_KINDS}.")
+        raise InputError(f"{file}: {cause}: {_EXPECTED}.")
     for number, value in values:
         yield number, _row(value)
 
 
 def task_of(row: Row, env: str) -> str | None:
-    """The row's task in envrig's terms, where it can be told."""
+    """The envrig id of the row's task, or None if the row does not identify one."""
     options = row.state.get("reset_options")
     facts = {**row.state, **(options if isinstance(options, dict) else {})}
     named = facts.get("game_file") or facts.get("task_id") or facts.get("instance_id")
     if env == "toy24":
         numbers = facts.get("numbers") or facts.get("initial_numbers")
-        hand = "-".join(map(whole, numbers)) if isinstance(numbers, list) else ""
-        return hand if _HAND.fullmatch(hand) and whole(facts.get("target", 24)) == "24" else None
+        hand = "-".join(map(integer_text, numbers)) if isinstance(numbers, list) else ""
+        return hand if _FOUR_NUMBERS.fullmatch(hand) and integer_text(facts.get("target", 24)) == "24" else None
     if env == "alfworld":
         folders = [part for part in PureWindowsPath(str(named or "").strip()).parts if part != "game.tw-pddl"]
         return "/".join(folders[-3:]) if len(folders) >= 3 else None
     return str(named) if named else None
 
 
-def whole(number: object) -> str:
+def integer_text(number: object) -> str:
     """A whole number as text, whether it was saved as 3, 3.0 or "3"."""
     return str(number).strip().removesuffix(".0")
 
 
-def _value(text: str) -> object:
+def _parsed(text: str) -> object:
     try:
         return json.loads(text.lstrip("\ufeff"), strict=False)
     except (ValueError, RecursionError) as error:
@@ -126,7 +130,7 @@ def _row(value: object) -> Row | str:
     if nested_past(value, MAX_DEPTH):
         return f"It is nested more than {MAX_DEPTH} levels deep, which is the limit."
     if not isinstance(value, dict) or (kind := _kind(value)) is None:
-        return f"{value!r:.80} is neither kind: {_KINDS}."
+        return f"{value!r:.80} is neither kind: {_EXPECTED}."
     try:
         read = kind.model_validate(value)
     except ValidationError as error:

@@ -9,8 +9,7 @@ from typing import Any, Literal, Self
 from accelerate.utils import gather_object
 from datasets import Dataset
 
-from envrig.api.environments import bare_tasks, open_envs
-from envrig.api.evaluating import chosen_harnesses
+from envrig.api.environments import bare_tasks, chosen_harnesses, open_envs
 from envrig.api.settings import (
     HarnessArg,
     Metric,

@@ -10,7 +10,7 @@ from corridor import Corridor
 from served import PATIENCE, WAY, connect, get, play, serving
 
 from envrig import InputError
-from envrig.api.serving import serve
+from envrig.api.serve import serve
 from envrig.cli import main
 
 

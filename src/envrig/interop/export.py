@@ -1,4 +1,4 @@
-"""`envrig export`: a run's episodes in other tools' formats."""
+"""Writes a run's episodes as ATIF or as chats."""
 
 import hashlib
 import json
@@ -8,12 +8,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, NamedTuple
 
-from pydantic import Field
-
-from envrig.api.keywords import Option, Settings, takes
-from envrig.api.settings import ActionFormat, EnvArg, PathArg, RunFolder, Several, Word, listed
 from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.core.playthrough import describe
@@ -24,15 +20,13 @@ from envrig.interop.chats import chat
 from envrig.interop.selection import Declared, Leg, Selection
 from envrig.runtime.lookup import Source
 from envrig.runtime.pool import EnvPool
-from envrig.runtime.store import Store, run_folder
+from envrig.runtime.store import Store
 from envrig.system.files import writing
-
-_LINES = (".jsonl", ".ndjson")
 
 
 @dataclass(frozen=True, slots=True)
-class Export:
-    """What was written. `left_out` counts the other episodes by reason."""
+class ExportResult:
+    """What `export_episodes` wrote. `left_out` counts the other episodes by reason."""
 
     out: str
     format: str
@@ -42,40 +36,34 @@ class Export:
     without_tools: int
     """Episodes whose tools' schemas are not known."""
     other_files: int = 0
-    """JSON files that were in the folder already and are no part of this export, such as an earlier one's losses."""
+    """JSON files that were in the folder already and are not part of this export."""
 
 
-class ExportSettings(Settings):
-    run: RunFolder = Field(kw_only=False)
-    format: Annotated[Word[Literal["atif", "chat"]] | None, Option("default: chat for a .jsonl file, else atif")] = None
-    out: Annotated[
-        PathArg | None, Option("default: the folder RUN/atif, or the file RUN/chat.jsonl", metavar="PATH")
-    ] = None
-    overwrite: Annotated[bool, Option("replace files that have other content")] = False
-    wins: Annotated[bool, Option("only episodes that were won")] = False
-    task: Annotated[Several[str], Option("only this task")] = ()
-    purpose: Annotated[Several[str], Option("only this purpose, such as eval, baseline, measure or held-out")] = ()
-    secret_solutions: Annotated[bool, Option("also episodes that play an environment's secret solution")] = False
-    action_format: Annotated[ActionFormat | None, Option("of chats (default: the run's, else tools)")] = None
-    env: Annotated[
-        Several[EnvArg] | None,
-        Option("reset each task to learn its tools, where the run lacks them", metavar="NAME[:WHERE]"),
-    ] = None
+class EpisodeFilter(NamedTuple):
+    wins: bool
+    tasks: Sequence[str]
+    purposes: Sequence[str]
+    secret_solutions: bool
 
 
-@takes(ExportSettings)
-def export_episodes(settings: ExportSettings) -> Export:
-    """Write what the agent saw and did: ATIF as a folder of JSON files, or chats as one JSONL file."""
-    folder, out, overwrite = run_folder(Path(settings.run)), settings.out, settings.overwrite
-    form = settings.format or ("chat" if Path(out or "").suffix.lower() in _LINES else "atif")
+def export_run(
+    folder: Path,
+    out: str | None,
+    wanted: EpisodeFilter,
+    sources: list[Source],
+    *,
+    form: str | None,
+    action_format: str | None,
+    overwrite: bool,
+) -> ExportResult:
+    """Write a run's episodes. `sources` are environments to read the tools from, where the run does not hold them."""
+    form = form or ("chat" if _is_jsonl(out or "") else "atif")
     target = _target(folder, form, out)
     counts = {"episodes": 0, "won": 0, "without_tools": 0}
-    with closing(Store.read(folder)) as store, _open_envs(store, listed(settings.env)) as envs:
-        acting = settings.action_format or (store.note("run", "settings") or {}).get("action_format") or "tools"
+    with closing(Store.read(folder)) as store, _open_envs(store, sources) as envs:
+        acting: Any = action_format or (store.note("run", "settings") or {}).get("action_format") or "tools"
         declared = lru_cache(maxsize=256)(partial(_declared, store, envs))
-        chosen = Selection(
-            store, declared, settings.wins, listed(settings.task), listed(settings.purpose), settings.secret_solutions
-        )
+        chosen = Selection(store, declared, *wanted)
 
         def rows() -> Iterator[tuple[str, dict[str, Any]]]:
             for picked in chosen:
@@ -90,42 +78,40 @@ def export_episodes(settings: ExportSettings) -> Export:
                 reasons = "".join(f" {count:,} {why_left_out()[why]}." for why, count in chosen.left_out.items())
                 raise InputError(f"{folder} holds no episode to export.{reasons}")
 
-        if form == "chat" or target.suffix.lower() in _LINES:
+        if form == "chat" or _is_jsonl(target):
             _write(target, (_json(row, None) for _, row in rows()), overwrite)
         else:
             for name, row in rows():
                 _write(target / f"{re.sub('[^a-z0-9]+', '-', name.lower())}.json", [_json(row, 2)], overwrite)
             counts["other_files"] = sum(1 for _ in target.glob("*.json")) - counts["episodes"]
-    return Export(str(target), form, left_out=dict(chosen.left_out), **counts)
+    return ExportResult(str(target), form, left_out=dict(chosen.left_out), **counts)
 
 
-def _target(run: Path, form: str, out: PathArg | None) -> Path:
+def _is_jsonl(path: str | Path) -> bool:
+    return Path(path).suffix.lower() in (".jsonl", ".ndjson")
+
+
+def _target(run: Path, form: str, out: str | None) -> Path:
     if out is None:
         return run / ("atif" if form == "atif" else "chat.jsonl")
-    if form == "chat" and (Path(out).is_dir() or str(out).endswith("/")):
+    if form == "chat" and (Path(out).is_dir() or out.endswith("/")):
         return Path(out, "chat.jsonl")
-    if (
-        form == "atif"
-        and Path(out).suffix.lower() not in _LINES
-        and (Path(out).is_file() or str(out).endswith(".json"))
-    ):
-        raise InputError(
-            f"{arg('out', out)}: ATIF is one file an episode. Name a folder, or a .jsonl file for one a line."
-        )
+    if form == "atif" and not _is_jsonl(out) and (Path(out).is_file() or out.endswith(".json")):
+        raise InputError(f"{arg('out', out)}: ATIF is one file an episode. Name a folder, or a .jsonl file.")
     return Path(out)
 
 
-def _open_envs(store: Store, given: Sequence[EnvArg]) -> EnvPool:
-    """A tournament holds its environments' files, which run in the sandbox."""
+def _open_envs(store: Store, sources: list[Source]) -> EnvPool:
+    """The environments to read tools from. A tournament stores its own, which run in the sandbox."""
     if (store.note("run", "settings") or {}).get("command") == "duel":
         from envrig.duels.contest import Contest
 
-        given = [Contest]
-    return EnvPool([Source.of(target) for target in given])
+        sources = [Source.of(Contest)]
+    return EnvPool(sources)
 
 
 def _declared(store: Store, envs: EnvPool, leg: Leg) -> Declared:
-    """From --env, else from the run, else from a built-in class. No name in a run imports a user's code."""
+    """A task's tools: from `envs`, else from the run, else from a built-in class. A run never imports user code."""
     name = leg.env
     if any(name == source.name.lower() or (name == "py" and source.is_own) for source in envs.sources):
         with envs.lease() as acquire:
@@ -152,7 +138,7 @@ def _json(row: Mapping[str, Any], indent: int | None) -> bytes:
 
 
 def _write(path: Path, parts: Iterable[bytes], overwrite: bool) -> None:
-    """Repeating an export changes nothing, so only a file with other content is in the way."""
+    """Write a file. Without `overwrite`, refuse to replace one that has other content."""
     digest = hashlib.sha256()
     with writing(path) as file:
         for part in parts:
@@ -168,6 +154,7 @@ def _write(path: Path, parts: Iterable[bytes], overwrite: bool) -> None:
 
 
 def why_left_out() -> dict[str, str]:
+    """The words for each key of `ExportResult.left_out`."""
     return {
         "error": "ended in an error",
         "lost": "were lost",

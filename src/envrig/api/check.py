@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field, PlainValidator
 
-from envrig.api.environments import open_envs, read_harnesses
+from envrig.api.environments import open_envs
 from envrig.api.keywords import Option, takes
 from envrig.api.settings import EnvSettings, HarnessArg, PathArg, RunSettings, Whole
 from envrig.certify import Check, certify
@@ -17,6 +17,7 @@ from envrig.core.playthrough import Playthrough
 from envrig.core.types import Choice
 from envrig.harness.build import build
 from envrig.harness.spec import Harness
+from envrig.runtime.tasks import read_harnesses
 
 
 class CheckSettings(EnvSettings):

@@ -1,0 +1,102 @@
+"""The result of `evaluate`, and how it is computed from the episodes' endings."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from math import fsum
+
+from envrig.core.episode import Episode
+from envrig.core.rates import clustered, wilson
+from envrig.harness.spec import Harness
+from envrig.runtime.codec import Ending
+from envrig.runtime.keys import EpisodeKey
+from envrig.runtime.ledger import Spending
+from envrig.runtime.runner import harness_id
+from envrig.runtime.store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class TaskResult:
+    """How an agent did on one task or harness. Rates are None where every episode ended in an error."""
+
+    task: str
+    harness: str | None
+    episodes: int
+    errors: int
+    success_rate: float | None
+    interval: tuple[float, float] | None
+    mean_score: float | None
+    mean_steps: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class EvalResult:
+    """What `evaluate` measured. `episodes` counts those with a verdict; the `errors` are left out of every rate."""
+
+    episodes: int
+    errors: int
+    success_rate: float | None
+    interval: tuple[float, float] | None
+    mean_score: float | None
+    score_interval: tuple[float, float] | None
+    mean_steps: float | None
+    stops: dict[str, int]
+    tasks: tuple[TaskResult, ...]
+    error_messages: tuple[str, ...]
+    warnings: tuple[str, ...]
+    spending: tuple[Spending, ...]
+    run: str | None
+    played: tuple[Episode, ...] = field(default=(), repr=False)
+    """With `keep_episodes`, the episodes with a verdict, in the order of `tasks`."""
+
+
+def summarize(
+    chosen: Sequence[tuple[str | None, Harness]],
+    endings: Sequence[Counter[Ending]],
+    warnings: tuple[str, ...],
+    spending: tuple[Spending, ...],
+    run: str | None,
+) -> EvalResult:
+    """`chosen` holds each harness with its file, and `endings` how the episodes of each ended."""
+    everything: Counter[Ending] = Counter()
+    wins: list[tuple[float, int]] = []
+    scores: list[tuple[float, int]] = []
+    for group in endings:
+        everything.update(group)
+        verdicts = [p.verdict for p in group.elements() if p.verdict]
+        wins.append((sum(v.success for v in verdicts), len(verdicts)))
+        scores.append((fsum(v.reward("score") for v in verdicts), len(verdicts)))
+    whole = _task_result("", None, everything)
+    return EvalResult(
+        episodes=whole.episodes,
+        errors=whole.errors,
+        success_rate=whole.success_rate,
+        interval=whole.interval and clustered(wins),
+        mean_score=whole.mean_score,
+        score_interval=whole.interval and clustered(scores),
+        mean_steps=whole.mean_steps,
+        stops=dict(sorted(Counter(p.stop.value for p in everything.elements()).items())),
+        tasks=tuple(_task_result(h.task, file, group) for (file, h), group in zip(chosen, endings, strict=True)),
+        error_messages=tuple(sorted({p.error for p in everything if p.error}))[:10],
+        warnings=warnings,
+        spending=spending,
+        run=run,
+    )
+
+
+def stored_episodes(store: Store, harnesses: Sequence[Harness], variant: str, rollouts: int) -> Iterator[Episode]:
+    """The finished episodes of `Runner.measure`, in order."""
+    for digest in map(harness_id, harnesses):
+        for number in range(rollouts):
+            if episode := store.episode(EpisodeKey(digest, "eval", number, variant).id):
+                yield episode
+
+
+def _task_result(task: str, file: str | None, endings: Counter[Ending]) -> TaskResult:
+    verdicts = [p.verdict for p in endings.elements() if p.verdict]
+    if not verdicts:
+        return TaskResult(task, file, 0, endings.total(), None, None, None, None)
+    wins, count = sum(verdict.success for verdict in verdicts), len(verdicts)
+    score = fsum(verdict.score for verdict in verdicts) / count
+    steps = sum(p.steps * times for p, times in endings.items() if p.verdict) / count
+    return TaskResult(task, file, count, endings.total() - count, wins / count, wilson(wins, count), score, steps)
