@@ -6,7 +6,7 @@
     server.requests[0]["messages"]
 
 The script is a list of replies, or a function from a request's body to a reply. A reply is a string, a dict (the
-whole JSON body), or what `text`, `call`, `calls`, `error` and `DROP` give. A history that OpenAI would refuse gets
+whole JSON body), or what `text`, `call`, `calls`, `error`, `events` and `DROP` give. A history that OpenAI would refuse gets
 a 400, and then fails the test when the server closes; so does a script that raises or runs out.
 """
 
@@ -58,6 +58,17 @@ def error(status, message="scripted fault", *, retry_after=0, **fields):
     """`retry_after` is 0 so that tests do not wait; None leaves the header out."""
     headers = {} if retry_after is None else {"Retry-After": str(retry_after)}
     return Raw(status, {"error": {"message": message, **fields}}, headers)
+
+
+def events(*items, done=True):
+    """A stream of server-sent events. A string is sent as it is, and a dict as an event named for its type."""
+    blocks = [
+        item
+        if isinstance(item, str)
+        else (f"event: {item['type']}\n" if "type" in item else "") + f"data: {json.dumps(item)}"
+        for item in (*items, *["data: [DONE]"] * done)
+    ]
+    return Raw(200, "".join(f"{block}\n\n" for block in blocks).encode(), {"Content-Type": "text/event-stream"})
 
 
 def history_fault(body):

@@ -53,7 +53,7 @@ def outage(monkeypatch):
         clock.answers += 1
         return walks(body)
 
-    monkeypatch.setattr("envrig.models.tries.asyncio", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr("envrig.models.retries.asyncio", SimpleNamespace(sleep=sleep))
     with Scripted(script) as server:
         yield clock, {"env": Corridor, "task": "6-a", "agent": server.spec, "designer": "search", "concurrency": 1}
 

@@ -7,12 +7,15 @@ import pytest
 from envrig.models.endpoints import _PROVIDERS
 from envrig.models.lookup import open_model
 
+SETTINGS = ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OLLAMA_", "AZURE_", "AWS_", "CLOUD", "ENVRIG_API_KEY")
+
 
 @pytest.fixture(autouse=True)
 def no_real_provider(monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OLLAMA_", "ENVRIG_API_KEY")):
+        if name.startswith(SETTINGS):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
 
 
 @pytest.fixture
@@ -41,3 +44,17 @@ def provider_at(monkeypatch):
         monkeypatch.setenv(_PROVIDERS[provider].key_settings[0], f"secret-of-{provider}")
 
     return move
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds that the client meant to sleep."""
+    asked, sleep = [], asyncio.sleep
+
+    async def no_wait(seconds, *args):
+        if seconds:
+            asked.append(seconds)
+        await sleep(0, *args)
+
+    monkeypatch.setattr(asyncio, "sleep", no_wait)
+    return asked

@@ -1,28 +1,12 @@
-import asyncio
 import threading
 
 import pytest
-from scripted import DROP, Raw, Scripted, error, text
+from scripted import DROP, Raw, Scripted, error, events, text
 
 from envrig.core.errors import EpisodeError, RunStopped
 from envrig.models.chat import ContextFull
 
-
-@pytest.fixture
-def waits(monkeypatch):
-    """The seconds that the client meant to sleep."""
-    asked, sleep = [], asyncio.sleep
-
-    async def no_wait(seconds, *args):
-        if seconds:
-            asked.append(seconds)
-        await sleep(0, *args)
-
-    monkeypatch.setattr(asyncio, "sleep", no_wait)
-    return asked
-
-
-PASSING = {
+RETRYABLE = {
     "429": error(429),
     "500": error(500),
     "502 page": Raw(502, b"<html>Bad gateway</html>"),
@@ -32,10 +16,17 @@ PASSING = {
     "not JSON": Raw(200, b"<html>"),
     "half a body": Raw(200, b'{"choi', {"Content-Length": 99, "Connection": "close"}),
     "broken off": text("par", finish="error"),
+    "no content and zero tokens": text("", usage=(0, 0)),
+    "no content and no output": text(None, usage=(9, 0)),
+    "stream that ends early": events({"choices": [{"delta": {"content": "par"}}]}, done=False),
+    "stream of nothing": events(": OPENROUTER PROCESSING"),
+    "stream of other things": events({"choices": ["a"]}),
+    "error in a stream": events({"choices": [{"delta": {"content": "par"}}]}, {"error": {"code": 502}}),
+    "error in a choice": {"choices": [{"message": {"content": "par"}, "error": {"code": 429}}]},
 }
 
 
-@pytest.mark.parametrize("fault", PASSING.values(), ids=PASSING)
+@pytest.mark.parametrize("fault", RETRYABLE.values(), ids=RETRYABLE)
 def test_a_burst_of_faults_is_retried_and_a_lasting_one_is_an_episode_error(ask, waits, fault):
     with Scripted([fault, fault, "ok"]) as server:
         assert ask(server.spec).text == "ok"
@@ -73,6 +64,16 @@ def test_a_server_that_hangs_is_timed_out(ask):
         error(500, "Context size has been exceeded."),
         error(400, "This model's maximum context length is 4096 tokens. Reduce max_tokens."),
         Raw(400, [{"error": {"message": "The input token count (9) exceeds the maximum number of tokens (8)."}}]),
+        Raw(400, {"object": "error", "message": "The input (9100 tokens) is longer than the model's context length"}),
+        error(400, "Input length (9100 tokens) exceeds the maximum allowed length (8186 tokens)."),
+        error(400, "The decoder prompt (length 9) is longer than the maximum model length of 8."),
+        error(400, "prompt too long; exceeded max context length by 9 tokens"),
+        error(400, "The number of tokens to keep from the initial prompt is greater than the context length"),
+        error(400, "Please reduce the length of the messages or completion."),
+        Raw(400, {"message": "Input is too long for requested model."}),
+        error(400, "Provider returned error", metadata={"raw": "prompt is too long: 9 tokens > 8 maximum"}),
+        events({"error": {"code": 400, "message": "This endpoint's maximum context length is 8 tokens."}}),
+        events('error: {"code":400,"message":"the request exceeds the available context size"}'),
     ],
 )
 def test_a_full_context_is_not_retried(ask, fault):
@@ -89,16 +90,60 @@ def test_a_full_context_is_not_retried(ask, fault):
         (error(404, "no such model"), "scripted.*no such model.*name and address"),
         (error(429, code="insufficient_quota"), "quota"),
         (error(402), "quota"),
+        ({"error": {"code": 402, "message": "Insufficient credits"}}, "quota"),
+        (error(404, "No endpoints found that support tool use."), "action_format="),
         (error(400, '"auto" tool choice requires --enable-auto-tool-choice'), "action_format="),
         (error(500, "tools param requires --jinja flag"), "action_format="),
-        (error(400, "Unsupported value: 'temperature'"), "model_options..temperature"),
+        (error(400, "Unsupported value: 'temperature'"), r"model_options..temperature"),
     ],
 )
-def test_what_only_the_user_can_mend_stops_the_run_at_once(ask, fault, setting):
+def test_what_only_the_user_can_fix_stops_the_run_at_once(ask, fault, setting):
     with Scripted([fault]) as server, pytest.raises(RunStopped, match=setting):
         ask(server.spec, options={"temperature": 0})
 
 
-def test_another_refusal_breaks_only_its_episode(ask):
-    with Scripted([error(400, "flagged by a filter")]) as server, pytest.raises(EpisodeError, match="flagged"):
-        ask(server.spec)
+def test_an_unknown_400_breaks_only_its_episode_and_later_in_one_warns_of_bias(ask):
+    history = [{"role": role, "content": "hi"} for role in ("user", "assistant", "user")]
+    with Scripted(lambda _: error(400, "Provider returned error", metadata={"raw": "odd"})) as server:
+        with pytest.raises(EpisodeError, match=r"error: odd\.$"):
+            ask(server.spec)
+        with pytest.raises(EpisodeError, match=r"odd.*can bias the rate"):
+            ask(server.spec, history)
+
+
+def test_credit_that_calls_in_flight_have_reserved_is_waited_for(ask, waits):
+    with Scripted([error(402, retry_after=2), "ok"]) as server:
+        assert ask(server.spec).text == "ok"
+
+
+@pytest.mark.parametrize(
+    ("answer", "declined"),
+    [
+        (text(None, refusal="I cannot help with that."), "refusal"),
+        (text(None, finish="content_filter", usage=(9, 0)), "content_filter"),
+        (text("par", finish="content_filter: PROHIBITED_CONTENT"), "content_filter"),
+        (error(400, "The response was filtered.", code="content_filter"), "content_filter"),
+        (error(400, "Your prompt was flagged as potentially violating our usage policy."), "content_filter"),
+        (error(403, "The model requires moderation. Your input was flagged for violence."), "content_filter"),
+    ],
+)
+def test_refusals_and_filters_are_replies_under_their_own_names(ask, answer, declined):
+    with Scripted([answer]) as server:
+        assert ask(server.spec).declined == declined
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        error(500, 'error parsing tool call: raw=\'{"text": "maximum context length"}]\', err=invalid character'),
+        error(500, "XML syntax error on line 8: element <function> closed by </parameter>"),
+        events({"error": {"message": "expected element type <function> but have <parameter>"}}),
+        error(400, "Failed to call a function.", code="tool_use_failed"),
+        text(None, finish="function_call_filter: MALFORMED_FUNCTION_CALL", usage=(9, 0)),
+    ],
+)
+def test_a_tool_call_that_the_server_cannot_parse_is_not_retried(ask, answer):
+    with Scripted([answer]) as server:
+        reply = ask(server.spec)
+    assert reply.problem
+    assert not reply.calls

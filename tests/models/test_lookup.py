@@ -16,6 +16,8 @@ from envrig.models.lookup import is_model, model_name, open_model
     [
         ("openai/gpt-4o", "openai/gpt-4o"),
         ("Anthropic/claude-haiku-4-5", "anthropic/claude-haiku-4-5"),
+        ("vertex/claude-sonnet-4-5@20250929", "vertex/claude-sonnet-4-5@20250929"),
+        ("bedrock/us.anthropic.claude-x-v1:0", "bedrock/us.anthropic.claude-x-v1:0"),
         ("ollama/hf.co/a/b:Q4", "ollama/hf.co/a/b:Q4"),
         ("Qwen/Qwen3-8B@http://localhost:8000/v1", "Qwen/Qwen3-8B@server"),
         ("openai/gpt-4o@https://me:p@ss@gateway.test/v1?key=abc", "openai/gpt-4o@server"),
@@ -44,7 +46,10 @@ def test_other_agents_are_not_models(spec):
         ("m@http://me:hunter2@localhost:port", {}, "not a usable address"),
         ("ollama/m", {"max_retries": "many"}, "max_retries"),
         ("ollama/m", {"timeout": 0}, "timeout"),
-        ("ollama/m", {"stream": True}, "stream"),
+        ("ollama/m", {"stream": "no"}, "stream.* takes true or false"),
+        ("ollama/m", {"max_tokens": "many"}, "max_tokens.* takes a whole number"),
+        ("ollama/m", {"api": "soap"}, "chat or responses"),
+        ("azure/gpt", {}, "AZURE_OPENAI_ENDPOINT"),
         ("ollama/m", {"api_key": "hunter2"}, "environment"),
     ],
 )
@@ -102,7 +107,7 @@ def test_openai_gets_its_key_and_organisation(ask, monkeypatch, provider_at):
     monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
     with Scripted(["ok"]) as server:
         provider_at("openai", server.url)
-        ask("openai/gpt-4o")
+        ask("openai/gpt-4o", options={"api": "chat"})
     assert server.headers[0]["authorization"] == "Bearer secret-of-openai"
     assert server.headers[0]["openai-organization"] == "org-1"
 
@@ -113,7 +118,7 @@ def test_a_base_url_elsewhere_never_gets_the_providers_key(ask, monkeypatch, ope
         with pytest.raises(InputError, match=r"OPENAI_BASE_URL.*ENVRIG_API_KEY"):
             open_model("openai/gpt-4o")
         monkeypatch.setenv("ENVRIG_API_KEY", "gateway-key")
-        ask("openai/gpt-4o")
+        ask("openai/gpt-4o", options={"api": "chat"})
     assert server.headers[0]["authorization"] == "Bearer gateway-key"
     assert "private" not in str(server.headers)
 

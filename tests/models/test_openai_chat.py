@@ -53,7 +53,9 @@ def test_options_reach_the_server_and_win_over_the_call(ask):
     options = {"temperature": 0.2, "chat_template_kwargs": {"enable_thinking": False}, "seed": None}
     with Scripted(["ok"]) as server:
         ask(server.spec, options=options, temperature=1, seed=3, max_tokens=5)
-    sent = {key: value for key, value in server.requests[0].items() if key != "messages"}
+    sent = {
+        key: value for key, value in server.requests[0].items() if key not in ("messages", "stream", "stream_options")
+    }
     assert sent == {"model": "scripted", "temperature": 0.2, "max_tokens": 5} | {
         "chat_template_kwargs": {"enable_thinking": False}
     }
@@ -66,8 +68,8 @@ def test_fields_that_a_model_rejects_are_dropped_and_remembered(ask):
         return next((error(400, f'Unknown name "{name}"') for name in ("seed", "temperature") if name in body), "ok")
 
     with Scripted(picky) as server:
-        ask(server.spec, seed=1, temperature=0, max_tokens=5, times=2, options={"max_retries": 0})
-    assert len(server.requests) == 5
+        ask(server.spec, seed=1, temperature=0, max_tokens=5, times=4, options={"max_retries": 0})
+    assert len(server.requests) == 4 + 3 + 2 + 1  # each call learns one field
     assert server.requests[-1]["max_completion_tokens"] == 5
 
 
@@ -83,10 +85,43 @@ def test_an_error_that_quotes_the_request_does_not_cost_later_calls_their_seed()
     assert server.requests[-1]["seed"] == 2
 
 
+def test_an_error_that_quotes_the_request_costs_later_calls_only_its_cause(ask):
+    with Scripted(lambda body: error(400, json.dumps(body)) if "temperature" in body else "ok") as server:
+        ask(server.spec, seed=1, temperature=0, times=2)
+    assert {"seed", "stream"} <= server.requests[-1].keys()
+
+
+def after_a_reply(ask, server):
+    history = [{"role": "user", "content": "a"}]
+    return ask(server.spec, [*history, ask(server.spec, history).message, {"role": "user", "content": "b"}])
+
+
+@pytest.mark.parametrize(("first", "requests"), [({"reasoning_content": "hm"}, 2), ({}, 3)])
+def test_deepseek_gets_reasoning_back_on_a_turn_without_a_call(ask, first, requests):
+    def deepseek(body):
+        if any(m["role"] == "assistant" and not m.get("reasoning_content") for m in body["messages"]):
+            return error(400, "The `reasoning_content` in the thinking mode must be passed back to the API.")
+        return text("ok", **first)
+
+    with Scripted(deepseek) as server:
+        assert after_a_reply(ask, server).text == "ok"
+    assert len(server.requests) == requests
+
+
+def test_reasoning_is_left_out_for_a_server_that_will_not_take_it_back(ask):
+    def strict(body):
+        if "reasoning_content" in json.dumps(body):
+            return error(400, "'messages.1' : property 'reasoning_content' is unsupported")
+        return text("ok", reasoning_content="hm")
+
+    with Scripted(strict) as server:
+        assert after_a_reply(ask, server).text == "ok"
+
+
 def test_openai_is_sent_what_its_newer_models_require(ask, provider_at):
     with Scripted(['{"choice": "b"}']) as server:
         provider_at("openai", server.url)
-        reply = ask("openai/gpt-5", choices=["a", "b"], options={"max_tokens": 50})
+        reply = ask("openai/gpt-5", choices=["a", "b"], options={"max_tokens": 50, "api": "chat"})
     (body,) = server.requests
     assert (reply.text, reply.tokens.model) == ("b", "openai/gpt-5")
     assert (body["max_completion_tokens"], "max_tokens" in body) == (50, False)

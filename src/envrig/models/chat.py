@@ -1,8 +1,8 @@
-"""What every chat client takes and gives."""
+"""The `Model` protocol and its types."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 from envrig.core.errors import EnvrigError
 from envrig.core.types import Tokens, Tool
@@ -28,7 +28,7 @@ class Call:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """A model's answer. `text` is free of reasoning, and `message` is fit to go back into the history."""
+    """A model's answer. `text` holds no reasoning, and `message` is what to append to the history."""
 
     text: str
     calls: tuple[Call, ...]
@@ -36,6 +36,10 @@ class Reply:
     cut_off: bool
     tokens: Tokens
     message: Message
+    declined: Literal["refusal", "content_filter"] | None = None
+    """Set if the model refused, or the provider's filter blocked the request or the reply. There are then no calls."""
+    problem: str | None = None
+    """Set if the server could not parse what the model wrote: the server's message."""
 
 
 class Model(Protocol):
@@ -43,7 +47,7 @@ class Model(Protocol):
 
     @property
     def name(self) -> str:
-        """Free of addresses and credentials."""
+        """The name that runs store and print. It holds no address or credential."""
 
     async def complete(
         self,
@@ -59,8 +63,8 @@ class Model(Protocol):
         """Ask for one reply, whose text fits the JSON Schema `schema` or is one of `choices`.
 
         Not every server enforces those two, so check the text. Raises `ContextFull`, `EpisodeError` for an outage
-        that outlasts the retries, and `RunStopped` for what only the user can mend.
+        that outlasts the retries, and `RunStopped` for what only the user can fix.
         """
 
     async def close(self) -> None:
-        """Free the connections."""
+        """Close the connections."""

@@ -1,71 +1,36 @@
-"""What both SDKs' clients share: retries, plainer requests for servers that need them, and the connection."""
+"""What every API's client shares: retries, fallback requests for servers that need them, and the connection."""
 
 import asyncio
 import json
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pydantic import ValidationError
-
 from envrig.core.args import arg
-from envrig.core.rates import seed_of
-from envrig.core.types import Tool
+from envrig.core.types import Tokens, Tool
+from envrig.models.aimd import LoadBalancer, Server
 from envrig.models.chat import Message, Reply
-from envrig.models.endpoints import Endpoint, Spec
+from envrig.models.endpoints import SERVER, Endpoint, Spec
 from envrig.models.faults import Fault, explain
 from envrig.models.reading import read_choice, unfenced
-from envrig.models.traffic import Lane, Lanes
-from envrig.models.tries import Tries
+from envrig.models.request import Feature, Request, assistant_message, wire_name
+from envrig.models.retries import RetryState
 
-NO_REPLY = "(no reply)"
-"""Stands in the history for an empty message, which several servers refuse."""
-_CONSTRAINT = r"schema|response_format|output_config|grammar|structured.output|guided"
+_SCHEMA_ERROR = r"schema|response_format|output_config|grammar|structured.output|guided"
 _PLAIN_HEADERS = ("host", "accept", "accept-encoding", "content-type", "content-length", "anthropic-version")
-_BARE_CHOICES = "bare choices"
-
-
-@dataclass(frozen=True, slots=True)
-class Request:
-    """One call, as it will be sent. `strict` says that the schema meets the rules of OpenAI's strict mode."""
-
-    messages: Sequence[Message]
-    tools: Sequence[Tool]
-    schema: Mapping[str, Any] | None
-    strict: bool
-    seed: int | None
-    max_tokens: int | None
-    temperature: float | None
-    rejected: frozenset[str]
-    """The fields, and `_BARE_CHOICES`, that this server does not take."""
-
-    def without(self, rejected: str) -> "Request":
-        return replace(self, rejected=self.rejected | {rejected})
-
-    def sampling(self, *fields: str) -> dict[str, object]:
-        return {field: getattr(self, field) for field in fields if field not in self.rejected}
-
-    def choosing(self, choices: Sequence[str]) -> "Request":
-        schema: dict[str, Any] = {"type": "string", "enum": list(dict.fromkeys(choices))}
-        if _BARE_CHOICES in self.rejected:
-            properties = {"choice": schema}
-            schema = {"type": "object", "properties": properties, "required": ["choice"], "additionalProperties": False}
-        return replace(self, schema=schema, strict=True)
-
-    def unconstrained(self) -> "Request":
-        """The same request, asking in words for what the server will not enforce."""
-        words = f"Reply with only JSON that fits this schema: {json.dumps(self.schema, ensure_ascii=False)}"
-        *earlier, last = self.messages
-        if last["role"] == "user" and isinstance(last["content"], str):
-            return replace(self, schema=None, messages=[*earlier, {**last, "content": f"{last['content']}\n\n{words}"}])
-        return replace(self, schema=None, messages=[*self.messages, {"role": "user", "content": words}])
+_OPTIONAL_FIELDS = ("seed", "temperature", "stream_options", "stream", "include", "store")
+CAP_FIELDS = ("max_output_tokens", "max_completion_tokens", "max_tokens")
+"""The names that the APIs have for the cap on a reply's tokens."""
 
 
 class Client(ABC):
-    """A `Model` over an SDK. The SDK's own retries are off: they repeat a spent quota, and miss a broken HTTP 200."""
+    """A `Model` over a provider's SDK.
+
+    The SDK's own retries are off. They would hide each 429 from the congestion control, repeat a spent quota and a
+    malformed tool call, and miss an error that comes under HTTP 200.
+    """
 
     def __init__(
         self, spec: Spec, endpoints: Sequence[Endpoint], timeout: float, retries: int, options: Mapping[str, Any]
@@ -77,8 +42,8 @@ class Client(ABC):
         self._retries = retries
         self._options = options
         # Hosted APIs want an object at a schema's root; local servers take a bare string, which is fewer tokens.
-        self._rejected = frozenset([_BARE_CHOICES] if spec.provider in ("openai", "anthropic", "gemini") else [])
-        self._lanes: dict[asyncio.AbstractEventLoop, Lanes] = {}
+        self._rejected = frozenset[str]([] if spec.provider in (SERVER, "ollama") else [Feature.BARE_CHOICES])
+        self._balancers: dict[asyncio.AbstractEventLoop, LoadBalancer] = {}
 
     async def complete(
         self,
@@ -93,10 +58,10 @@ class Client(ABC):
     ) -> Reply:
         request = Request(messages, tools, schema, False, seed, max_tokens, temperature, self._rejected)
         if choices:
-            request = request.choosing(choices)
-        request, reply = await self._persist(request, choices)
-        # Some errors quote the whole request, so only success shows that a field was the cause.
-        self._rejected |= request.rejected
+            request = request.with_choices(choices)
+        reply = await self._send_with_retries(request, choices)
+        if reply.declined or reply.problem:
+            return replace(reply, calls=(), message=assistant_message(reply.text))
         if choices:
             return replace(reply, text=read_choice(reply.text, choices))
         if schema is not None:
@@ -104,10 +69,14 @@ class Client(ABC):
         names = {wire_name(tool.name): tool.name for tool in tools}
         return replace(reply, calls=tuple(replace(call, name=names.get(call.name, call.name)) for call in reply.calls))
 
+    def output_cap(self, max_tokens: int | None = None) -> int | None:
+        """The cap on output tokens that `complete(max_tokens=max_tokens)` would send, or None if it sends none."""
+        return cap_in(self._fields(Request([], max_tokens=max_tokens, rejected=self._rejected)))
+
     async def close(self) -> None:
-        if lanes := self._lanes.pop(asyncio.get_running_loop(), None):
-            for lane in lanes.all:
-                await lane.sdk.close()
+        if balancer := self._balancers.pop(asyncio.get_running_loop(), None):
+            for server in balancer.servers:
+                await server.sdk.close()
 
     @abstractmethod
     def _connect(self, endpoint: Endpoint) -> Any:
@@ -118,15 +87,16 @@ class Client(ABC):
         """The request's fields, with the user's options. Those that are None are not sent."""
 
     @abstractmethod
-    async def _post(self, sdk: Any, content: bytes) -> bytes:
-        """The body of a successful response; raises `Fault` for any other outcome."""
+    async def _send(self, sdk: Any, request: Request, body: Mapping[str, Any]) -> Reply:
+        """Make one attempt. Raises `Fault` for any other outcome than a reply."""
 
-    @abstractmethod
-    def _read(self, answer: bytes, body: Mapping[str, Any]) -> Reply:
-        """Raises pydantic's `ValidationError` for what is no reply."""
+    def _option_fields(self) -> dict[str, str]:
+        """The user's options, by each name that the server's errors may have for them."""
+        caps = {field: option for option in self._options if option in CAP_FIELDS for field in CAP_FIELDS}
+        return {option: option for option in self._options} | caps
 
-    def _key_headers(self, key: str) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"}
+    def _key_headers(self, endpoint: Endpoint) -> dict[str, str]:
+        return {"authorization": f"Bearer {endpoint.key}"}
 
     def _http_settings(self, endpoint: Endpoint) -> dict[str, Any]:
         # A redirect would carry a key in any header but Authorization to another host.
@@ -134,75 +104,97 @@ class Client(ABC):
         return {"follow_redirects": False, "event_hooks": {"request": hooks}}
 
     async def _strip_headers(self, endpoint: Endpoint, request: Any) -> None:
-        """SDKs fill headers from their provider's variables, and add new ones, so only known headers pass."""
+        """Keep only known headers, since the SDKs fill others from their provider's environment variables."""
         for name in [name for name in request.headers if name.lower() not in _PLAIN_HEADERS]:
             del request.headers[name]
         request.headers["user-agent"] = "envrig"
         if endpoint.key:
-            request.headers.update(self._key_headers(endpoint.key))
+            request.headers.update(self._key_headers(endpoint))
         if endpoint.login:
             request.headers["authorization"] = f"Basic {endpoint.basic}"
 
-    async def _persist(self, request: Request, choices: Sequence[str] | None) -> tuple[Request, Reply]:
-        """The reply, and the form of the request that got it."""
-        if (loop := asyncio.get_running_loop()) not in self._lanes:
-            self._lanes[loop] = Lanes([Lane(endpoint, self._connect(endpoint)) for endpoint in self._endpoints])
-        tries = Tries(self._lanes[loop], self._retries)
-        while True:
-            body = {key: value for key, value in self._body(request).items() if value is not None}
-            try:
-                async with tries.next() as lane:
-                    return request, await self._ask(lane.sdk, body)
-            except Fault as fault:
-                if plainer := self._plainer(request, body, choices, fault):
-                    request = plainer
-                elif not await tries.wait_after(fault):
-                    raise explain(fault, self.name, lane.endpoint, self._options, tries.made) from None
+    def _fields(self, request: Request) -> dict[str, Any]:
+        """The body as it is sent."""
+        dropped = request.rejected.intersection(_OPTIONAL_FIELDS)
+        body = {key: value for key, value in self._body(request).items() if value is not None and key not in dropped}
+        if not body.get("stream"):
+            body.pop("stream_options", None)
+        return body
 
-    async def _ask(self, sdk: Any, body: Mapping[str, Any]) -> Reply:
-        # Output that was not UTF-8 can leave lone surrogates in an observation.
-        content = json.dumps(body, ensure_ascii=False, default=dict).encode(errors="replace")
+    async def _send_with_retries(self, request: Request, choices: Sequence[str] | None) -> Reply:
+        if (loop := asyncio.get_running_loop()) not in self._balancers:
+            self._balancers[loop] = LoadBalancer([Server(at, self._connect(at)) for at in self._endpoints])
+        retries = RetryState(self._balancers[loop], self._retries)
+        last_dropped = frozenset[str]()
+        while True:
+            body = self._fields(request)
+            try:
+                async with retries.attempt() as server:
+                    reply = await self._attempt(server, request, body)
+            except Fault as fault:
+                if not fault.context_full and (fallback := self._fallback(request, body, choices, fault)):
+                    request, last_dropped = fallback, fallback.rejected - request.rejected
+                elif not await retries.wait_after(fault):
+                    later = any(message["role"] == "assistant" for message in request.messages)
+                    options = self._option_fields()
+                    raise explain(fault, self.name, server.endpoint, options, retries.attempts, later) from None
+            else:
+                # Some errors quote the whole request, so only the change that led to success is known to be needed.
+                self._rejected |= last_dropped - {Feature.REASONING}  # which is a fault of one history only
+                return reply
+
+    async def _attempt(self, server: Server, request: Request, body: Mapping[str, Any]) -> Reply:
         try:
             async with asyncio.timeout(self._timeout):
-                answer = await self._post(sdk, content)
+                reply = await self._send(server.sdk, request, body)
         except TimeoutError:
-            raise Fault(
-                None, f"no answer in {self._timeout:g} s ({arg('model_options', 'SECONDS', key='timeout')} sets that)"
-            ) from None
-        try:
-            return self._read(answer, body)
-        except ValidationError:
-            raise Fault(None, f"the answer holds no reply: {answer.decode(errors='replace')}") from None
+            setting = arg("model_options", "SECONDS", key="timeout")
+            raise Fault(None, f"no answer in {self._timeout:g} s ({setting} sets that)") from None
+        except Fault as fault:
+            # These two are answers, and asking again would bring the same.
+            nothing = Reply("", (), "", False, Tokens(self.name), assistant_message(""))
+            if fault.bad_tool_call:
+                return replace(nothing, problem=server.endpoint.redact(fault.message)[:300])
+            if fault.filtered:
+                return replace(nothing, tokens=Tokens(self.name, 0, 0), declined="content_filter")
+            raise
+        said = reply.text or reply.calls or reply.reasoning
+        if not (said or reply.tokens.output or reply.cut_off or reply.declined or reply.problem):
+            raise Fault(None, "the reply is empty, and the server counted no output tokens")
+        return reply
 
-    def _plainer(
+    def _fallback(
         self, request: Request, body: Mapping[str, Any], choices: Sequence[str] | None, fault: Fault
     ) -> Request | None:
-        """A request without what the server objects to. What the user asked for is never dropped."""
-        if fault.context_full:
-            return None
-        for field in ("seed", "temperature"):
+        """The request without what the server rejected, or None. The user's options are never dropped."""
+        for field in _OPTIONAL_FIELDS:
             if field in body and field not in self._options and fault.rejects(field):
                 return request.without(field)
-        if "max_tokens" in body and fault.rejects("max_tokens") and fault.says("use.{0,3}max_completion_tokens"):
-            return None if "max_tokens" in request.rejected else request.without("max_tokens")
-        if request.schema is not None and fault.status in (400, 422, 500) and fault.says(_CONSTRAINT):
+        if request.schema is not None and fault.status in (400, 422, 500) and fault.matches(_SCHEMA_ERROR):
             if choices and request.schema["type"] == "string":
-                return request.without(_BARE_CHOICES).choosing(choices)
-            return request.unconstrained()
+                return request.without(Feature.BARE_CHOICES).with_choices(choices)
+            return request.with_schema_in_prompt()
         return None
 
 
-def wire_name(name: str) -> str:
-    """A tool's name within the letters and length that hosted APIs allow."""
-    plain = re.sub(r"[^a-zA-Z0-9_-]", "_", name)
-    return name if plain == name and 0 < len(name) <= 64 else f"{plain[:56]}_{seed_of(name) % 0x10000:04x}"
+def cap_in(body: Mapping[str, Any]) -> int | None:
+    """The cap on output tokens in a request's body."""
+    return next((body[field] for field in CAP_FIELDS if body.get(field) is not None), None)
 
 
-def parameters_of(tool: Tool) -> dict[str, Any]:
-    """The tool's schema, with the two keys that hosted APIs insist on."""
-    return {"type": "object", "properties": {}, **tool.parameters}
+def encoded(body: Mapping[str, Any]) -> bytes:
+    """The body as JSON. Lone surrogates, which output that was not UTF-8 leaves in an observation, become `?`."""
+    return json.dumps(body, ensure_ascii=False, default=dict).encode(errors="replace")
 
 
 def no_connection(error: BaseException) -> Fault:
     cause = error.__cause__ or error
     return Fault(None, f"the connection failed ({str(cause) or type(cause).__name__})")
+
+
+def no_reply(answer: object) -> Fault:
+    return Fault(None, f"the answer holds no reply: {answer}")
+
+
+def broken_off(reason: str = "the stream ended early") -> Fault:
+    return Fault(None, f"the server broke off its reply ({reason})")

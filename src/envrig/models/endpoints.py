@@ -12,7 +12,9 @@ OWN_KEY = "ENVRIG_API_KEY"
 SERVER = "server"
 _AT_URL = re.compile(r"(.*?)@((?:[a-z]+://|[\w.-]+:\d+(?:/|$)).*)", re.IGNORECASE | re.DOTALL)
 _BETWEEN_URLS = re.compile(r"\s*,\s*(?=[a-z]+://|[\w.-]+:\d+(?:/|,|$)|$)", re.IGNORECASE)
-_PREFIXED = re.compile(r"(openai|anthropic|gemini|ollama)/(.*)", re.IGNORECASE | re.DOTALL)
+CLAUDE_PROVIDERS = ("anthropic", "bedrock", "bedrock-mantle", "vertex")
+_PREFIXED = re.compile(rf"(openai|azure|gemini|ollama|{'|'.join(CLAUDE_PROVIDERS)})/(.*)", re.IGNORECASE | re.DOTALL)
+AZURE_TOKEN = "AZURE_OPENAI_AD_TOKEN"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,12 +35,13 @@ class Endpoint:
     """An address that is safe to print, and the credentials that go with it."""
 
     url: str
+    """Empty where the SDK works the address out from a region."""
     key_setting: str = OWN_KEY
     key: str = field(default="", repr=False)
     login: tuple[str, str] | None = field(default=None, repr=False)
     query: dict[str, str] = field(default_factory=dict, repr=False)
     sdk_headers: bool = False
-    """Whether the host belongs to the SDK's makers, who alone may see what it reads from the environment."""
+    """Whether to keep the headers that the SDK fills from the environment, which only its provider may see."""
 
     @property
     def basic(self) -> str:
@@ -73,9 +76,16 @@ _PROVIDERS = {
     ),
 }
 
+# For each cloud: the variables of its address and of its token, and what the SDK falls back on without a token.
+_CLOUDS = {
+    "bedrock": ("ANTHROPIC_BEDROCK_BASE_URL", "AWS_BEARER_TOKEN_BEDROCK", "your AWS credentials"),
+    "bedrock-mantle": ("ANTHROPIC_BEDROCK_MANTLE_BASE_URL", "AWS_BEARER_TOKEN_BEDROCK", "your AWS credentials"),
+    "vertex": ("ANTHROPIC_VERTEX_BASE_URL", "CLOUDSDK_AUTH_ACCESS_TOKEN", "your Google Cloud credentials"),
+}
+
 
 def parse(spec: str) -> Spec | None:
-    """None if the text has the form of no model."""
+    """The spec, or None if the text is not written as a model."""
     if found := _AT_URL.fullmatch(spec.strip()):
         return Spec(SERVER, found[1], found[2])
     if found := _PREFIXED.fullmatch(spec.strip()):
@@ -85,10 +95,14 @@ def parse(spec: str) -> Spec | None:
 
 def endpoints_of(spec: Spec) -> list[Endpoint]:
     """Reads the environment's variables, and refuses a missing key or an unusable address."""
+    if spec.provider in _CLOUDS:
+        return [_cloud(spec)]
+    if spec.provider == "azure":
+        return [_azure(spec)]
     if spec.provider != SERVER:
         return [_ollama() if spec.provider == "ollama" else _hosted(spec)]
     urls = dict.fromkeys(_BETWEEN_URLS.split(spec.url))
-    return [_elsewhere(_split(url, f"The URL of the model {spec.model!r}"), "/v1", _key(OWN_KEY)) for url in urls]
+    return [_third_party(_split(url, f"The URL of the model {spec.model!r}"), "/v1", _key(OWN_KEY)) for url in urls]
 
 
 def _hosted(spec: Spec) -> Endpoint:
@@ -102,12 +116,37 @@ def _hosted(spec: Spec) -> Endpoint:
                     f"{provider.url_setting} points at {parts.hostname}, and {provider.key_settings[0]} goes to "
                     f"{provider.domain} only. Unset {provider.url_setting}, or set {OWN_KEY} to that server's key."
                 )
-            return _elsewhere(parts, "", _key(OWN_KEY))
+            return _third_party(parts, "", _key(OWN_KEY))
         url = _printable(parts, "")
     for setting in provider.key_settings:
         if key := _key(setting):
             return Endpoint(url, setting, key, sdk_headers=spec.provider != "gemini")
     raise InputError(f"The model {spec.name} needs a key. Set the environment variable {provider.key_settings[0]}.")
+
+
+def _cloud(spec: Spec) -> Endpoint:
+    url_setting, key_setting, fallback = _CLOUDS[spec.provider]
+    if spec.provider == "vertex":
+        for setting in ("ANTHROPIC_VERTEX_PROJECT_ID", "CLOUD_ML_REGION"):
+            _required(spec, setting)
+    url, key = os.environ.get(url_setting, "").strip(), _key(key_setting)
+    url = url and _printable(_split(url, url_setting), "")
+    return Endpoint(url, key_setting if key else fallback, key, sdk_headers=True)
+
+
+def _azure(spec: Spec) -> Endpoint:
+    parts = _split(_required(spec, "AZURE_OPENAI_ENDPOINT"), "AZURE_OPENAI_ENDPOINT")
+    # Azure's portal shows the address with a deployment's path after it.
+    path = re.sub(r"/openai(/.*)?$", "", parts.path.rstrip("/")) + "/openai/v1"
+    setting = AZURE_TOKEN if _key(AZURE_TOKEN) else "AZURE_OPENAI_API_KEY"
+    _required(spec, setting)
+    return Endpoint(_printable(parts._replace(path=path), ""), setting, _key(setting))
+
+
+def _required(spec: Spec, setting: str) -> str:
+    if value := os.environ.get(setting, "").strip():
+        return value
+    raise InputError(f"The model {spec.name} needs the environment variable {setting}. Set it.")
 
 
 def _ollama() -> Endpoint:
@@ -118,10 +157,10 @@ def _ollama() -> Endpoint:
     if "://" not in host and parts.port is None:
         parts = parts._replace(netloc=f"{parts.netloc}:11434")
     path = parts.path.rstrip("/").removesuffix("/v1") + "/v1"
-    return _elsewhere(parts._replace(path=path), "", _key("OLLAMA_API_KEY"), "OLLAMA_API_KEY")
+    return _third_party(parts._replace(path=path), "", _key("OLLAMA_API_KEY"), "OLLAMA_API_KEY")
 
 
-def _elsewhere(parts: SplitResult, default_path: str, key: str, key_setting: str = OWN_KEY) -> Endpoint:
+def _third_party(parts: SplitResult, default_path: str, key: str, key_setting: str = OWN_KEY) -> Endpoint:
     login = None if parts.username is None else (unquote(parts.username), unquote(parts.password or ""))
     setting = "the login in the URL" if login else key_setting
     return Endpoint(_printable(parts, default_path), setting, key, login, dict(parse_qsl(parts.query)))

@@ -1,4 +1,7 @@
-"""Sorts a failed request by what can be done about it."""
+"""Classifies a failed request by what can be done about it.
+
+Servers share no error codes, so most classes are recognised by the wording of the message.
+"""
 
 import json
 import re
@@ -13,16 +16,36 @@ from envrig.models.endpoints import Endpoint
 
 LONGEST_WAIT = 120.0
 _CONTEXT = (
-    r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long|maximum prompt length"
-    r"|input token count.{0,40}exceeds|longer than the maximum model length|exceed.{0,40}context (window|size|li|le)"
-    r"|context (size|length).{0,20}exceeded|context length (is|of) only|request_too_large"
+    r"context_length_exceeded|exceed_context_size|request_too_large|maximum (context|prompt) length"
+    r"|(prompt|input) (is )?too long|input token count.{0,40}exceeds|input tokens exceed|reduce the length of the mess"
+    r"|(longer|greater|larger) than the.{0,20} (context|model) (length|size)|exceed.{0,40}context (window|size|li|le)"
+    r"|context (size|length|window).{0,20}exceed|context length (is|of) only|exceeded model token limit"
+    r"|(input length|prompt token count).{0,30}exceeds the (maximum|limit)"
+)
+_FILTERED = (
+    r"content_filter|content.policy.violation|content (management|filtering) policy|violating our usage policy"
+    r"|(bio|cyber)_policy|misalignment_policy|input was flagged|flagged_input|Content Exists Risk"
+    r"|data_inspection_failed"
+)
+_BAD_TOOL_CALL = (
+    r"error parsing tool call|XML syntax error|expected element type <|failed to parse (XML|tool call|input at pos)"
+    r"|tool_use_failed|output that does not match the expected"
 )
 _QUOTA = r"insufficient_quota|billing_(hard_limit|not_active)|credit balance is too low|API usage limits|PerDay"
 _WRONG_KEY = r"API_KEY_INVALID|API key (not valid|expired)|pass a valid API key|invalid_api_key"
-_WRONG_MODEL = r"model_not_found|not a valid model|invalid model|model\b.{0,120}(not found|does not exist)"
+_WRONG_MODEL = (
+    r"model_not_found|not a valid model|invalid model|model\b.{0,120}(not found|does not exist)"
+    r"|model identifier is invalid|on-demand throughput"
+)
 _NO_TOOLS = (
     r"not support (tools|tool use|function)|enable-auto-tool-choice|tools param requires|tools.{0,60}not supported"
+    r"|no endpoints found that support tool"
 )
+_STATUS_OF_ERROR_TYPE = {
+    429: "rate_limit|throttling",
+    503: "overloaded|serviceUnavailable",
+    400: "invalid_request|validationException",
+}
 
 
 class Fault(Exception):
@@ -34,51 +57,88 @@ class Fault(Exception):
         self.body = body
         self.retry_after = _retry_after(headers or {})
 
-    def says(self, pattern: str) -> bool:
+    @classmethod
+    def in_body(cls, error: object) -> "Fault":
+        """The fault for an error that came under HTTP 200, as any does once a stream has begun."""
+        fields = error if isinstance(error, Mapping) else {}
+        body, code = json.dumps(error, ensure_ascii=False), str(fields.get("code"))
+        if re.fullmatch(r"[45]\d\d", code):
+            return cls(int(code), body)
+        kind = f"{code} {fields.get('type')}"
+        return cls(next((n for n, names in _STATUS_OF_ERROR_TYPE.items() if re.search(names, kind)), None), body)
+
+    @property
+    def message(self) -> str:
+        return " ".join(_message(self.body).split())
+
+    def matches(self, pattern: str) -> bool:
         return re.search(pattern, self.body[:10_000], re.IGNORECASE) is not None
 
     def rejects(self, field: str) -> bool:
-        """Whether the server turned the request down, and named this field."""
-        return self.status in (400, 422) and self.says(rf"(?<![a-z_]){re.escape(field)}(?![a-z_])")
+        """Whether the server called the request invalid, and named this field."""
+        return self.status in (400, 422) and self.matches(rf"(?<![a-z_]){re.escape(field)}(?![a-z_])")
 
     @property
     def context_full(self) -> bool:
-        return self.status != 429 and self.says(_CONTEXT)
+        return self.status != 429 and self.matches(_CONTEXT)
 
     @property
-    def crowded(self) -> bool:
-        """Whether the server says that it has too many calls. 529 is Anthropic's "overloaded"."""
-        return self.status in (429, 503, 529)
+    def filtered(self) -> bool:
+        """Whether a content filter blocked the request or its reply."""
+        return self.status in (None, 400, 403) and self.matches(_FILTERED)
 
     @property
-    def passing(self) -> bool:
+    def bad_tool_call(self) -> bool:
+        """Whether the model wrote a tool call that the server could not parse."""
+        return self.status in (None, 400, 500) and self.matches(_BAD_TOOL_CALL)
+
+    @property
+    def wrong_model(self) -> bool:
+        return self.status in (400, 404) and self.matches(_WRONG_MODEL)
+
+    @property
+    def overloaded(self) -> bool:
+        """Whether the server says that it has too many calls. 529 is Anthropic's status for that."""
+        # OpenRouter's 402 has a Retry-After when the calls in flight have reserved all of the credit.
+        return self.status in (429, 503, 529) or (self.status == 402 and bool(self.retry_after))
+
+    @property
+    def retryable(self) -> bool:
         """Whether the same request may work later."""
-        if self.context_full or self.says(_QUOTA) or self.says(_NO_TOOLS):
+        if self.context_full or self.matches(_QUOTA) or self.matches(_NO_TOOLS):
             return False
-        return self.status is None or self.status in (408, 409, 429) or self.status >= 500
+        return self.status is None or self.overloaded or self.status in (408, 409) or self.status >= 500
 
 
-def explain(fault: Fault, name: str, endpoint: Endpoint, options: Mapping[str, object], tries: int) -> EnvrigError:
-    """The error for a fault that neither waiting nor a plainer request has mended."""
+def explain(
+    fault: Fault, name: str, endpoint: Endpoint, options: Mapping[str, str], attempts: int, mid_episode: bool = False
+) -> EnvrigError:
+    """The error to raise for a fault that neither retrying nor a fallback request has got past.
+
+    `options` maps the fields that the user set to the `--model-option` that set each.
+    """
     status = fault.status
-    words = " ".join(endpoint.redact(_message(fault.body)).split())[:400].rstrip(".")
-    what = f"{name} at {endpoint.url}: {f'HTTP {status}: ' if status else ''}{words or 'no message'}."
+    words = endpoint.redact(fault.message)[:400].rstrip(".")
+    where = f"{name} at {endpoint.url}" if endpoint.url else name
+    what = f"{where}: {f'HTTP {status}: ' if status else ''}{words or 'no message'}."
     if fault.context_full:
         return ContextFull(what)
-    if status == 402 or fault.says(_QUOTA):
+    if status == 402 or fault.matches(_QUOTA):
         return RunStopped(f"{what} The account behind {endpoint.key_setting} is out of quota; top it up and run again.")
-    if status in (401, 403) or fault.says(_WRONG_KEY):
-        return RunStopped(
-            f"{what} Check {endpoint.key_setting}{'' if endpoint.key or endpoint.login else ' (not set)'}."
-        )
-    if fault.says(_NO_TOOLS):
+    if status in (401, 403) or fault.matches(_WRONG_KEY):
+        unset = not (endpoint.key or endpoint.login or endpoint.sdk_headers)
+        return RunStopped(f"{what} Check {endpoint.key_setting}{' (not set)' if unset else ''}.")
+    if fault.matches(_NO_TOOLS):
         return RunStopped(f"{what} Turn on the server's tool calling, or use {arg('action_format', 'text')} or choice.")
-    if status in (404, 405) or (status and 300 <= status < 400) or (status == 400 and fault.says(_WRONG_MODEL)):
+    if status in (404, 405) or (status and 300 <= status < 400) or fault.wrong_model:
         return RunStopped(f"{what} Check the model's name and address.")
-    if option := next((option for option in options if fault.rejects(option)), None):
+    if option := next((option for field, option in options.items() if fault.rejects(field)), None):
         return RunStopped(f"{what} Check {arg('model_options', key=option)}.")
-    if fault.passing:
-        return EpisodeError(f"{what} Gave up after {tries} {'try' if tries == 1 else 'tries'}; run again to resume.")
+    if fault.retryable:
+        tries = "1 try" if attempts == 1 else f"{attempts} tries"
+        return EpisodeError(f"{what} Gave up after {tries}; run again to resume.")
+    if mid_episode:
+        return EpisodeError(f"{what} This may depend on what the agent did, so leaving it out can bias the rate.")
     return EpisodeError(what)
 
 
@@ -89,10 +149,14 @@ def _message(body: str) -> str:
         return body
     if isinstance(found, list) and found:  # Gemini
         found = found[0]
-    for key in ("error", "message"):
-        if isinstance(found, dict):
-            found = found.get(key, found)
-    return found if isinstance(found, str) else json.dumps(found, ensure_ascii=False)
+    if isinstance(found, dict):
+        found = found.get("error", found)
+    match found:
+        case {"message": str(message), "metadata": {"raw": str(raw)}}:  # OpenRouter, passing on a provider's error
+            return f"{message}: {raw}"
+        case {"message": str(message)} | str(message):
+            return message
+    return json.dumps(found, ensure_ascii=False)
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

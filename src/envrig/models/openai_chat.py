@@ -1,18 +1,25 @@
-"""Chat Completions, as OpenAI, Gemini, Ollama, llama.cpp and vLLM serve it."""
+"""Chat Completions, as Gemini, Ollama, OpenRouter, llama.cpp, vLLM and SGLang serve it."""
 
-import json
-from collections.abc import Mapping
-from typing import Annotated, Any
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
 from envrig.core.rates import seed_of
 from envrig.core.types import Tokens, Tool
-from envrig.models.chat import Call, Reply
-from envrig.models.client import NO_REPLY, Client, Request, no_connection, parameters_of, wire_name
-from envrig.models.endpoints import Endpoint
+from envrig.models.chat import Call, Message, Reply
+from envrig.models.client import Client, broken_off, cap_in, encoded, no_connection, no_reply
+from envrig.models.endpoints import AZURE_TOKEN, Endpoint
 from envrig.models.faults import Fault
 from envrig.models.reading import read_call, split_reasoning
+from envrig.models.request import Feature, Request, assistant_message, function_of, parameters_of, wire_name
+from envrig.models.streams import join_chunks, read_answer
+
+ITEMS = "openai_items"
+"""The key under which an assistant message keeps its output items for the Responses API."""
+_FILTERED = re.compile("content_filter|safety|prohibited_content|sensitive", re.IGNORECASE)
+_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
 
 
 class _Open(BaseModel):
@@ -43,6 +50,7 @@ class _Message(_Open):
 class _Choice(_Open):
     message: _Message
     finish_reason: str | None = None
+    error: Any = None
 
 
 class _Completion(_Open):
@@ -63,57 +71,92 @@ class _Usage(_Open):
 
 
 class OpenAIChat(Client):
-    """Reads the raw JSON, since the SDK's types assume a server that keeps to the protocol."""
+    """Reads replies with lenient types of its own, since the SDK's assume a server that keeps to the protocol."""
 
     def _connect(self, endpoint: Endpoint) -> Any:
         import openai
 
-        return openai.AsyncOpenAI(
-            api_key=endpoint.key or "none",
-            base_url=endpoint.url,
-            default_query=endpoint.query,
-            max_retries=0,
-            timeout=openai.Timeout(None, connect=10),
-            http_client=openai.DefaultAioHttpClient(**self._http_settings(endpoint)),
-        )
+        settings: dict[str, Any] = {
+            "base_url": endpoint.url,
+            "default_query": endpoint.query,
+            "max_retries": 0,
+            "timeout": openai.Timeout(None, connect=10),
+            "http_client": openai.DefaultAioHttpClient(**self._http_settings(endpoint)),
+        }
+        if self._spec.provider != "azure":
+            return openai.AsyncOpenAI(api_key=endpoint.key or "none", **settings)
+        settings["azure_ad_token" if endpoint.key_setting == AZURE_TOKEN else "api_key"] = endpoint.key
+        return openai.AsyncAzureOpenAI(api_version="preview", **settings)  # the v1 API takes no dated version
+
+    def _key_headers(self, endpoint: Endpoint) -> dict[str, str]:
+        if self._spec.provider == "azure" and endpoint.key_setting != AZURE_TOKEN:
+            return {"api-key": endpoint.key}
+        return super()._key_headers(endpoint)
 
     def _body(self, request: Request) -> dict[str, Any]:
-        body = {
+        body: dict[str, Any] = {
             "model": self._spec.model,
-            "messages": request.messages,
+            "messages": [_for_server(message, request.rejected) for message in request.messages],
             "tools": [_tool(tool) for tool in request.tools] or None,
             "max_tokens": request.max_tokens,
-            **request.sampling("seed", "temperature"),
+            "seed": request.seed,
+            "temperature": request.temperature,
+            "stream": True,
+            "stream_options": {"include_usage": True},
         }
         if request.schema is not None:
             wanted = {"name": "reply", "schema": request.schema, "strict": request.strict}
             body["response_format"] = {"type": "json_schema", "json_schema": wanted}
         body |= self._options
-        if self._spec.provider == "openai" or "max_tokens" in request.rejected or "max_completion_tokens" in body:
+        if "max_output_tokens" in body:
+            body["max_tokens"] = body.pop("max_output_tokens")
+        renamed = self._spec.provider in ("openai", "azure") or "max_tokens" in request.rejected
+        if renamed or "max_completion_tokens" in body:
             body.setdefault("max_completion_tokens", body.pop("max_tokens"))
         return body
 
-    async def _post(self, sdk: Any, content: bytes) -> bytes:
+    def _fallback(
+        self, request: Request, body: Mapping[str, Any], choices: Sequence[str] | None, fault: Fault
+    ) -> Request | None:
+        rejected: str | None = None
+        if "max_tokens" in body and fault.rejects("max_tokens") and fault.matches("use.{0,3}max_completion_tokens"):
+            rejected = "max_tokens"
+        elif fault.rejects("reasoning_content"):
+            wanted = fault.matches("passed back|missing")
+            rejected = Feature.MISSING_REASONING if wanted else "reasoning_content"
+        if rejected and rejected not in request.rejected:
+            return request.without(rejected)
+        return super()._fallback(request, body, choices, fault)
+
+    async def _post(self, sdk: Any, path: str, body: Mapping[str, Any]) -> dict[str, Any] | list[dict[str, Any]]:
+        """The answer's JSON, or the events of its stream."""
         import aiohttp
         import openai
 
         try:
-            return bytes(await sdk.post("/chat/completions", cast_to=bytes, content=content))
+            return read_answer(bytes(await sdk.post(path, cast_to=bytes, content=encoded(body))))
         except openai.APIStatusError as error:
             raise Fault(error.status_code, error.response.text, error.response.headers) from None
         except (openai.APIConnectionError, aiohttp.ClientError) as error:
             raise no_connection(error) from None
 
-    def _read(self, answer: bytes, body: Mapping[str, Any]) -> Reply:
-        # A reply cut off inside a character is still a reply.
-        completion = _Completion.model_validate_json(answer.decode(errors="replace"))
+    async def _send(self, sdk: Any, request: Request, body: Mapping[str, Any]) -> Reply:
+        answer = await self._post(sdk, "/chat/completions", body)
+        try:
+            completion = _Completion.model_validate(join_chunks(answer) if isinstance(answer, list) else answer)
+        except (ValidationError, AttributeError, TypeError):
+            raise no_reply(answer) from None
+        return self._read(completion, body)
+
+    def _read(self, completion: _Completion, body: Mapping[str, Any]) -> Reply:
         choice, tokens = completion.choices[0], self._tokens(completion.usage)
-        if choice.finish_reason in ("error", "abort"):
-            raise Fault(None, f"the server broke off its reply ({choice.finish_reason})")
-        limit = body.get("max_tokens") or body.get("max_completion_tokens")
-        at_limit = isinstance(limit, int) and choice.finish_reason != "stop" and (tokens.output or 0) >= limit
-        cut_off = choice.finish_reason == "length" or at_limit
-        said, extra = choice.message, choice.message.model_extra or {}
+        finish, said, extra = choice.finish_reason or "", choice.message, choice.message.model_extra or {}
+        if choice.error:
+            raise Fault.in_body(choice.error)
+        if finish in _BROKEN_OFF:
+            raise broken_off(finish)
+        cap = cap_in(body)
+        cut_off = finish == "length" or (cap is not None and finish != "stop" and (tokens.output or 0) >= cap)
         content = said.content or said.refusal or ""
         if not isinstance(content, str):
             content = "".join(part.text for part in content if part.type == "text")
@@ -122,13 +165,20 @@ class OpenAIChat(Client):
 
         sent = said.tool_calls or []
         calls = _calls(sent, body["messages"], cut_off)
-        message: dict[str, Any] = {"role": "assistant", "content": text or (None if calls else NO_REPLY)}
-        # Thinking models need their reasoning back along with their calls, and not otherwise.
-        kept = ("extra_content", "reasoning_details", *(("reasoning_content", "reasoning") if calls else ()))
+        message = assistant_message(text, calls)
+        # Thinking models need their reasoning back with their calls, and DeepSeek on every turn.
+        kept = ("extra_content", "reasoning_details", "reasoning_content", *(("reasoning",) if calls else ()))
         message |= {key: extra[key] for key in kept if extra.get(key) is not None}
         if calls:
             message["tool_calls"] = [_for_history(*pair) for pair in zip(sent, calls, strict=True)]
-        return Reply(text, calls, str(reasoning), cut_off or any(call.cut_off for call in calls), tokens, message)
+        declined: Literal["refusal", "content_filter"] | None = None
+        if said.refusal or finish == "refusal":
+            declined = "refusal"
+        elif _FILTERED.match(finish):
+            declined = "content_filter"
+        problem = finish if "malformed_function_call" in finish.lower() else None  # Gemini
+        cut_off = cut_off or any(call.cut_off for call in calls)
+        return Reply(text, calls, str(reasoning), cut_off, tokens, message, declined, problem)
 
     def _tokens(self, reported: object) -> Tokens:
         try:
@@ -163,11 +213,20 @@ def _calls(sent: list[_ToolCall], history: list[Mapping[str, Any]], cut_off: boo
 
 
 def _for_history(sent: _ToolCall, call: Call) -> dict[str, Any]:
-    """The call as it came, but for what a strict server would refuse on every later request."""
-    function = {"name": wire_name(call.name), "arguments": json.dumps(call.args, ensure_ascii=False)}
+    """The call as it came, except for what a strict server would reject on every later request."""
     return {
         **(sent.model_extra or {}),
         "id": call.id,
         "type": "function",
-        "function": {**(sent.function.model_extra or {}), **function},
+        "function": {**(sent.function.model_extra or {}), **function_of(call)},
     }
+
+
+def _for_server(message: Message, rejected: frozenset[str]) -> Message:
+    if message["role"] != "assistant":
+        return message
+    dropped = {ITEMS} | (rejected & {"reasoning_content"})
+    fields = {key: value for key, value in message.items() if key not in dropped}
+    if Feature.MISSING_REASONING in rejected and not fields.get("reasoning_content"):
+        fields["reasoning_content"] = " "  # an empty string may count as missing
+    return fields

@@ -1,4 +1,4 @@
-"""Reads what models write, as leniently as its meaning allows."""
+"""Lenient parsing of what models write."""
 
 import json
 import re
@@ -13,7 +13,7 @@ _FENCE = re.compile(r"\A```(?:\w*\n|json)?(.*)```\Z", re.DOTALL)
 
 
 def split_reasoning(content: str) -> tuple[str, str]:
-    """(reasoning, text). Many chat templates write the opening <think> themselves, so it may be missing."""
+    """Split into (reasoning, text). The opening <think> may be missing, since many chat templates write it."""
     reasoning, closed, text = content.rpartition("</think>")
     if closed and not isinstance(_json_or_none(content), dict):
         return reasoning.strip().removeprefix("<think>").strip(), text.strip()
@@ -27,7 +27,7 @@ def unfenced(text: str) -> str:
 
 
 def read_choice(text: str, choices: Sequence[str]) -> str:
-    """The choice that the text spells, bare or as JSON; failing that, what it says instead."""
+    """The choice that the text names, bare or as JSON. If it names none, the text itself."""
     if text in choices:
         return text
     text = unfenced(text)
@@ -60,7 +60,7 @@ def read_call(call_id: str, name: str, arguments: object, cut_off: bool = False)
 
 
 def read_json(text: str) -> Any:
-    """Raises a ValueError that starts with "EOF" for text that is sound as far as it goes."""
+    """Parse JSON. The ValueError starts with "EOF" if the text is valid but incomplete."""
     # Models often leave line breaks and tabs in strings unescaped, and mean just those.
     text = re.sub(r'"(?:[^"\\]++|\\.)*+"?', lambda found: found[0].translate(_ESCAPES), text, flags=re.DOTALL)
     return from_json(text.encode(errors="replace"), allow_inf_nan=False)
