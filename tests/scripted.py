@@ -6,8 +6,8 @@
     server.requests[0]["messages"]
 
 The script is a list of replies, or a function from a request's body to a reply. A reply is a string, a dict (the
-whole JSON body), or what `text`, `call`, `calls`, `error`, `events` and `DROP` give. A history that OpenAI would refuse gets
-a 400, and then fails the test when the server closes; so does a script that raises or runs out.
+whole JSON body), or what `text`, `call`, `calls`, `error`, `events` and `DROP` give. A history that OpenAI would
+refuse gets a 400, and then fails the test when the server closes; so does a script that raises or runs out.
 """
 
 import contextlib

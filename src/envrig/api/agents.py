@@ -15,7 +15,8 @@ from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.core.session import Agent
 from envrig.models.chat import Model
-from envrig.models.lookup import is_model, model_name, open_model
+from envrig.models.lookup import is_model, model_name, model_spec, open_model
+from envrig.models.options import check_scopes, options_for, options_to_store
 from envrig.models.prices import has_price
 from envrig.runtime.default_learner import practised
 from envrig.runtime.pool import EnvPool
@@ -65,8 +66,11 @@ def require_agent(agent: object, role: str = "agent") -> None:
 
 
 def require_price(settings: BudgetSettings, model: object) -> None:
-    if settings.max_cost is not None and not has_price(name_of_model(model)):
-        raise InputError(f"{arg('max_cost')}: no price is known for {name_of_model(model)}. Use {arg('max_tokens')}.")
+    if settings.max_cost is not None and not has_price(name := name_of_model(model), settings.prices):
+        raise InputError(
+            f"{arg('max_cost')}: no price is known for {name}. Give {arg('price', 'IN,OUT', key=name)}, in dollars for "
+            f"a million input and output tokens, or use {arg('max_tokens')}."
+        )
 
 
 class AgentFactory:
@@ -75,27 +79,31 @@ class AgentFactory:
     def __init__(self, settings: RunSettings, envs: EnvPool) -> None:
         self._settings = settings
         self._envs = envs
-        self._models: list[tuple[object, Model]] = []
-        """Each model as it was given, and as it was opened."""
+        self._models: list[tuple[object, Mapping[str, Any], Model]] = []
+        """Each model as it was given, with its options, and as it was opened."""
 
-    def model(self, given: object, role: str = "model") -> Model:
-        """The model that a name, `py:FILE:NAME`, a class or an object stands for. `role` is its keyword."""
-        if known := [model for earlier, model in self._models if earlier == given]:
+    def model(self, given: object, role: str = "model", scope: str | None = None) -> Model:
+        """The model that a name, `py:FILE:NAME`, a class or an object stands for.
+
+        `role` is its keyword, and `scope` the role whose model options it gets, if that is another.
+        """
+        options = self._options(given, scope or role)
+        if known := [model for earlier, same, model in self._models if (earlier, same) == (given, options)]:
             return known[0]
-        model = _open(given, self._settings.timeout, self._settings.model_options, role)
+        model = _open(given, self._settings.timeout, options, role)
         require_price(self._settings, given if _is_built_in(given) else model)
-        self._models.append((given, model))
+        self._models.append((given, options, model))
         return model
 
-    def player(self, agent: Any, role: str = "agent") -> NamedAgent:
+    def player(self, agent: Any, role: str = "agent", scope: str | None = None) -> NamedAgent:
         """The agent that an argument stands for, with the name under which a run knows it."""
         require_agent(agent, role)
         settings, address = self._settings, None
         if names_model(agent):
-            model = self.model(agent, role)
-            remake = partial(_model_agent, agent, settings.timeout, settings.model_options, settings.action_format)
+            model, options = self.model(agent, role, scope), self._options(agent, scope or role)
+            remake = partial(_model_agent, agent, settings.timeout, options, settings.action_format)
             local = LlmAgent(model, settings.action_format)
-            key = agent if isinstance(agent, str) else uuid4().hex
+            key = f"{agent} {options}" if isinstance(agent, str) else uuid4().hex
             return NamedAgent(model.name, PerProcessAgent(local, key, remake), role)
         if agent == "learner":
             agent = practised(self._envs)
@@ -112,19 +120,28 @@ class AgentFactory:
             return NamedAgent(name + code_digest(agent), PerProcessAgent(timed, uuid4().hex, make), role)
         return NamedAgent(agent, _SIMPLE[agent], role)
 
+    def _options(self, given: object, role: str) -> Mapping[str, Any]:
+        return options_for(self._settings.model_options, model_spec(given), role) if _is_built_in(given) else {}
+
+    def check_options(self) -> None:
+        """Refuse a model option for a model that the run lacks. Call it once all the models are made."""
+        if specs := [model_spec(given) for given, _, _ in self._models if _is_built_in(given)]:
+            check_scopes(self._settings.model_options, specs)
+
     def addresses(self) -> list[str]:
-        return [given for given, _ in self._models if isinstance(given, str) and "://" in given]
+        urls = (given for given, _, _ in self._models if isinstance(given, str) and "://" in given)
+        return list(dict.fromkeys(urls))
 
     def stored(self) -> dict[str, Any]:
         """What a run must keep the same about its models."""
         if not self._models:
             return {}
-        sent = {k: v for k, v in self._settings.model_options.items() if k not in ("max_retries", "timeout")}
+        sent = options_to_store(self._settings.model_options)
         return {"action_format": self._settings.action_format, "model_options": sent}
 
     async def close(self) -> None:
         """Close the models that were opened here. An object that the user gave stays open."""
-        for given, model in self._models:
+        for given, _, model in self._models:
             if given != model and hasattr(model, "close"):
                 await model.close()
 

@@ -115,7 +115,7 @@ async def author_async(settings: AuthorSettings) -> AuthoringResult:
     if folder and not (folder / FILE_NAME).exists() and (taken := next(folder.glob("env-*.py"), None)):
         raise InputError(f"{arg('out', folder)} already holds {taken.name}, from elsewhere. Choose another folder.")
     async with prepare(run) as ready:
-        writer = ready.agents.model(settings.model)
+        writer = ready.agents.model(settings.model, scope="author")
         with ready.run("author", {**stored, "model": writer.name}, free=False) as (runner, _):
             record, authors = Record(runner.store), [Author(writer, writer, runner)]
             record.enter("authors", [writer.name])

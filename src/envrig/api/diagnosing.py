@@ -46,10 +46,11 @@ async def diagnose_async(settings: DiagnoseSettings) -> Diagnosis:
     episodes, references = _read(Path(settings.path))
     findings = diagnosis.diagnose(episodes, references)
     with closing(Store(":memory:")) as store:
-        ledger = Ledger(store)
+        ledger = Ledger(store, prices=settings.prices)
         if settings.model:
             agents = AgentFactory(settings.as_a(RunSettings), EnvPool([]))
             reader = agents.model(settings.model)
+            agents.check_options()
             try:
                 read, tokens = await diagnosis.read_with_model(reader, episodes, findings, focus)
             finally:

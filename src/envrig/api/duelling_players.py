@@ -42,7 +42,7 @@ def cast_players(
     for agent in _distinct([*models, *others]):
         if isinstance(agent, str) and agent.partition(":")[0] == "learner":
             raise InputError("The learner picks among choices, and a tournament's environments list none.")
-        player = replace(ready.agents.player(agent, "model" if agent in models else "solver"), role="solver")
+        player = replace(ready.agents.player(agent, "model" if agent in models else "solver", "solver"), role="solver")
         if player.name in solvers or player.name == POOL:
             raise InputError(f"Two players have the name {player.name}, and a run keeps no addresses. Rename one.")
         solvers[player.name] = player
@@ -50,7 +50,7 @@ def cast_players(
         ready.settings.replace(model_options={**ready.settings.model_options, **author_options}), ready.envs
     )
     specs = _distinct([agent for agent in models if names_model(agent)])
-    writers = [(writing.model(spec), ready.agents.model(spec)) for spec in specs]
+    writers = [(writing.model(spec, scope="author"), ready.agents.model(spec, scope="judge")) for spec in specs]
     stored = ready.agents.stored()
     if writers:
         stored["author_options"] = writing.stored()["model_options"]

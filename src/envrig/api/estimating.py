@@ -20,7 +20,7 @@ from envrig.core.playthrough import Playthrough, describe
 from envrig.core.types import Observation, Tokens
 from envrig.harness.build import build
 from envrig.harness.spec import Harness
-from envrig.models.prices import cost
+from envrig.models.prices import Prices, cost
 from envrig.runtime.store import Store
 from envrig.train.skills.bank import SHOWN
 
@@ -87,7 +87,7 @@ def estimate(
     roles = []
     if names_model(settings.agent) or measured:
         name = measured[0][0].model if measured else name_of_model(settings.agent)
-        roles.append(_role("agent", name, (short, long), episodes))
+        roles.append(_role("agent", name, (short, long), episodes, settings.prices))
     elif not is_free(settings.agent):
         roles.append(
             RoleEstimate(
@@ -97,10 +97,17 @@ def estimate(
     if designer != "search":
         call = [[Tokens("", *_DESIGNER_CALL)]]
         roles.append(
-            _role("designer", name_of_model(designer), (call, call), (0, len(harnesses) * rounds * _CALLS_A_DRAFT))
+            _role(
+                "designer",
+                name_of_model(designer),
+                (call, call),
+                (0, len(harnesses) * rounds * _CALLS_A_DRAFT),
+                settings.prices,
+            )
         )
     roles += [
-        _role(role, name_of_model(m), ([[Tokens("", *_DESIGNER_CALL)]],) * 2, calls) for role, m, calls in learning
+        _role(role, name_of_model(m), ([[Tokens("", *_DESIGNER_CALL)]],) * 2, calls, settings.prices)
+        for role, m, calls in learning
     ]
     return Estimate(True, len(harnesses), episodes, tuple(roles), basis)
 
@@ -133,12 +140,12 @@ def _measured(baseline: PathArg | None) -> list[list[Tokens]]:
 
 
 def _role(
-    role: str, model: str, samples: tuple[Sequence[Sequence[Tokens]], ...], times: tuple[int, int]
+    role: str, model: str, samples: tuple[Sequence[Sequence[Tokens]], ...], times: tuple[int, int], given: Prices
 ) -> RoleEstimate:
     calls, tokens, dollars = [], [], []
     for sample, count in zip(samples, times, strict=True):
         every = [Tokens(model, c.input, c.output, c.cached, c.cache_written) for episode in sample for c in episode]
-        scale, prices = count / len(sample), [cost(call) for call in every]
+        scale, prices = count / len(sample), [cost(call, given) for call in every]
         calls.append(round(scale * len(every)))
         tokens.append(round(scale * sum((call.input or 0) + (call.output or 0) for call in every)))
         dollars += [] if None in prices else [round(scale * sum(filter(None, prices)), 4)]

@@ -60,7 +60,7 @@ class EvolveSettings(RunSettings):
         """What is given wins over the settings file, option by option."""
         from_file = {} if given.get("config") is None else read_config(Path(given["config"]))
         merged = {**from_file, **given}
-        for name in ("options", "model_options"):
+        for name in ("options", "model_options", "price"):
             if name in from_file:
                 merged[name] = {**from_file[name], **(given.get(name) or {})}
         return super().of(merged)

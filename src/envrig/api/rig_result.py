@@ -1,7 +1,7 @@
 """What `rig` returns, and the harness files that it writes."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -77,6 +77,10 @@ class RigResult:
     warnings: tuple[str, ...]
     spending: tuple[Spending, ...]
     run: str | None
+    stops: dict[str, int] = field(default_factory=dict)
+    """The finished episodes, by why they ended."""
+    cut_offs: int = 0
+    """Replies that were cut off at the token limit."""
 
 
 def harness_path(folder: Path, bare: Harness) -> Path:

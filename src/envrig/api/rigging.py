@@ -30,6 +30,7 @@ from envrig.runtime.conformance import reset_problem
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.recorded_model import RecordedModel
 from envrig.runtime.runner import Runner
+from envrig.runtime.stops import count_stops
 
 ROUNDS = 5
 _PAID_ROLLOUTS, _FREE_ROLLOUTS = 30, 400
@@ -189,7 +190,10 @@ def _result(
 ) -> RigResult:
     ordered = {bare.task: ends[bare.task] for bare in tasks if bare.task in ends}
     outcomes = [end for end in ordered.values() if isinstance(end, Outcome)]
+    stops, cut_offs = count_stops(plan.runner.store.each_ending())
     return RigResult(
+        stops=stops,
+        cut_offs=cut_offs,
         tasks=tuple(RiggedTask.of(outcome, folder) for outcome in outcomes),
         harnesses=tuple(outcome.harness for outcome in outcomes if outcome.harness),
         unfinished={task: end for task, end in ordered.items() if isinstance(end, str)},

@@ -25,7 +25,7 @@ from envrig.runtime.ledger import Ledger
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.runner import Runner
 from envrig.runtime.storable import env_addresses
-from envrig.runtime.store import Store
+from envrig.runtime.store import FILE_NAME, Store
 from envrig.runtime.workers.pool import WorkerPool
 from envrig.system.machine import allow_open_files, no_collection
 
@@ -65,10 +65,12 @@ class RunContext:
             named = json.dumps(stored, sort_keys=True) + " ".join(env_addresses(self.envs) + self.agents.addresses())
             digest = hashlib.blake2b(named.encode(), digest_size=4).hexdigest()
             folder = Path(settings.runs, f"{command}-{digest}")
+        if folder is None or not (folder / FILE_NAME).exists():  # a resumed duel repeats its earlier models' options
+            self.agents.check_options()
         with self._reported(Store.begin(folder, stored), folder) as store:
             if done := store.count():
                 self.reporter.say(f"Resuming {folder}, which holds {done:,} finished episodes.")
-            ledger = Ledger(store, settings.max_tokens, settings.max_cost)
+            ledger = Ledger(store, settings.max_tokens, settings.max_cost, settings.prices)
             ledger.add("environment", self.tokens)
             self._note_declarations(store)
             runner = Runner(self.envs, store, ledger, settings.seed, self._concurrency(free), self.workers)

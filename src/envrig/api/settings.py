@@ -14,6 +14,7 @@ from envrig.core.errors import InputError
 from envrig.core.session import Session
 from envrig.harness.spec import Harness
 from envrig.models.chat import Model
+from envrig.models.prices import Prices, read_prices
 from envrig.runtime.pool import DEFAULT_TIMEOUT
 
 _MOST_LOCAL_WORKERS = 256
@@ -119,7 +120,21 @@ class ModelSettings(Settings):
     """How models are called."""
 
     TITLE = "models"
-    model_options: Annotated[Mapping[str, Any], Option("extra fields of every request")] = {}
+    model_options: Annotated[
+        Mapping[str, Any], Option("extra fields of every request; SCOPE:KEY is for one role, provider or model")
+    ] = {}
+    price: Annotated[
+        Mapping[str, Any], Option("a model's dollars for a million input and output tokens", metavar="MODEL=IN,OUT")
+    ] = {}
+
+    @property
+    def prices(self) -> Prices:
+        return read_prices(self.price)
+
+    @model_validator(mode="after")
+    def _prices_are_valid(self) -> Self:
+        read_prices(self.price)
+        return self
 
 
 class BudgetSettings(ModelSettings):

@@ -37,12 +37,13 @@ class SkillsSettings(BudgetSettings):
 async def induce_skills_async(settings: SkillsSettings) -> SkillsResult:
     """Have a model write skills for each task of an `eval` or `rig` run, or of logs, and keep them in `out`."""
     agents, folder = AgentFactory(settings.as_a(RunSettings), EnvPool([])), Path(settings.out)
-    writer, reporter = agents.model(settings.model), Reporter(settings.progress)
+    writer, reporter = agents.model(settings.model, scope="inducer"), Reporter(settings.progress)
+    agents.check_options()
     path = Path(settings.path)
     examples = dict(list(pick_examples(_by_task(path), listed(settings.task), path).items())[: settings.limit])
     require_no_foreign_skills(folder)
     with closing(Store.begin(folder, {"command": "skills", "model": writer.name, **agents.stored()})) as store:
-        ledger = Ledger(store, settings.max_tokens, settings.max_cost)
+        ledger = Ledger(store, settings.max_tokens, settings.max_cost, settings.prices)
         runner = Runner(EnvPool([]), store, ledger, 0, settings.concurrency or _CONCURRENCY)
         try:
             with reporter.counting("tasks", len(examples)):

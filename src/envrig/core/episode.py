@@ -36,6 +36,8 @@ class Stop(StrEnum):
     MAX_STEPS = "max_steps"
     AGENT = "agent_stopped"
     CONTEXT = "context_full"
+    REFUSAL = "refusal"  # the model's provider marked a reply as a refusal
+    FILTER = "content_filter"  # the provider's filter blocked a request or a reply
     ERROR = "error"
 
 
@@ -44,7 +46,7 @@ class InvalidTurn(StrEnum):
 
     INVALID = "invalid"  # an unknown tool, or arguments that do not fit
     FORMAT = "format"  # no action could be read from the model's reply
-    CUT_OFF = "cut_off"  # the reply reached the token limit
+    CUT_OFF = "cut_off"  # the reply reached the token limit: no weakness of the agent
     PARSER = "parser"  # the server left a tool call unparsed: no weakness of the agent
 
 

@@ -134,10 +134,13 @@ class Session:
         else:
             self.stop()
 
-    def stop(self, *, context_full: bool = False) -> None:
-        """End the episode, and let the verifier judge it. `context_full` records that the model ran out of context."""
+    def stop(self, *, context_full: bool = False, declined: Literal["refusal", "content_filter"] | None = None) -> None:
+        """End the episode, and let the verifier judge it.
+
+        `context_full` records that the model ran out of context, and `declined` that it refused or was filtered.
+        """
         if not self.done:
-            self._play.stop = Stop.CONTEXT if context_full else Stop.AGENT
+            self._play.stop = Stop(declined) if declined else Stop.CONTEXT if context_full else Stop.AGENT
 
     def warn(self, message: str) -> None:
         """Add a warning to the episode's record, for the run to print once."""

@@ -14,6 +14,7 @@ from envrig.duels.record import Draft, Entry, Play, StoredFinding
 from envrig.duels.replies import file_in, judgement_in
 from envrig.duels.tally import Tally
 from envrig.models.chat import ContextFull, Model
+from envrig.models.lookup import describe_cap
 from envrig.runtime.recorded_model import RecordedModel
 from envrig.runtime.runner import Runner
 
@@ -38,6 +39,11 @@ class Author:
         self.name = writer.name
         self._writer = RecordedModel(writer, runner, "author", variant=self.name)
         self._judge = RecordedModel(judge, runner, "judge", variant=self.name)
+        self._why_incomplete = {
+            "cut_off": f"The reply was cut off at {describe_cap(writer)}. Think less, or write a shorter file.",
+            "refusal": "The model refused to write the file.",
+            "content_filter": "The provider's filter blocked the request or the reply.",
+        }
 
     async def write(self, brief: Brief, rounds: int) -> Entry:
         """A first try and up to `rounds` repairs. An outage raises EpisodeError, and counts against nobody."""
@@ -69,7 +75,10 @@ class Author:
         return "unreadable"
 
     async def _draft(self, brief: Brief, messages: prompting.Messages) -> Draft:
-        source, cut_off = file_in(await self._writer.ask(messages))
+        answer = await self._writer.answer(messages)
+        source, cut_off = file_in(answer.text)
+        if answer.incomplete and (cut_off or not source.strip()):
+            return Draft(source, (StoredFinding(answer.incomplete, self._why_incomplete[answer.incomplete]),))
         if not source.strip():
             return Draft("", (_NO_CODE,))
         draft = await audited(source, brief.name)

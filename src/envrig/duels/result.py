@@ -2,14 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Literal
 
+from envrig.core.args import arg
 from envrig.duels.ratings import Played, Ratings, rate
 from envrig.duels.record import FORMAT, POOL, Draft, Entry, Play, Record
 from envrig.duels.tally import Judging, Tally, judging, tally
 from envrig.runtime.ledger import Ledger, Spending
+from envrig.runtime.stops import count_stops, describe_stops
 from envrig.runtime.store import Store
 
 _MESSAGES = 10
@@ -90,6 +92,10 @@ class DuelResult:
     spending: tuple[Spending, ...]
     run: str | None = None
     format: int = FORMAT
+    stops: dict[str, dict[str, int]] = field(default_factory=dict)
+    """Each solver's finished episodes, by why they ended."""
+    cut_offs: dict[str, int] = field(default_factory=dict)
+    """Each solver's replies that were cut off at the token limit."""
 
 
 def duel_result(store: Store) -> DuelResult:
@@ -109,7 +115,17 @@ def duel_result(store: Store) -> DuelResult:
     ratings = rate([Played(e.author, {s: (t.wins, t.episodes) for s, t in e.solvers.items()}) for e in environments])
     standings = tuple(_author(author, environments, by_author[author], plays) for author in authors)
     made = [play for own in standing.values() for play in own]
+    ended = {s: count_stops(store.each_ending(p.episode for p in plays if p.solver == s)) for s in solvers}
+    notes = [f"{solver}: {line}" for solver, counts in ended.items() for line in describe_stops(*counts)]
+    notes += [
+        f"{a.name} was cut off at the token limit in {count} of its {a.environments} environments, which earn 0. To "
+        f"compare authors fairly, raise {arg('author_options', key='max_tokens')} in a new tournament."
+        for a in standings
+        if (count := a.faults_after_repair.get("cut_off"))
+    ]
     return DuelResult(
+        stops={solver: stops for solver, (stops, _) in ended.items()},
+        cut_offs={solver: cut_offs for solver, (_, cut_offs) in ended.items()},
         matrix=tuple(_cell(author, solver, by_author[author]) for author in authors for solver in solvers),
         authors=standings,
         solvers={s: tally(p for a in authors if a != s for p in by_author[a] if p.solver == s) for s in solvers},
@@ -123,7 +139,7 @@ def duel_result(store: Store) -> DuelResult:
         missing=2 * seeds * len(standing) * len(solvers) - sum(play.settled for play in made),
         unwritten=sum(max(record.settings.get("count", 0) - a.environments, 0) for a in standings if a.name != POOL),
         error_messages=tuple(sorted({play.error for play in made if play.error and not play.crashed}))[:_MESSAGES],
-        warnings=() if ratings.linked else (_UNLINKED,),
+        warnings=(*([] if ratings.linked else [_UNLINKED]), *notes),
         spending=Ledger(store).rows,
     )
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.models.chat import Model
 from envrig.models.client import Client
@@ -68,6 +69,18 @@ def output_cap(model: Model, max_tokens: int | None = None) -> int | None:
     """
     cap = model.output_cap(max_tokens) if hasattr(model, "output_cap") else max_tokens
     return cap if cap is not None and cap > 0 else None  # llama.cpp reads -1 as no cap
+
+
+def describe_cap(model: Model) -> str:
+    """The limit that cuts off the model's replies, in words."""
+    cap = output_cap(model)
+    return f"its cap of {cap:,} tokens" if cap else "the server's limit on a reply, or on the whole context"
+
+
+def cut_off_warning(model: Model) -> str:
+    """What to tell the user when a reply was cut off."""
+    setting = arg("model_options", key="max_tokens")
+    return f"A reply of {model.name} was cut off at {describe_cap(model)}. {setting} sets the cap."
 
 
 def _client_class(spec: Spec, api: str | None, options: Mapping[str, Any]) -> type[Client]:

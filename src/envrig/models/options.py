@@ -9,6 +9,7 @@ from envrig.models.client import CAP_FIELDS
 from envrig.models.endpoints import Spec
 
 ROLES = ("agent", "designer", "prover", "inducer", "author", "judge", "solver")
+_TRANSPORT = ("max_retries", "timeout", "stream", "api")
 _OURS = ("model", "messages", "input", "system", "tools", "n", "seed")
 
 
@@ -26,6 +27,16 @@ def options_for(options: Mapping[str, Any], spec: Spec, role: str | None) -> dic
                     chosen = {other: kept for other, kept in chosen.items() if other not in CAP_FIELDS}
                 chosen[name] = value
     return chosen
+
+
+def options_to_store(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that a resumed run must repeat: all but those that only say how a request travels."""
+    return {key: value for key, value in options.items() if key.rpartition(":")[2] not in _TRANSPORT}
+
+
+def options_of_agent(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the options for other roles than the agent."""
+    return {key: value for key, value in options.items() if scope_of(key) == "agent" or scope_of(key) not in ROLES}
 
 
 def scope_of(key: str) -> str:

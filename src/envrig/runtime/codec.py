@@ -20,10 +20,18 @@ class Ending(NamedTuple):
     stop: Stop
     error: str | None
     warnings: tuple[str, ...]
+    cut_offs: int = 0
+    """Replies that were cut off at the token limit."""
 
     @classmethod
     def of(cls, episode: Episode) -> "Ending":
-        return cls(episode.verdict, len(episode.steps), episode.stop, episode.error, episode.warnings)
+        return cls(
+            episode.verdict, len(episode.steps), episode.stop, episode.error, episode.warnings, _cut_offs(episode)
+        )
+
+
+def _cut_offs(episode: Episode) -> int:
+    return sum(step.slip is InvalidTurn.CUT_OFF for step in episode.steps)
 
 
 def encode(episode: Episode) -> bytes:
@@ -39,6 +47,7 @@ def encode(episode: Episode) -> bytes:
 
     data = {
         "stop": episode.stop,
+        **({"cut_offs": count} if (count := _cut_offs(episode)) else {}),
         "warnings": episode.warnings,
         "task": episode.task,
         "goal": episode.goal,
@@ -92,12 +101,12 @@ def decode(blob: bytes) -> Episode:
     )
 
 
-def stop_and_warnings(blob: bytes) -> tuple[Stop, tuple[str, ...]]:
-    """`encode` puts these first, so most records need only their first bytes unpacked."""
+def read_head(blob: bytes) -> tuple[Stop, tuple[str, ...], int]:
+    """The stop, warnings and cut-offs. `encode` puts these first, so most records need only a few bytes unpacked."""
     if head := _HEAD.match(zlib.decompressobj().decompress(blob, _HEAD_BYTES)):
-        return Stop(head[1].decode()), ()
+        return Stop(head[1].decode()), (), 0
     data = json.loads(zlib.decompress(blob))
-    return Stop(data["stop"]), tuple(data["warnings"])
+    return Stop(data["stop"]), tuple(data["warnings"]), data.get("cut_offs", 0)
 
 
 def _plain(value: object) -> object:

@@ -12,6 +12,7 @@ from envrig.runtime.codec import Ending
 from envrig.runtime.keys import EpisodeKey
 from envrig.runtime.ledger import Spending
 from envrig.runtime.runner import harness_id
+from envrig.runtime.stops import count_stops
 from envrig.runtime.store import Store
 
 
@@ -48,6 +49,8 @@ class EvalResult:
     run: str | None
     played: tuple[Episode, ...] = field(default=(), repr=False)
     """With `keep_episodes`, the episodes with a verdict, in the order of `tasks`."""
+    cut_offs: int = 0
+    """Replies that were cut off at the token limit."""
 
 
 def summarize(
@@ -67,6 +70,7 @@ def summarize(
         wins.append((sum(v.success for v in verdicts), len(verdicts)))
         scores.append((fsum(v.reward("score") for v in verdicts), len(verdicts)))
     whole = _task_result("", None, everything)
+    stops, cut_offs = count_stops(everything.elements())
     return EvalResult(
         episodes=whole.episodes,
         errors=whole.errors,
@@ -75,7 +79,8 @@ def summarize(
         mean_score=whole.mean_score,
         score_interval=whole.interval and clustered(scores),
         mean_steps=whole.mean_steps,
-        stops=dict(sorted(Counter(p.stop.value for p in everything.elements()).items())),
+        stops=stops,
+        cut_offs=cut_offs,
         tasks=tuple(_task_result(h.task, file, group) for (file, h), group in zip(chosen, endings, strict=True)),
         error_messages=tuple(sorted({p.error for p in everything if p.error}))[:10],
         warnings=warnings,

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from envrig.core.args import arg
 from envrig.core.errors import RunStopped
 from envrig.core.types import Tokens
-from envrig.models.prices import cost
+from envrig.models.prices import Prices, cost
 from envrig.runtime.store import Store
 
 
@@ -33,11 +33,15 @@ class Spending:
 class Ledger:
     """A run's spending by role and model. It is stored, so that a limit holds across resumes."""
 
-    def __init__(self, store: Store, max_tokens: int | None = None, max_cost: float | None = None) -> None:
+    def __init__(
+        self, store: Store, max_tokens: int | None = None, max_cost: float | None = None, prices: Prices | None = None
+    ) -> None:
         self._store = store
         self._max_tokens = max_tokens
         self._max_cost = max_cost
-        self._rows = {key: Spending(**row) for key, row in store.notes("spending").items()}
+        self.prices = prices or {}
+        """The user's own prices."""
+        self._rows = {key: _priced(Spending(**row), self.prices) for key, row in store.notes("spending").items()}
         self._lock = threading.Lock()
 
     @property
@@ -54,7 +58,7 @@ class Ledger:
         with self._lock:
             for call in calls:
                 changed.add(key := f"{role} {call.model}")
-                self._rows[key] = _plus(self._rows.get(key) or Spending(role, call.model), call)
+                self._rows[key] = _plus(self._rows.get(key) or Spending(role, call.model), call, self.prices)
         for key in changed:
             self._store.put_note("spending", key, asdict(self._rows[key]))
 
@@ -75,7 +79,8 @@ class Ledger:
                 raise RunStopped(f"{row.model} reports no token counts, so no limit can be kept. Resume without one.")
             if row.cost is None and self._max_cost is not None:
                 raise RunStopped(
-                    f"No price is known for {row.model}. Resume with {arg('max_tokens')} in place of {arg('max_cost')}."
+                    f"No price is known for {row.model}. Resume with {arg('price', 'IN,OUT', key=row.model)}, or with "
+                    f"{arg('max_tokens')} in place of {arg('max_cost')}."
                 )
         if self.used() >= 1:
             tokens = sum(row.tokens for row in self.rows)
@@ -84,10 +89,19 @@ class Ledger:
             raise RunStopped(f"Reached {named} after {tokens:,} tokens. Raise the limit to resume.")
 
 
-def _plus(row: Spending, call: Tokens) -> Spending:
+def _priced(row: Spending, prices: Prices) -> Spending:
+    """The row with a cost, if a resumed run has been given the price that it lacked."""
+    if row.cost is not None or not prices:
+        return row
+    return replace(
+        row, cost=cost(Tokens(row.model, row.input_tokens, row.output_tokens, row.cached_tokens or 0), prices)
+    )
+
+
+def _plus(row: Spending, call: Tokens, prices: Prices) -> Spending:
     if call.input is None or call.output is None:
         return replace(row, calls=row.calls + 1, uncounted_calls=row.uncounted_calls + 1)
-    price = cost(call)
+    price = cost(call, prices)
     return replace(
         row,
         calls=row.calls + 1,

@@ -5,10 +5,15 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from envrig.models.chat import Model
 from envrig.runtime.runner import Runner
+
+
+class Answer(NamedTuple):
+    text: str
+    incomplete: Literal["cut_off", "refusal", "content_filter"] | None
 
 
 class RecordedModel:
@@ -26,17 +31,24 @@ class RecordedModel:
     async def ask(
         self, messages: Sequence[dict[str, Any]], schema: Mapping[str, Any] | None = None, max_tokens: int | None = None
     ) -> str:
+        return (await self.answer(messages, schema, max_tokens)).text
+
+    async def answer(
+        self, messages: Sequence[dict[str, Any]], schema: Mapping[str, Any] | None = None, max_tokens: int | None = None
+    ) -> Answer:
+        """As `ask`, with the reason why a reply is incomplete."""
         store = self._runner.store
         question = {"role": self._role, "messages": list(messages), **self._variant}
         key = hashlib.blake2b(json.dumps([question, schema]).encode(), digest_size=12).hexdigest()
         # The run keeps one answer to a question, so two askers must share it, or a resumed run would go otherwise.
         async with self._asking[key]:
             if known := store.note("reply", key):
-                return str(known["text"])
+                return Answer(str(known["text"]), known.get("incomplete"))
             async with self._runner.turn():
                 seed = (int(key, 16) + self._runner.seed) % 2**31
                 reply = await self._model.complete(messages, schema=schema, seed=seed, max_tokens=max_tokens)
+                answer = Answer(reply.text, reply.declined or ("cut_off" if reply.cut_off else None))
                 with store.together():
-                    store.put_note("reply", key, {**question, "text": reply.text})
+                    store.put_note("reply", key, {**question, **answer._asdict()})
                     self._runner.ledger.add(self._role, [reply.tokens])
-        return reply.text
+        return answer

@@ -6,11 +6,12 @@ import platform
 import shutil
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -18,7 +19,7 @@ from envrig.core.args import arg
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.types import Verdict
-from envrig.runtime.codec import Ending, decode, encode, stop_and_warnings
+from envrig.runtime.codec import Ending, decode, encode, read_head
 from envrig.runtime.keys import EpisodeKey
 
 FORMAT = 1
@@ -174,9 +175,15 @@ class Store:
         rows = self._run(f"SELECT id, success, score, steps, record FROM episodes WHERE {where}", *episode_ids)
         endings = {}
         for episode_id, success, score, steps, record in rows:
-            stop, warnings = stop_and_warnings(record)
-            endings[episode_id] = Ending(Verdict(bool(success), score), steps, stop, None, warnings)
+            stop, warnings, cut_offs = read_head(record)
+            endings[episode_id] = Ending(Verdict(bool(success), score), steps, stop, None, warnings, cut_offs)
         return endings
+
+    def each_ending(self, episode_ids: Iterable[str] | None = None) -> Iterator[Ending]:
+        """How the finished episodes ended, of any number of ids or of the whole run, in little memory."""
+        ids = (row[0] for row in self.index()) if episode_ids is None else iter(episode_ids)
+        while batch := list(islice(ids, 500)):
+            yield from self.endings(batch).values()
 
     def put_episode(self, episode_id: str, harness: str, purpose: str, episode: Episode) -> None:
         self.put_record(episode_id, harness, purpose, episode.task, Ending.of(episode), encode(episode))

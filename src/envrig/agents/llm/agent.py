@@ -12,6 +12,7 @@ from envrig.core.errors import InputError
 from envrig.core.session import Session
 from envrig.core.types import Action
 from envrig.models.chat import Call, ContextFull, Model, Reply
+from envrig.models.lookup import cut_off_warning
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,11 @@ class LlmAgent:
                     session.warn(note("no_room", error))
                 session.stop(context_full=True)
                 return
+            if reply.declined:
+                session.stop(declined=reply.declined)
+                return
+            if reply.cut_off:
+                session.warn(cut_off_warning(self.model))
             if reply.calls:
                 await _run_calls(reply.calls, session, talk)
                 reminded = False

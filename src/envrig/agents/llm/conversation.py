@@ -35,7 +35,7 @@ class Conversation:
         self._session.report_tokens(
             used.model, used.input, used.output, cached=used.cached, cache_written=used.cache_written
         )
-        if reply.tokens.input is not None:
+        if reply.tokens.input:
             if self._was_cut(reply.tokens.input):
                 self._session.warn(note("cut_prompt_warning", self._model.name))
             self._last = offer, reply.tokens.input

@@ -53,6 +53,8 @@ class Slipped:
 
 def intent_of(reply: Reply, offer: Offer) -> Action | Plain | Finished | Slipped:
     text = reply.text
+    if reply.problem:
+        return Slipped(InvalidTurn.FORMAT, note("bad_action", reply.problem.rstrip("."), offer))
     # An action in a reply that was cut off may be only a thought.
     if reply.cut_off:
         return Slipped(InvalidTurn.CUT_OFF, note("cut_off", offer))

@@ -10,7 +10,7 @@ from envrig.core.args import arg
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.types import Tokens
 from envrig.models.client import no_connection
-from envrig.models.endpoints import Spec, endpoints_of
+from envrig.models.endpoints import CLAUDE_PROVIDERS, Spec, endpoints_of
 from envrig.models.faults import Fault, explain
 from envrig.models.openai_chat import OpenAIChat
 
@@ -31,7 +31,7 @@ class EmbeddingEndpoint(OpenAIChat):
     """Takes its connection from the chat client, and so the rules on where keys may go."""
 
     def __init__(self, spec: Spec, timeout: float) -> None:
-        if spec.provider == "anthropic":
+        if spec.provider in CLAUDE_PROVIDERS:
             raise InputError(
                 f"{arg('embedder', spec.name)}: Anthropic serves no embeddings. Choose another, or leave it out."
             )
