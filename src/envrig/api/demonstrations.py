@@ -10,8 +10,9 @@ from envrig.core.errors import InputError
 from envrig.core.schema import misfit
 from envrig.core.types import Action, as_action
 from envrig.harness.spec import Harness
-from envrig.interop.logs.files import files_in, read_logs, values_in
-from envrig.interop.logs.turns import lowered
+from envrig.interop.logs import read_logs
+from envrig.interop.logs.files import LOG_SUFFIXES, files_in, values_in
+from envrig.interop.logs.values import lowered
 from envrig.runtime.pool import EnvPool
 
 _TASKS = ("task", "task_id", "instance_id")
@@ -21,7 +22,7 @@ _EXPECTED = 'A demonstration is {"task": ID, "actions": [...]}, or a log such as
 def read_demonstrations(path: Path) -> dict[str, list[list[Action]]]:
     """Action lists by task, from a JSON or JSONL file or a folder of them. None is trusted until it has won."""
     found: defaultdict[str, list[list[Action]]] = defaultdict(list)
-    for file in files_in(path):
+    for file in files_in(path, LOG_SUFFIXES):
         for task, actions in list(_action_lists(file)) or _logs(file):
             if actions and actions not in found[task]:
                 found[task].append(actions)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from envrig.core.errors import InputError
-from envrig.interop.logs.turns import object_of
+from envrig.interop.logs.values import object_of
 from envrig.system.limits import read_text
 
 _MAX_BYTES = 500_000_000
@@ -30,8 +30,15 @@ def trial_of(file: Path) -> Path | None:
     return folder.parent if any((folder.parent / name).is_file() for name in ("config.json", "result.json")) else None
 
 
+def without_doubles(files: list[Path]) -> list[Path]:
+    """Leave out the other files of a trial, which are the agent's and the verifier's own logs of the same episode."""
+    trajectories = {file for file in files if trial_of(file)}
+    trials = {file.absolute().parents[1] for file in trajectories}
+    return [file for file in files if file in trajectories or trials.isdisjoint(file.absolute().parents)]
+
+
 def trial_facts(trial: Path) -> dict[str, Any]:
-    """A trial that is still running has none."""
+    """The task, reward and error of a trial. One that is still running has none."""
     result = _read(trial / "result.json") if (trial / "result.json").is_file() else {}
     rewards = object_of(object_of(result.get("verifier_result")).get("rewards"))
     reward = next(iter(rewards.values())) if len(rewards) == 1 else rewards.get("reward")
@@ -41,7 +48,7 @@ def trial_facts(trial: Path) -> dict[str, Any]:
 
 
 def segments(trial: Path, first: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    """An agent that sums up its context goes on in another file of the same folder."""
+    """The trajectory and its continuations: an agent that summarizes its context goes on in another file."""
     found, left = [first], {file.name: file for file in (trial / "agent").glob("*.json")}
     left.pop("trajectory.json", None)
     while file := left.pop(str(found[-1].get("continued_trajectory_ref")), None):
