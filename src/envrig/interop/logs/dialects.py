@@ -8,8 +8,9 @@ from envrig.interop.logs.values import first_of, list_of, object_of, text_of, wo
 
 Message: TypeAlias = dict[str, Any]
 
-_ROLES = {role: role for role in ("system", "user", "assistant", "tool")}
-_ROLES |= {"developer": "system", "human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
+ROLES = {role: role for role in ("system", "user", "assistant", "tool")}
+ROLES |= {"developer": "system", "human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
+ROLES |= {"aimessagechunk": "assistant"}  # LangChain gives a message a type, and no role
 _CALLS = ("tool_use", "tool_call")
 _RESULTS = ("tool_result", "tool_call_response")
 
@@ -17,7 +18,9 @@ _RESULTS = ("tool_result", "tool_call_response")
 def is_message(entry: Entry) -> bool:
     """Whether the entry is a message, or an item of the Responses API that stands in a list of them."""
     kind = word_of(entry.get("type"))
-    return "role" in entry or kind == "reasoning" or ("call_id" in entry and kind.endswith(("_call", "_call_output")))
+    if "role" in entry or kind == "reasoning" or (kind in ROLES and kind != "tool" and "content" in entry):
+        return True
+    return "call_id" in entry and kind.endswith(("_call", "_call_output"))
 
 
 def as_chat(items: Iterable[object], source: Source) -> list[Message]:
@@ -25,9 +28,9 @@ def as_chat(items: Iterable[object], source: Source) -> list[Message]:
     messages: list[Message] = []
     for item in items:
         message = object_of(item)
-        if "role" not in message and word_of(message.get("type")) not in _ROLES:
+        if "role" not in message and word_of(message.get("type")) not in ROLES:
             messages += _from_item(message, source)
-        elif role := _ROLES.get(word_of(message.get("role", message.get("type")))):
+        elif role := ROLES.get(word_of(message.get("role", message.get("type")))):
             message["role"] = role
             if isinstance(message.get("parts") or message.get("content"), list):
                 messages += _from_parts(message)

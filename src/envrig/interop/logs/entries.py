@@ -9,6 +9,7 @@ from envrig.interop.logs.outcomes import LIKELY_KEYS, SCORE_KEYS, SUCCESS_KEYS
 from envrig.interop.logs.reader import Entry, Reader, Source
 from envrig.interop.logs.values import lowered, object_of, word_of
 
+EMPTY_FILE = "file with no conversation"
 _THREADS = ("conversation_id", "session_id", "episode_id", "thread_id")
 _MESSAGE_KEYS = {"role", "content", "parts", "type", "tool_calls", "function_call", "error"}
 _OUTCOME_KEYS = (*SUCCESS_KEYS, *SCORE_KEYS, *LIKELY_KEYS)
@@ -51,7 +52,7 @@ def entries_in(values: Iterable[tuple[int, object]], source: Source, outcome: st
         source.skipped["line that is no conversation"] += len(stray)
         source.warnings.append(f"{source.file}:{stray[0]} is no conversation or message.")
     elif stray:
-        source.skip("file with no conversation")
+        source.skip(EMPTY_FILE)
     return _with_readers(found)
 
 

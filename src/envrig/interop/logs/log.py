@@ -2,18 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
+from envrig.core.args import arg
 from envrig.core.episode import Effect, Episode, InvalidTurn, Step, Stop
 from envrig.core.errors import InputError
 from envrig.core.rates import seed_of
 from envrig.core.types import Action, Observation, Tool, Verdict
 from envrig.diagnosis.words import clip
-from envrig.interop.logs.entries import entries_in
+from envrig.interop.logs.entries import EMPTY_FILE, entries_in
 from envrig.interop.logs.files import LOG_SUFFIXES, TOO_DEEP, ByteBudget, files_in, values_in
 from envrig.interop.logs.formats import harbor, transcript
 from envrig.interop.logs.outcomes import error_of, fields_found, verdict_at, verdict_of
@@ -23,7 +23,7 @@ from envrig.interop.logs.values import task_id, word_of
 
 _STOPS = {stop.value: stop for stop in Stop}
 _EXPECTED = 'Give one conversation a line, as {"messages": [{"role": ..., "content": ...}, ...], "success": true}.'
-_WARNINGS = 3
+_WARNINGS, _KINDS_NAMED = 3, 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,8 +60,10 @@ def read_logs(path: str | PathLike[str], outcome: str | None = None) -> Log:
         name = source.file.relative_to(root).as_posix() if root.is_dir() else source.file.name
         read |= {f"{name}:{each.place}": each for each in _read_file(source, budget, outcome)}
     skipped = sum((source.skipped for source in sources), Counter[str]())
+    counts = "; ".join(f"{kind} ({count})" for kind, count in skipped.most_common(_KINDS_NAMED))
     if not read:
-        raise InputError(f"{root} holds no conversation or transcript in a known format. {_EXPECTED}")
+        left_out = f" Skipped: {counts}." if skipped.keys() - {EMPTY_FILE} else ""
+        raise InputError(f"{root} holds no conversation or transcript in a known format.{left_out} {_EXPECTED}")
     mark_refusals(turn for each in read.values() for turn in each.record.turns)
     several = len({source.suite for source in sources if source.suite}) > 1
     prefixes = {source.file: f"{source.suite}/" if several and source.suite else "" for source in sources}
@@ -69,7 +71,7 @@ def read_logs(path: str | PathLike[str], outcome: str | None = None) -> Log:
     episodes = {name: _episode(each, prefixes[each.source.file], outcome, reported) for name, each in read.items()}
     warnings = list(dict.fromkeys(warning for source in sources for warning in source.warnings))[:_WARNINGS]
     if skipped:
-        warnings.append(f"Skipped in {root}: {'; '.join(f'{kind} ({n})' for kind, n in skipped.most_common(10))}.")
+        warnings.append(f"Skipped in {root}: {counts}.")
     return Log(
         episodes,
         {prefixes[source.file] + task: gold for source in sources for task, gold in source.references.items()},
@@ -83,8 +85,12 @@ def read_logs(path: str | PathLike[str], outcome: str | None = None) -> Log:
 def _read_file(source: Source, budget: ByteBudget, outcome: str | None) -> Iterator[_Read]:
     seen: Counter[str] = Counter()
     for found, reader in entries_in(values_in(source.file, budget), source, outcome):
-        with _naming(source, _place(found.keys)):
+        try:
             records = list(reader.read(found.entry, source))
+        except ValueError as error:
+            raise InputError(f"{source.file}:{_place(found.keys)}: {error}.") from None
+        except RecursionError:
+            raise InputError(f"{source.file}:{_place(found.keys)}: {TOO_DEEP}") from None
         for record in records:
             place = _place((*found.keys, record.key) if record.key else found.keys)
             seen[place] += 1  # joining files that lack a last newline puts two records on a line
@@ -97,19 +103,6 @@ def _place(keys: Sequence[str]) -> str:
     return keys[0] if len(keys) == 1 else f"{keys[0]}:{'/'.join(keys[1:])}"
 
 
-@contextmanager
-def _naming(source: Source, place: str) -> Iterator[None]:
-    """Turn a complaint about malformed data into an error that names the file and the place."""
-    try:
-        yield
-    except InputError:
-        raise
-    except ValueError as error:
-        raise InputError(f"{source.file}:{place}: {error}.") from None
-    except RecursionError:
-        raise InputError(f"{source.file}:{place}: {TOO_DEEP}") from None
-
-
 def _episode(read: _Read, prefix: str, outcome: str | None, reported: Mapping[str, bool]) -> Episode:
     record, verdict = read.record, None
     # Conversations that name no task and open with the same words are tries at one task.
@@ -118,8 +111,11 @@ def _episode(read: _Read, prefix: str, outcome: str | None, reported: Mapping[st
     if error or stop is Stop.ERROR:
         stop, error = Stop.ERROR, error or "The log marks this episode as an error."
     else:
-        with _naming(read.source, read.place):
+        try:
             verdict = verdict_at(record.fields, outcome) if outcome else verdict_of(record.facts)
+        except ValueError as problem:
+            advice = f"Or name another field with {arg('outcome', 'FIELD')}. {fields_found([record.fields])}"
+            raise InputError(f"{read.source.file}:{read.place}: {problem}. {advice}") from None
         if verdict is None and task in reported:
             verdict = Verdict(reported[task], float(reported[task]))
     first = Observation(record.opening, goal=record.goal)
@@ -137,21 +133,21 @@ def _step(turn: Turn) -> Step:
 
 
 def _outcome_warnings(root: Path, episodes: list[Episode], read: list[_Read], outcome: str | None) -> Iterator[str]:
+    """What the user should know of the outcomes. Raises InputError if `outcome` names a field that none has."""
     errors = [episode.error for episode in episodes if episode.error]
     verdicts = [episode.verdict for episode in episodes if episode.verdict]
+    unknown = [each.record.fields for each, e in zip(read, episodes, strict=True) if not e.verdict and not e.error]
+    option, among = arg("outcome", outcome or "FIELD"), f"of {len(episodes)} episodes in {root}"
+    if unknown and outcome and not verdicts:
+        raise InputError(f"{option}: no episode in {root} has a value there. {fields_found(unknown)}")
+    if unknown and outcome:
+        yield f"{len(unknown)} {among} have no value under {option}, and count as neither won nor lost."
+    elif unknown:
+        which = f"{len(unknown)} {among} have" if verdicts else f"The log {root} has"
+        fields = fields_found(unknown, varying=True)
+        yield f"{which} no outcome that envrig knows. If a field holds it, give {option}. {fields}".strip()
     if errors:
-        yield (
-            f"{len(errors)} of {len(episodes)} episodes in {root} ended in an error, and count as neither won nor "
-            f"lost. The first: {clip(errors[0], 120)}"
-        )
-    if unknown := len(episodes) - len(errors) - len(verdicts):
-        fields = fields_found(each.record.fields for each, e in zip(read, episodes, strict=True) if not e.verdict)
-        if outcome and not verdicts:
-            raise InputError(f"--outcome {outcome}: no episode in {root} has a value there. {fields}")
-        which = f"{unknown} of {len(episodes)} episodes in {root} have" if verdicts else f"The log {root} has"
-        if outcome:
-            yield f"{which} no value under --outcome {outcome}, and count as neither won nor lost."
-        else:
-            yield f"{which} no outcome that envrig knows. If a field holds it, give --outcome FIELD. {fields}"
+        yield f"{len(errors)} {among} ended in an error, and count as neither won nor lost: {clip(errors[0], 120)}"
     if not any(verdict.success for verdict in verdicts) and (best := max((v.score for v in verdicts), default=0)):
-        yield f"No episode in {root} won: the best score is {best:g} of 1. If another field tells, give --outcome FIELD."
+        other = arg("outcome", "FIELD")
+        yield f"No episode in {root} won: the best score is {best:g} of 1. If another field says who won, give {other}."

@@ -15,8 +15,7 @@ LIKELY_KEYS = ("is_correct", "correct", "is_success", "is_resolved", "solved", "
 _WORDS = dict.fromkeys(("true", "yes", "pass", "passed", "correct", "success", "resolved", "won", "win"), 1.0)
 _WORDS |= dict.fromkeys(("false", "no", "fail", "failed", "incorrect", "failure", "unresolved", "lost", "loss"), 0.0)
 _UNKNOWN = ("", "none", "null", "nan", "n/a", "unknown")
-_OTHER_FIELD = "or name another field with --outcome FIELD"
-_DEEPEST, _LISTED, _SAMPLED = 4, 30, 50
+_DEEPEST, _LISTED, _SAMPLED = 4, 20, 50
 
 
 def verdict_of(facts: Mapping[str, Any]) -> Verdict | None:
@@ -30,9 +29,7 @@ def verdict_of(facts: Mapping[str, Any]) -> Verdict | None:
     if score is None:
         return None if success is None else Verdict(bool(success), success)
     if success is None and score > 1:
-        raise ValueError(
-            f'the score is {score:g}, which may be a win or not. Scale it to 0..1, add "success", {_OTHER_FIELD}'
-        )
+        raise ValueError(f'the score is {score:g}, which may be a win or not. Scale it to 0..1, or add "success"')
     won = score >= 1 - 1e-6 if success is None else bool(success)
     return Verdict(won, score if 0 <= score <= 1 else float(won))
 
@@ -41,8 +38,7 @@ def verdict_at(fields: Mapping[str, Any], path: str) -> Verdict | None:
     """The verdict in the field with this dotted path, or None where it is missing or null. Raises ValueError."""
     value = _field(fields, path.strip().lower())
     if isinstance(value, dict | list):
-        inside = ", ".join(islice((name for name, _ in _leaves(value, path, 1)), _LISTED))
-        raise ValueError(f"--outcome {path} names a list or an object, not a value. It holds: {inside or 'nothing'}")
+        raise ValueError(f'"{path}" is a list or an object, and an outcome is one value')
     return verdict_of({"score": _first_number({path: value}, (path,))})
 
 
@@ -54,18 +50,22 @@ def error_of(facts: Mapping[str, Any]) -> str | None:
     return text_of(error) if isinstance(error, str) and word_of(error) not in (*_UNKNOWN, "false", "no", "0") else None
 
 
-def fields_found(entries: Iterable[Mapping[str, Any]]) -> str:
-    """A sentence that lists the fields which `--outcome` could name, those with values from 0 to 1 first."""
+def fields_found(entries: Iterable[Mapping[str, Any]], varying: bool = False) -> str:
+    """A sentence that lists the fields which `--outcome` could name, those with values from 0 to 1 first.
+
+    With `varying`, only those whose value differs between entries are listed, and the sentence may be empty.
+    """
     numbers: dict[str, list[float]] = {}
     for entry in islice(entries, _SAMPLED):
         for path, value in _leaves(entry, "", _DEEPEST):
             if (number := _number(value)) is not None:
                 numbers.setdefault(path, []).append(number)
     paths = sorted(numbers, key=lambda p: (not all(0 <= n <= 1 for n in numbers[p]), len(set(numbers[p])) < 2))
+    paths = [path for path in paths if not varying or (len(set(numbers[path])) > 1 and max(numbers[path]) <= 1)]
     if not paths:
-        return "It has no field that holds true, false or a number."
+        return "" if varying else "It has no field that holds true, false or a number."
     more = f", and {len(paths) - _LISTED} more" if len(paths) > _LISTED else ""
-    return f"Fields that hold true, false or a number: {', '.join(paths[:_LISTED])}{more}."
+    return f"Fields that could hold it: {', '.join(paths[:_LISTED])}{more}."
 
 
 def _field(value: object, path: str) -> object:
@@ -94,7 +94,7 @@ def _first_number(facts: Mapping[str, Any], keys: tuple[str, ...]) -> float | No
     for key in keys:
         if facts.get(key) is not None and word_of(facts[key]) not in _UNKNOWN:
             if (number := _number(facts[key])) is None:
-                raise ValueError(f'"{key}" is {facts[key]!r:.60}. Write true, false or a number, {_OTHER_FIELD}')
+                raise ValueError(f'"{key}" is {facts[key]!r:.60}. Write true, false, a number such as 0.5, or null')
             return number
     return None
 

@@ -22,24 +22,24 @@ def mark_refusals(turns: Iterable[Turn]) -> None:
     by_answer: defaultdict[str, list[Turn]] = defaultdict(list)
     answers_to: defaultdict[str, set[str]] = defaultdict(set)
     for turn in turns:
-        deed = normalize(turn.action)
-        if deed.role is Role.SPEAK or turn.slip or turn.blocked:
+        if turn.failed is not None or turn.slip or turn.blocked or is_reply(turn):
+            continue
+        if (action := normalize(turn.action)).role is Role.SPEAK:
             continue
         if turn.exit_code is not None:
             # A failing test has done its job, and so has a search that ends with 1 for finding nothing.
-            turn.failed = (
-                turn.exit_code != 0 and deed.role is not Role.CHECK and (turn.exit_code, turn.answer) != (1, "")
-            )
-        elif deed.role is not Role.CHECK and looks_like_error(turn.answer[:200]):
+            found_nothing = turn.exit_code == 1 and not turn.answer
+            turn.failed = turn.exit_code != 0 and action.role is not Role.CHECK and not found_nothing
+        elif action.role is not Role.CHECK and looks_like_error(turn.answer[:200]):
             turn.failed = True
         else:
             by_answer[turn.answer].append(turn)
-            answers_to[deed.kind].add(turn.answer)
+            answers_to[action.kind].add(turn.answer)
     for answer, answered in by_answer.items():
         if len(answer) <= _STOCK_LENGTH and len(answered) >= _STOCK_ACTIONS and not _ASSENT.match(answer):
-            deeds = {normalize(turn.action) for turn in answered}
+            actions = {normalize(turn.action) for turn in answered}
             # Reads and checks of several kinds may all come up empty, and that is an answer.
-            kinds = {deed.kind for deed in deeds if deed.role is Role.WRITE}
-            if len(deeds) >= _STOCK_ACTIONS and sum(len(answers_to[kind]) > 1 for kind in kinds) >= 2:
+            kinds = {action.kind for action in actions if action.role is Role.WRITE}
+            if len(actions) >= _STOCK_ACTIONS and sum(len(answers_to[kind]) > 1 for kind in kinds) >= 2:
                 for turn in answered:
                     turn.failed = True

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from envrig.interop.logs.dialects import Message, as_chat, is_message
+from envrig.interop.logs.dialects import ROLES, Message, as_chat, is_message
 from envrig.interop.logs.reader import Entry, Record, Source, Turn, facts_of
 from envrig.interop.logs.turns import call_turn, calls_of, hear, read_prompt, reply, words_in
-from envrig.interop.logs.values import at, decoded, first_of, list_of, object_of, result_of, text_of
+from envrig.interop.logs.values import at, decoded, first_of, list_of, object_of, result_of, text_of, word_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +28,7 @@ def read_spans(spans: Sequence[Span], fields: Entry, key: str, source: Source) -
     """The episode in one trace's spans, which are in order of their start. `fields` has its `scores` by name."""
     conversation = _Conversation(source)
     nested = {str(span.id) for span in spans if span.kind == "tool" and span.id}
+    answered = {str(span.id) for span in spans if span.kind == "model" and span.id and span.output}
     error = None
     for span in spans:
         if str(span.parent) in nested:  # a tool's own work, such as a subagent's
@@ -36,17 +37,14 @@ def read_spans(spans: Sequence[Span], fields: Entry, key: str, source: Source) -
                 source.skip("model call inside a tool")
         elif span.kind == "tool":
             conversation.add_tool_call(span)
-        elif span.kind == "model":
+        elif span.kind == "model" and str(span.parent) not in answered:  # two libraries may record one call
             conversation.add_model_call(span)
             error = span.error
     if not conversation.turns and not error:
         source.skip("trace with no recorded message or tool call")
         return
-    asked = (
-        read_prompt(_messages(given, "user", Source(source.file)))[0]
-        for given in (s.input for s in spans if s.kind == "other")
-    )
-    goal = conversation.goal or next(filter(None, asked), "")
+    requests = (_messages(span.input, "user", Source(source.file)) for span in spans if span.kind == "other")
+    goal = conversation.goal or next(filter(None, (read_prompt(request)[0] for request in requests)), "")
     facts = object_of(fields.get("scores")) | facts_of(fields) | {"error": error}
     yield Record(goal, conversation.turns, facts, fields, conversation.opening, key)
 
@@ -87,8 +85,11 @@ class _Conversation:
         self._answer(turn, result_of(span.output) or span.error or "", bool(span.error))
 
     def _add_answers(self, messages: list[Message], start: int) -> None:
-        for message in messages:
-            if message["role"] == "tool" and (turn := self.by_id.get(str(message.get("tool_call_id")))):
+        results = [message for message in messages if message["role"] == "tool"]
+        in_order = list(self.waiting) if len(results) == len(self.waiting) else []
+        for number, message in enumerate(results):
+            turn = self.by_id.get(str(message.get("tool_call_id")))
+            if turn := turn or (in_order[number] if in_order else None):
                 self._answer(turn, result_of(message.get("content")), message.get("status") == "error")
         words = "\n".join(text_of(message.get("content")) for message in messages if message["role"] == "user")
         if words and (start, words) != self.heard:
@@ -97,7 +98,7 @@ class _Conversation:
             self.heard = (start, words)
 
     def _add_message(self, message: Message) -> None:
-        """Two libraries may both record one model call, so a turn that is still unanswered is not added again."""
+        """A model call may be recorded twice, so a turn that is still unanswered is not added again."""
         calls = calls_of(message, self.source)
         for call_id, turn in calls:
             known = self.by_id.get(str(call_id))
@@ -113,6 +114,14 @@ class _Conversation:
         self.waiting = [other for other in self.waiting if other is not turn]
 
 
+def _tool_role(item: object) -> object:
+    """Langfuse's LangChain.js handler puts a tool's name where the role belongs."""
+    message = object_of(item)
+    if "additional_kwargs" in message and word_of(message.get("role")) not in ("", *ROLES):
+        return message | {"role": "tool"}
+    return item
+
+
 def _messages(value: object, role: str, source: Source) -> list[Message]:
     """The messages in a request or a response. Anything that holds none is the text of one message by `role`."""
     data = decoded(value)
@@ -121,8 +130,8 @@ def _messages(value: object, role: str, source: Source) -> list[Message]:
         plain = object_of(choices[0])
     inner = first_of(plain, "messages", "message", "contents", "output", "input", "content")
     for items in ([plain], list_of(data), inner if isinstance(inner, list) else [inner]):
-        if any(is_message(item) or item.get("type") in ("human", "ai") for item in map(object_of, items)):
-            return as_chat(items, source)
+        if any(map(is_message, map(object_of, items))):
+            return as_chat(map(_tool_role, items), source)
     if role == "user" and not isinstance(data, str):
-        value = first_of(plain, "input", "prompt")
+        value = first_of(plain, "input", "prompt", "contents")
     return [{"role": role, "content": value}] if value and data not in ("None", {}) else []

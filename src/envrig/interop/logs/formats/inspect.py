@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from envrig.core.args import arg
 from envrig.interop.logs.dialects import Message, as_chat
 from envrig.interop.logs.reader import Entry, Record, Source
 from envrig.interop.logs.turns import read_messages, read_prompt
@@ -47,7 +48,7 @@ def _first_score(scores: dict[str, dict[str, Any]], source: Source) -> object:
     if len(scores) > 1:
         source.warnings.append(
             f"The outcome is that of the scorer {name}, the first of {', '.join(scores)}. For another, give "
-            "--outcome scores.NAME.value."
+            f"{arg('outcome', 'scores.NAME.value')}."
         )
     return score["value"]
 

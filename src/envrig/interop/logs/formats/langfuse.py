@@ -23,7 +23,7 @@ def is_fragment(entry: Entry) -> bool:
 
 
 def read(entry: Entry, source: Source) -> Iterator[Record]:
-    trace = {**entry, **object_of(entry.get("trace"))}
+    trace = {**entry, **object_of(entry.get("trace")), "trace": None}
     scores = {
         text_of(score.get("name")): score.get("stringvalue") or score.get("value")
         for score in map(object_of, list_of(trace.get("scores")))

@@ -21,7 +21,11 @@ def read(entry: Entry, source: Source) -> Iterator[Record]:
     source.add_tools(request.get("tools") or response.get("tools"))
     given = request["input"]
     prompt = as_chat([{"role": "user", "content": given}] if isinstance(given, str) else list_of(given), source)
-    output = as_chat(response["output"], source)
+    items = response["output"]
+    # Some of NeMo Gym's agents log the conversation so far at each step, with the prompt in it.
+    output = as_chat(items[-1] if items and isinstance(items[-1], list) else items, source)
+    while output and output[0]["role"] in ("system", "user"):
+        prompt.append(output.pop(0))
     if "responses_create_params" in entry:  # a rollout, whose input comes from the data set
         (goal, opening), turns = read_prompt(prompt), read_messages(output, source, commands=False)[1]
     else:
