@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from envrig.core.args import arg
-from envrig.core.env import Env
 from envrig.core.errors import InputError
 from envrig.core.schema import misfit
-from envrig.core.types import Action, as_action
+from envrig.core.types import Action, Tool, as_action
 from envrig.harness.spec import Harness
 from envrig.interop.logs import read_logs
 from envrig.interop.logs.files import LOG_SUFFIXES, files_in, values_in
@@ -40,7 +39,9 @@ def fitted(
         for bare in (bare for bare in tasks if bare.task in demonstrations):
             env = acquire(bare.env)
             env.reset(bare.task, bare.seed)  # tools may depend on the task
-            found[bare.task] = [list(_addressed(actions, env)) for actions in demonstrations[bare.task]]
+            found[bare.task] = [
+                list(addressed(actions, env.tools, env.reply_tool)) for actions in demonstrations[bare.task]
+            ]
     if demonstrations and not found:
         raise InputError(
             f"{arg('demos')} has none for these tasks: it has {min(demonstrations)!r}, and they are like "
@@ -50,17 +51,18 @@ def fitted(
     return found
 
 
-def _addressed(actions: Sequence[Action], env: Env) -> Iterator[Action]:
-    listener = next((tool for tool in env.tools if tool.name == env.reply_tool), None)
+def addressed(actions: Sequence[Action], tools: Sequence[Tool], reply_tool: str | None) -> Iterator[Action]:
+    """The actions, with a log's plain replies sent to `reply_tool`, or left out where there is none."""
+    listener = next((tool for tool in tools if tool.name == reply_tool), None)
     for action in actions:
-        if action.tool != "reply" or action.args.keys() != {"text"} or misfit(action, env.tools) is None:
+        if action.tool != "reply" or action.args.keys() != {"text"} or misfit(action, tools) is None:
             yield action
         elif listener:
             yield Action(listener.name, {next(iter(listener.parameters["properties"])): action.args["text"]})
 
 
 def _action_lists(file: Path) -> Iterator[tuple[str, list[Action]]]:
-    """Empty if the file is of another kind."""
+    """The action lists in a file. There are none if it is a log."""
     rows = [
         (f"{file}:{line}" + (f", item {number}" if isinstance(value, list) else ""), row)
         for line, value in values_in(file)

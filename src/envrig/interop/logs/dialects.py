@@ -20,7 +20,7 @@ def is_message(entry: Entry) -> bool:
     kind = word_of(entry.get("type"))
     if "role" in entry or kind == "reasoning" or (kind in ROLES and kind != "tool" and "content" in entry):
         return True
-    return "call_id" in entry and kind.endswith(("_call", "_call_output"))
+    return ("call_id" in entry or "id" in entry) and kind.endswith(("_call", "_call_output"))
 
 
 def as_chat(items: Iterable[object], source: Source) -> list[Message]:

@@ -10,7 +10,7 @@ import struct
 import sys
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -25,7 +25,12 @@ else:
 MAX_BYTES = 500_000_000
 TOO_DEEP = "what starts here is nested past the limit of Python's recursion. Mend or remove it."
 _JSON = (".json", ".jsonl", ".ndjson")
-_COMPRESSED = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open, ".zst": zstd.open}
+_COMPRESSED: dict[str, Callable[[IO[bytes]], io.BufferedIOBase]] = {
+    ".gz": gzip.open,
+    ".xz": lzma.open,
+    ".bz2": bz2.open,
+    ".zst": zstd.open,
+}
 _PLAIN = (*_JSON, ".traj")
 LOG_SUFFIXES = (*_PLAIN, *(plain + packed for plain in _PLAIN for packed in _COMPRESSED), ".eval")
 _DAMAGED = (OSError, EOFError, RuntimeError, ValueError, struct.error, zipfile.BadZipFile)

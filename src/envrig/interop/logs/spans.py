@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from envrig.core.types import Action
 from envrig.interop.logs.dialects import ROLES, Message, as_chat, is_message
 from envrig.interop.logs.reader import Entry, Record, Source, Turn, facts_of
 from envrig.interop.logs.turns import call_turn, calls_of, hear, read_prompt, reply, words_in
@@ -82,6 +83,8 @@ class _Conversation:
         if turn is None:
             plain = arguments if arguments is None or isinstance(arguments, dict) else {"input": arguments}
             self.turns.append(turn := call_turn(span.name.removeprefix("execute_tool "), plain))
+        elif not turn.action.args and isinstance(arguments, dict):  # some libraries record them on this span alone
+            turn.action = Action(turn.action.tool, arguments)
         self._answer(turn, result_of(span.output) or span.error or "", bool(span.error))
 
     def _add_answers(self, messages: list[Message], start: int) -> None:

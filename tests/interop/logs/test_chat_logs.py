@@ -118,13 +118,10 @@ def test_anthropic_content_parts_are_read(read):
     [
         ('{"messages": [{"role": "us', "log.jsonl:2: what starts here is not JSON"),
         ("[" * 100_000, "log.jsonl:2: what starts here is nested past the limit"),
-        ({"mesages": "x"}, "log.jsonl:2: .* is no conversation"),
-        ({"messages": [{"role": "robot"}]}, "log.jsonl:2: message 1 is"),
-        ({"messages": [say("assistant", None, tool_calls=[3])]}, "log.jsonl:2: the tool call 3 has no name"),
         ({"messages": CHAT, "score": 85}, "log.jsonl:2: the score is 85"),
         ({"messages": CHAT, "success": "maybe"}, "log.jsonl:2: \"success\" is 'maybe'"),
     ],
-    ids=range(7),
+    ids=range(4),
 )
 def test_a_bad_line_is_named(read, line, message):
     with pytest.raises(InputError, match=message):

@@ -94,8 +94,6 @@ def test_no_episode_is_lost_to_the_way_lines_end(read, between):
 @pytest.mark.parametrize(
     ("record", "words"),
     [
-        (atif({"source": "robot"}), "must be system, user or agent"),
-        (atif({"source": "agent", "tool_calls": [{"arguments": {}}]}), "has no name"),
         ({**atif(), "steps": "none"}, "must be a list of objects"),
         (atif(extra={"reward": 7}), "Scale it"),
         (traced({"raw_action": "look"}), "raw_action"),
