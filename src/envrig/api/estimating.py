@@ -10,6 +10,7 @@ from statistics import fmean
 
 from envrig.agents.blind import random_action
 from envrig.api.agents import is_free, name_of_model, names_model, require_agent, require_price
+from envrig.api.baseline import is_run
 from envrig.api.environments import bare_tasks, open_envs
 from envrig.api.settings import AgentArg, PathArg, RunSettings
 from envrig.api.skill_source import skills_of
@@ -21,7 +22,7 @@ from envrig.core.types import Observation, Tokens
 from envrig.harness.build import build
 from envrig.harness.spec import Harness
 from envrig.models.prices import Prices, cost
-from envrig.runtime.store import Store
+from envrig.runtime.store import Store, run_folder
 from envrig.train.skills.bank import SHOWN
 
 _CHARACTERS_A_TOKEN = 3.5
@@ -132,9 +133,9 @@ def _size(observation: Observation) -> float:
 
 
 def _measured(baseline: PathArg | None) -> list[list[Tokens]]:
-    if baseline is None:
+    if baseline is None or not is_run(Path(baseline)):
         return []
-    with closing(Store.read(Path(baseline))) as store:
+    with closing(Store.read(run_folder(Path(baseline)))) as store:
         episodes = store.episodes(purposes=["eval"]).values()
     return [list(e.tokens) for e in episodes if e.tokens and all(call.input is not None for call in e.tokens)]
 

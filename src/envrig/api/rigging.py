@@ -12,7 +12,7 @@ from envrig.api.environments import bare_tasks, env_settings
 from envrig.api.keywords import Option, takes
 from envrig.api.rig_result import RiggedTask, RigResult, harness_path
 from envrig.api.run import prepare
-from envrig.api.settings import AgentArg, Count, ModelArg, PathArg, Rates, RunSettings, TaskSettings, Word
+from envrig.api.settings import AgentArg, Count, ModelArg, OutcomeArg, PathArg, Rates, RunSettings, TaskSettings, Word
 from envrig.core.args import arg
 from envrig.core.band import Band
 from envrig.core.errors import InputError, RunStopped
@@ -58,8 +58,9 @@ class RigSettings(RunSettings):
     prover: Annotated[AgentArg | None, Option("a stronger agent that looks for witnesses", metavar="AGENT")] = None
     demos: Annotated[PathArg | None, Option("demonstrations to take witnesses from", metavar="FILE")] = None
     baseline: Annotated[
-        PathArg | None, Option("an earlier eval run of this agent, whose episodes are reused", metavar="RUN")
+        PathArg | None, Option("an eval run or logs of this agent, whose episodes are reused", metavar="RUN_OR_LOGS")
     ] = None
+    outcome: OutcomeArg = None
 
 
 @takes(RigSettings)
@@ -84,11 +85,11 @@ async def rig_async(settings: RigSettings) -> RigResult:
         model = None if designer == "search" else agents.model(designer, "designer")
         names = {"agent": player.name, "designer": model.name if model else designer}
         compared = {**env_settings(envs), **agents.stored(), **ready.skill_source.stored(), **names}
-        earlier = read_baseline(Path(baseline), tasks, compared) if baseline else {}
+        earlier = read_baseline(baseline, settings.outcome, envs, tasks, compared, max_rollouts)
         brought = {
             "prover": proving and proving.name,
             "demos": seed_of(demonstrations) if demonstrations else None,
-            "baseline": sum(map(len, earlier.values())) or None,
+            **earlier.stored(),
         }
         whole = {**names, **brought, "max_rollouts": max_rollouts, "tasks": [bare.task for bare in tasks]}
         with ready.run("rig", whole, free=model is None and prover is None) as (runner, folder):
@@ -104,7 +105,7 @@ async def rig_async(settings: RigSettings) -> RigResult:
                 prover=proving,
                 demonstrations=demonstrations,
                 partners=partners,
-                earlier=earlier,
+                earlier=await earlier.episodes(runner, ready.reporter.warn),
             )
             ends: dict[str, Outcome | str] = {}
 

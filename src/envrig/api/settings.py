@@ -85,6 +85,9 @@ ModelArg: TypeAlias = NameOr[Model | type[Model]]
 AgentArg: TypeAlias = NameOr[Callable[[Session], Awaitable[object]] | Model | type[Model]]
 ActionFormat: TypeAlias = Word[Literal["tools", "text", "choice"]]
 Metric: TypeAlias = Word[Literal["success", "score"]]
+OutcomeArg: TypeAlias = Annotated[
+    str | None, Option("the field of the logs that says who won, such as info.is_correct", metavar="FIELD")
+]
 RunOrLogs: TypeAlias = Annotated[PathArg, Option("a run's folder, or a file or folder of logs", metavar="RUN_OR_LOGS")]
 RunFolder: TypeAlias = Annotated[PathArg, Option("a run's folder, finished or not", metavar="RUN")]
 Timeout: TypeAlias = Annotated[Positive, Option("seconds for one call or step", metavar="SECONDS")]

@@ -12,7 +12,17 @@ from envrig.api.agents import AgentFactory
 from envrig.api.blocking import blocking
 from envrig.api.keywords import Option, takes
 from envrig.api.progress import Reporter
-from envrig.api.settings import BudgetSettings, Count, ModelArg, PathArg, RunOrLogs, RunSettings, Several, listed
+from envrig.api.settings import (
+    BudgetSettings,
+    Count,
+    ModelArg,
+    OutcomeArg,
+    PathArg,
+    RunOrLogs,
+    RunSettings,
+    Several,
+    listed,
+)
 from envrig.core.episode import Episode
 from envrig.interop.logs import read_logs
 from envrig.runtime.keys import EpisodeKey
@@ -31,6 +41,7 @@ class SkillsSettings(BudgetSettings):
     out: Annotated[PathArg, Option("the folder for the skills; name it again to resume", metavar="DIR")]
     task: Annotated[Several[str], Option("only this task")] = ()
     limit: Annotated[Count | None, Option("only this many tasks, from the first")] = None
+    outcome: OutcomeArg = None
 
 
 @takes(SkillsSettings)
@@ -40,7 +51,8 @@ async def induce_skills_async(settings: SkillsSettings) -> SkillsResult:
     writer, reporter = agents.model(settings.model, scope="inducer"), Reporter(settings.progress)
     agents.check_options()
     path = Path(settings.path)
-    examples = dict(list(pick_examples(_by_task(path), listed(settings.task), path).items())[: settings.limit])
+    by_task = _by_task(path, settings.outcome, reporter)
+    examples = dict(list(pick_examples(by_task, listed(settings.task), path).items())[: settings.limit])
     require_no_foreign_skills(folder)
     with closing(Store.begin(folder, {"command": "skills", "model": writer.name, **agents.stored()})) as store:
         ledger = Ledger(store, settings.max_tokens, settings.max_cost, settings.prices)
@@ -55,7 +67,7 @@ async def induce_skills_async(settings: SkillsSettings) -> SkillsResult:
 induce_skills = blocking(induce_skills_async)
 
 
-def _by_task(path: Path) -> dict[str, Collection[list[Episode]]]:
+def _by_task(path: Path, outcome: str | None, reporter: Reporter) -> dict[str, Collection[list[Episode]]]:
     """The episodes of a run or of logs, by task, in one group for each harness."""
     folder = run_folder(path)
     if (folder / FILE_NAME).is_file():
@@ -63,7 +75,10 @@ def _by_task(path: Path) -> dict[str, Collection[list[Episode]]]:
             found = store.episodes(purposes=["eval", "baseline", "measure"])
         episodes = [(EpisodeKey.parse(episode_id).harness, episode) for episode_id, episode in found.items()]
     else:
-        episodes = [("", episode) for episode in read_logs(path).episodes.values()]
+        log = read_logs(path, outcome)
+        for warning in log.warnings:
+            reporter.warn(warning)
+        episodes = [("", episode) for episode in log.episodes.values()]
     tasks: defaultdict[str, dict[str, list[Episode]]] = defaultdict(dict)
     for harness, episode in episodes:
         tasks[episode.task].setdefault(harness, []).append(episode)
