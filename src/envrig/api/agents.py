@@ -19,8 +19,9 @@ from envrig.models.lookup import is_model, model_name, model_spec, open_model
 from envrig.models.options import check_scopes, options_for, options_to_store
 from envrig.models.prices import has_price
 from envrig.runtime.default_learner import practised
+from envrig.runtime.own_model import OwnModel
 from envrig.runtime.pool import EnvPool
-from envrig.runtime.resolve import loaded, resolve
+from envrig.runtime.resolve import loaded
 from envrig.runtime.runner import NamedAgent
 from envrig.runtime.storable import code_digest
 from envrig.runtime.workers.pickling import PerProcessAgent
@@ -43,16 +44,11 @@ def names_model(given: object) -> bool:
 
 
 def name_of_model(given: object) -> str:
-    return model_name(given) if _is_built_in(given) else _own_model(given, "model").name
+    return model_name(given) if _is_built_in(given) else OwnModel(given, "model").name
 
 
 def _is_built_in(given: object) -> TypeGuard[str]:
     return isinstance(given, str) and not given.startswith("py:")
-
-
-def _own_model(given: object, role: str) -> Model:
-    model: Model = resolve(given, Model, role, optional=["close"])
-    return model
 
 
 def require_agent(agent: object, role: str = "agent") -> None:
@@ -140,10 +136,8 @@ class AgentFactory:
         return {"action_format": self._settings.action_format, "model_options": sent}
 
     async def close(self) -> None:
-        """Close the models that were opened here. An object that the user gave stays open."""
-        for given, _, model in self._models:
-            if given != model and hasattr(model, "close"):
-                await model.close()
+        for _, _, model in self._models:
+            await model.close()
 
 
 def _timed_agent(agent: str | Agent, name: str, timeout: float) -> Agent:
@@ -157,4 +151,6 @@ def _model_agent(given: object, timeout: float, options: Mapping[str, Any], acti
 
 
 def _open(given: object, timeout: float, options: Mapping[str, Any], role: str = "model") -> Model:
-    return open_model(given, timeout=timeout, options=options) if _is_built_in(given) else _own_model(given, role)
+    return (
+        open_model(given, timeout=timeout, options=options) if _is_built_in(given) else OwnModel(given, role, timeout)
+    )

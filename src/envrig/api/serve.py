@@ -47,7 +47,7 @@ class ServeSettings(TaskSettings):
         None
     )
     host: Annotated[str, Option("the address to listen on; any but loopback needs a token")] = "127.0.0.1"
-    port: Annotated[Whole, Option("the port; 0 takes any free one")] = 8000
+    port: Annotated[Whole, Field(ge=0, le=65535), Option("the port; 0 takes any free one")] = 8000
     token: Annotated[str | None, Option(f"what clients must send (default: ${TOKEN})", cli=False)] = None
     max_sessions: Annotated[Count, Option("sessions at once", "--concurrency")] = 256
     max_message: Annotated[Count, Option("the largest message taken, in bytes", metavar="BYTES")] = 2**20

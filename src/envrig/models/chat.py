@@ -1,7 +1,7 @@
 """The `Model` protocol and its types."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias
 
 from envrig.core.errors import EnvrigError
@@ -31,11 +31,12 @@ class Reply:
     """A model's answer. `text` holds no reasoning, and `message` is what to append to the history."""
 
     text: str
-    calls: tuple[Call, ...]
-    reasoning: str
-    cut_off: bool
-    tokens: Tokens
-    message: Message
+    calls: tuple[Call, ...] = ()
+    reasoning: str = ""
+    cut_off: bool = False
+    tokens: Tokens = field(default_factory=lambda: Tokens(""))
+    message: Message = field(default_factory=dict)
+    """If a user's model leaves it empty, it is made from `text` and `calls`."""
     declined: Literal["refusal", "content_filter"] | None = None
     """Set if the model refused, or the provider's filter blocked the request or the reply. There are then no calls."""
     problem: str | None = None

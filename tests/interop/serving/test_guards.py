@@ -142,7 +142,7 @@ def test_a_silent_session_is_freed_with_its_environment():
 
 @pytest.mark.parametrize(
     ("wrong", "message"),
-    [({"max_sessions": 0}, "max_sessions=0"), ({"token": "a\nb"}, "one line"), ({"port": 70000}, "Cannot listen")],
+    [({"max_sessions": 0}, "max_sessions=0"), ({"token": "a\nb"}, "one line"), ({"port": 70000}, "port=70000")],
 )
 def test_a_bad_setting_is_named(wrong, message):
     with pytest.raises(InputError, match=message):
