@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,9 @@ def test_an_object_designs_proves_induces_and_diagnoses(tmp_path):
     class NoSolution(Corridor):
         def solution(self):
             return None
+
+        def reset(self, task, seed):  # with no choices, no search finds a witness
+            return replace(super().reset(task, seed), choices=None)
 
     rigged = envrig.rig(env=NoSolution, task="2-a", agent="idle", designer=designer, prover=prover, rounds=1)
     assert {(row.role, row.model) for row in rigged.spending} == {("designer", "reader"), ("prover", "reader")}

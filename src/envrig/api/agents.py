@@ -1,4 +1,4 @@
-"""From names to agents and models."""
+"""Turns arguments into agents and models."""
 
 import inspect
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ _SIMPLE: dict[str, Agent] = {"reference": simple.reference, "random": simple.ran
 
 
 def is_free(agent: object) -> bool:
-    """Whether an agent is one of ours that call no model. A user's own is taken to cost money."""
+    """Whether an agent is a built-in one that calls no model. A user's agent is assumed to cost money."""
     return isinstance(agent, Learner) or (isinstance(agent, str) and agent.partition(":")[0] in {"learner", *_SIMPLE})
 
 
@@ -44,7 +44,10 @@ def names_model(given: object) -> bool:
 
 
 def name_of_model(given: object) -> str:
-    return model_name(given) if _is_built_in(given) else OwnModel(given, "model").name
+    """The name under which a run knows a model. A class is instantiated only if it does not state its name."""
+    if _is_built_in(given):
+        return model_name(given)
+    return name if isinstance(name := getattr(loaded(given), "name", None), str) else OwnModel(given, "model").name
 
 
 def _is_built_in(given: object) -> TypeGuard[str]:
@@ -129,7 +132,7 @@ class AgentFactory:
         return list(dict.fromkeys(urls))
 
     def stored(self) -> dict[str, Any]:
-        """What a run must keep the same about its models."""
+        """The model settings that a run stores, and compares when it is resumed."""
         if not self._models:
             return {}
         sent = options_to_store(self._settings.model_options)
@@ -151,6 +154,6 @@ def _model_agent(given: object, timeout: float, options: Mapping[str, Any], acti
 
 
 def _open(given: object, timeout: float, options: Mapping[str, Any], role: str = "model") -> Model:
-    return (
-        open_model(given, timeout=timeout, options=options) if _is_built_in(given) else OwnModel(given, role, timeout)
-    )
+    if _is_built_in(given):
+        return open_model(given, timeout=timeout, options=options)
+    return OwnModel(given, role, timeout)

@@ -1,4 +1,4 @@
-"""Calls the async commands from code that does not await."""
+"""Makes blocking functions from the async commands."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 
 def blocking(command: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    """`NAME` for the async function `NAME_async`."""
+
     @wraps(command)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         try:
@@ -21,15 +23,15 @@ def blocking(command: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
         except RuntimeError:
             pass
         else:
-            return _beside_the_running_loop(command(*args, **kwargs))
+            return _run_in_thread(command(*args, **kwargs))
         return asyncio.run(command(*args, **kwargs))
 
     call.__name__ = call.__qualname__ = command.__name__.removesuffix("_async")
     return call
 
 
-def _beside_the_running_loop(work: Coroutine[Any, Any, T]) -> T:
-    """A notebook's thread already runs a loop, so ours gets a thread of its own."""
+def _run_in_thread(work: Coroutine[Any, Any, T]) -> T:
+    """Run on a new event loop in another thread, for callers such as notebooks whose thread already runs one."""
     tasks: list[asyncio.Task[T]] = []
 
     async def tracked() -> T:

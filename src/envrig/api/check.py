@@ -1,4 +1,4 @@
-"""`envrig check` and `envrig play`: one harness, and no agent."""
+"""`envrig check` and `envrig play`: certify or play one harness, without an agent."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -36,7 +36,7 @@ class PlaySettings(EnvSettings):
 
 @takes(CheckSettings, ignoring=RunSettings.model_fields)
 def check(settings: CheckSettings) -> Check:
-    """Certify a harness at its dial."""
+    """Check that a harness is valid and can be won, at the dial setting that it states."""
     one = _one(settings.harness)
     with open_envs(settings, [one]) as envs:
         return certify(one, envs)

@@ -22,7 +22,7 @@ def plain(text: object) -> str:
 
 
 class Reporter:
-    """A bar on a terminal, a line now and then in a log, and nothing if not `shown`."""
+    """Shows progress and warnings: a bar on a terminal, a line every 30 s in a log, and nothing if not `shown`."""
 
     def __init__(self, shown: bool) -> None:
         self.warnings: dict[str, None] = {}
@@ -62,7 +62,7 @@ class Reporter:
         self._console.print(Text(plain(text)), soft_wrap=True)
 
     def say_once(self, text: str) -> None:
-        """For what bears on how the run goes, and not on its result."""
+        """Show a notice once. Unlike a warning, it is not kept in the result."""
         if text not in self._said:
             self._said.add(text)
             self.say(text)

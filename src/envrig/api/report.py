@@ -25,7 +25,7 @@ def write_report(settings: ReportSettings) -> Path:
 
 
 def leave_report(folder: Path, say: Callable[[str], None]) -> None:
-    """At the end of a run, whose results stand whether or not its report can be written."""
+    """Write the report at the end of a run. A failure is only reported, since the results are valid without it."""
     try:
         say(f"Report: {write_page(folder)}")
     except Exception as error:

@@ -1,4 +1,4 @@
-"""What `eval` and `rig` share: a run that is opened, resumed and closed."""
+"""Opens, resumes and closes a run, for every command that has one."""
 
 import hashlib
 import json
@@ -30,12 +30,12 @@ from envrig.runtime.workers.pool import WorkerPool
 from envrig.system.machine import allow_open_files, no_collection
 
 _CONCURRENCY = 16
-_FREE_CONCURRENCY = 2  # such agents wait for nothing, so more at once would only hold more environments
+_FREE_CONCURRENCY = 2  # free agents never wait on I/O, so more at once would only use more environments
 
 
 @dataclass(frozen=True, slots=True)
 class RunContext:
-    """All that a run needs before its settings are known."""
+    """A command's environments, agents and workers, from which it opens its run."""
 
     settings: RunSettings
     envs: EnvPool
@@ -43,7 +43,7 @@ class RunContext:
     skill_source: SkillSource
     reporter: Reporter
     tokens: list[Tokens]
-    """What environments spent before there was a ledger."""
+    """Tokens that environments used before the run was opened."""
     workers: WorkerPool | None = None
 
     @contextmanager
@@ -67,7 +67,7 @@ class RunContext:
             folder = Path(settings.runs, f"{command}-{digest}")
         if folder is None or not (folder / FILE_NAME).exists():  # a resumed duel repeats its earlier models' options
             self.agents.check_options()
-        with self._reported(Store.begin(folder, stored), folder) as store:
+        with self._closed_with_report(Store.begin(folder, stored), folder) as store:
             if done := store.count():
                 self.reporter.say(f"Resuming {folder}, which holds {done:,} finished episodes.")
             ledger = Ledger(store, settings.max_tokens, settings.max_cost, settings.prices)
@@ -83,8 +83,8 @@ class RunContext:
                     ledger.add(role, tokens)
 
     @contextmanager
-    def _reported(self, store: Store, folder: Path | None) -> Iterator[Store]:
-        """Close the store, and leave a report of a run that finished or had to stop."""
+    def _closed_with_report(self, store: Store, folder: Path | None) -> Iterator[Store]:
+        """Close the store afterwards, and write the report if the run finished or had to stop."""
         from envrig.api.report import leave_report
 
         @no_collection()
@@ -106,11 +106,11 @@ class RunContext:
         return self.settings.concurrency or _CONCURRENCY
 
     def _note_declarations(self, store: Store) -> None:
-        """What `export` needs to know of an environment that it does not open."""
+        """Store the environment's tools and secrecy, so that `export` need not open it."""
         name, tools = self.envs.main.name, None
         with suppress(InputError, TypeError), self.envs.lease() as acquire:
             env = acquire(name)
-            with suppress(Exception):  # they may follow from the task, and none is loaded yet
+            with suppress(Exception):  # they may depend on the task, and none is loaded yet
                 tools = [[t.name, t.description, dict(t.parameters)] for t in (() if env.tools_by_task else env.tools)]
             declared = {"tools": tools or [], "secret_solution": env.secret_solution, "reply_tool": env.reply_tool}
             store.put_note("run", f"env {name.lower()}", declared)
@@ -127,6 +127,7 @@ class RunContext:
 
 @asynccontextmanager
 async def prepare(settings: RunSettings, harnesses: Sequence[Harness] = ()) -> AsyncIterator[RunContext]:
+    """Open what the settings name, and close it afterwards. The first of `harnesses` picks the main environment."""
     with open_envs(settings, harnesses, choices=needs_choices(settings)) as envs, ExitStack() as stack:
         tokens: list[Tokens] = []
         envs.on_tokens = tokens.extend

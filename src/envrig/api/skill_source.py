@@ -1,4 +1,4 @@
-"""`--skills` and `--embedder`: the bank that a run starts with."""
+"""The skills that a run starts with, and the embedder that picks among them."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -18,12 +18,14 @@ from envrig.train.skills.words import Words
 
 
 class SkillSource:
+    """Opens `skills` and `embedder`, and closes them."""
+
     def __init__(self, settings: RunSettings) -> None:
         self.skills = skills_of(settings)
         self._model = open_embedding_model(settings.embedder, settings.timeout)
 
     def stored(self) -> dict[str, Any]:
-        """What a run must keep the same."""
+        """The settings that a run stores, and compares when it is resumed."""
         digest = digest_of(self.skills) if self.skills else None
         return {"skills": digest, "embedder": self._model.name if self._model else None}
 
@@ -31,7 +33,7 @@ class SkillSource:
         return Embeddings(self._model, runner.store, runner.ledger) if self._model else Words()
 
     def given_to(self, player: NamedAgent, runner: Runner) -> NamedAgent:
-        """For a run with one bank, whose episodes need no variant to tell them apart."""
+        """The agent with these skills. It has no variant, since the whole run uses the same skills."""
         if not self.skills:
             if self._model:
                 raise InputError(f"{arg('embedder')} picks among skills, so it needs {arg('skills', 'DIR')}.")
@@ -39,7 +41,7 @@ class SkillSource:
         return replace(Bank(self.skills, self.embedder(runner)).given_to(player), variant="")
 
     def sources_among(self, tasks: Iterable[str]) -> list[str]:
-        """Those of the tasks that a skill came from. Logs often name a task without its split."""
+        """The tasks that any skill was induced from. Logs often name a task without its split."""
         sources = {task for skill in self.skills for task in skill.tasks}
         return [task for task in dict.fromkeys(tasks) if task in sources or task.partition("/")[2] in sources]
 
@@ -51,7 +53,7 @@ class SkillSource:
 def skills_of(settings: RunSettings) -> list[Skill]:
     if is_free(settings.agent) and (settings.skills is not None or settings.embedder != WORDS):
         raise InputError(
-            f"{arg('skills')} and {arg('embedder')} need an agent that reads. Give {arg('agent')} a model or "
+            f"{arg('skills')} and {arg('embedder')} need an agent that reads text. Give {arg('agent')} a model or "
             "py:FILE:NAME."
         )
     return [] if settings.skills is None else read_bank(Path(settings.skills))

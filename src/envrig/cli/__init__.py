@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     from envrig.cli.output import Output
 
     try:
-        with naming_flags(), _results_apart() as results:
+        with naming_flags(), _stdout_for_results() as results:
             return int(given.pop("command")(given, Output(results, given.pop("json", False))))
     except EnvrigError as error:
         Output.complain(str(error))
@@ -30,8 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 @contextmanager
-def _results_apart() -> Iterator[TextIO]:
-    """Stdout for the results alone. What a user's code prints, or the programs that it starts, goes to stderr."""
+def _stdout_for_results() -> Iterator[TextIO]:
+    """Reserve stdout for the results. What a user's code prints, or the programs that it starts, goes to stderr."""
     stdout, replaced = sys.stdout, sys.stdout is not sys.__stdout__
     with redirect_stdout(sys.stderr):
         if replaced:

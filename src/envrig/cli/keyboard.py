@@ -10,8 +10,8 @@ FORMS = 'Type a call as tool(name="text", count=2), or as tool {"name": "text"}.
 _JSON_WORDS = {"true": True, "false": False, "null": None}
 
 
-def understood(line: str, choices: Sequence[Choice], tools: Sequence[Tool]) -> Action:
-    """A choice or its number, a command, a call as envrig prints one, or JSON. Anything else is a ValueError."""
+def parse_action(line: str, choices: Sequence[Choice], tools: Sequence[Tool]) -> Action:
+    """Parse a choice or its number, a command, a call as envrig prints one, or JSON. Else raise ValueError."""
     for number, choice in enumerate(choices, 1):
         if line in (str(number), str(choice)):
             return as_action(choice)

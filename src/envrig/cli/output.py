@@ -1,4 +1,4 @@
-"""Results on stdout, as tables or as JSON."""
+"""Prints results on stdout, as tables or as JSON."""
 
 import json
 import sys
@@ -19,6 +19,8 @@ _PIPED_WIDTH = 400
 
 
 class Output:
+    """Where a command prints, and whether `--json` was given."""
+
     def __init__(self, stream: TextIO, as_json: bool) -> None:
         self.as_json = as_json
         self._stream = stream

@@ -8,7 +8,7 @@ from typing import Any
 
 from envrig.api.check import PlaySettings, playing
 from envrig.cli.flags import add_settings
-from envrig.cli.keyboard import FORMS, understood
+from envrig.cli.keyboard import FORMS, parse_action
 from envrig.cli.output import Output
 from envrig.core.episode import Episode
 from envrig.core.errors import EnvrigError, EpisodeError
@@ -57,7 +57,7 @@ def _typed(play: Playthrough, screen: Output) -> Iterator[Action]:
             return
         try:
             if line.strip():
-                yield understood(line.strip(), play.observation.choices or (), play.env.tools)
+                yield parse_action(line.strip(), play.observation.choices or (), play.env.tools)
         except ValueError:
             screen.line(f"That could not be read, and took no step. {FORMS}")
 

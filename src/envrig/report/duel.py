@@ -9,8 +9,8 @@ from envrig.report.run import Json, Run
 _MOST_ENVIRONMENTS = 300
 
 
-def duelled(run: Run) -> Json:
-    """`cells` says whose episode each one is."""
+def duel_section(run: Run) -> Json:
+    """The page's data for a tournament. `cells` gives each episode's environment and solver."""
     result = duel_result(run.store)
     if len(result.environments) > _MOST_ENVIRONMENTS:
         run.left_out.append(f"The first {_MOST_ENVIRONMENTS} of {len(result.environments):,} environments are listed.")

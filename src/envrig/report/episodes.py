@@ -1,4 +1,4 @@
-"""Episodes for the viewer: both sides of each step, with every distinct text written once."""
+"""Episodes for the viewer: what the agent and the environment saw at each step, with each text written once."""
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain, filterfalse
@@ -9,7 +9,7 @@ from envrig.core.errors import InputError
 from envrig.core.types import NEXT_LEG, Choice, Observation
 from envrig.harness.describe import describe
 from envrig.report.run import Json, Run
-from envrig.report.sample import as_many_as_fit, in_turn
+from envrig.report.sample import round_robin, take_within_budget
 from envrig.runtime.store import Entry
 
 _LONGEST_TEXT = 6000
@@ -25,8 +25,11 @@ def viewer(
     tasks: Collection[str],
     most: int,
 ) -> Json:
-    """The `cited` episodes come first, then wins, losses and errors in turn: of each `kept` harness, and of each
-    task's drafts. `cells` holds what a tournament calls its episodes."""
+    """The viewer's data: up to `most` episodes, of `tasks` if any are given.
+
+    The `cited` episodes come first. Then wins, losses and errors are taken round-robin from each `kept` harness and
+    from each task's other drafts. `cells` holds a tournament's labels for its episodes.
+    """
 
     def task_of(entry: Entry) -> str:
         return str(cells[entry.id]["task"]) if entry.id in cells else entry.task
@@ -39,12 +42,12 @@ def viewer(
         return entry.harness if entry.harness in kept else entry.task, entry.success
 
     evidence = [entry for entry in run.entries if entry.id in cited]
-    order = chain((e for e in evidence if not tasks or task_of(e) in tasks), in_turn(wanted, group), evidence)
-    if secret := sum(map(run.withholds, run.entries)):
+    order = chain((e for e in evidence if not tasks or task_of(e) in tasks), round_robin(wanted, group), evidence)
+    if secret := sum(map(run.hides, run.entries)):
         run.left_out.append(f"{secret:,} episodes play a solution that is or may be secret, and are not shown.")
-    texts, shown = _Texts(), []
+    texts, shown = _TextTable(), []
     words: dict[str, str] = {}
-    for entry in as_many_as_fit(filterfalse(run.withholds, order), most):
+    for entry in take_within_budget(filterfalse(run.hides, order), most):
         if texts.characters > most * _CHARACTERS_AN_EPISODE:
             break
         if entry.harness not in words:
@@ -62,7 +65,7 @@ def viewer(
             "it says so. `envrig export` writes what the agent saw in full."
         )
     shown.sort(key=_order)
-    return {"episodes": shown, "texts": list(texts.places), "lists": texts.lists}
+    return {"episodes": shown, "texts": list(texts.indices), "lists": texts.lists}
 
 
 def _order(episode: Json) -> tuple[object, ...]:
@@ -70,39 +73,41 @@ def _order(episode: Json) -> tuple[object, ...]:
     return *group, len(episode["id"]), episode["id"]
 
 
-class _Texts:
+class _TextTable:
+    """Stores each distinct text and list of choices once. Episodes refer to them by index."""
+
     def __init__(self) -> None:
-        self.places: dict[str, int] = {}
+        self.indices: dict[str, int] = {}
         self.lists: list[list[int]] = []
         self._listed: dict[tuple[Choice, ...], int] = {}
         self.characters = self.cut = 0
 
-    def place(self, thing: object) -> int:
+    def index(self, thing: object) -> int:
         text, half = str(thing), _LONGEST_TEXT // 2
         if long := len(text) > _LONGEST_TEXT:
             text = f"{text[:half]}\n[… {len(text) - _LONGEST_TEXT:,} characters left out …]\n{text[-half:]}"
-        if text not in self.places:
-            self.places[text] = len(self.places)
+        if text not in self.indices:
+            self.indices[text] = len(self.indices)
             self.characters += len(text)
             self.cut += long
-        return self.places[text]
+        return self.indices[text]
 
     def observation(self, seen: Observation) -> list[int | None]:
-        """Its text and its choices."""
+        """The indices of its text and of its choices."""
         if seen.choices is None:
-            return [self.place(seen.text), None]
+            return [self.index(seen.text), None]
         if (choices := tuple(seen.choices)) not in self._listed:
             more = [f"[… {len(choices) - _MOST_CHOICES:,} more …]"] * (len(choices) > _MOST_CHOICES)
             self.cut += len(more)
             self._listed[choices] = len(self.lists)
-            self.lists.append(list(map(self.place, [*choices[:_MOST_CHOICES], *more])))
-        return [self.place(seen.text), self._listed[choices]]
+            self.lists.append(list(map(self.index, [*choices[:_MOST_CHOICES], *more])))
+        return [self.index(seen.text), self._listed[choices]]
 
     def effects(self, effects: Sequence[Effect]) -> list[object]:
-        return [[self.place(action), self.observation(answer), answer.refused] for action, answer in effects]
+        return [[self.index(action), self.observation(answer), answer.refused] for action, answer in effects]
 
 
-def _episode(entry: Entry, episode: Episode, texts: _Texts) -> Json:
+def _episode(entry: Entry, episode: Episode, texts: _TextTable) -> Json:
     counted = [(call.input or 0) + (call.output or 0) for call in episode.tokens]
     return {
         "id": entry.id,
@@ -114,23 +119,23 @@ def _episode(entry: Entry, episode: Episode, texts: _Texts) -> Json:
         "result": "error" if episode.verdict is None else "won" if episode.won else "lost",
         "score": entry.score,
         "stop": episode.stop,
-        "error": episode.error and texts.place(episode.error),
+        "error": episode.error and texts.index(episode.error),
         "tokens": sum(counted) or None,
-        "goal": texts.place(episode.goal),
+        "goal": texts.index(episode.goal),
         "staged": texts.effects(episode.staged),
         "first": texts.observation(episode.first),
         "steps": [_step(step, texts) for step in episode.steps],
     }
 
 
-def _step(step: Step, texts: _Texts) -> list[object]:
-    action = None if step.action is None else texts.place(step.action)
-    goal = None if step.shown.goal is None else texts.place(step.shown.goal)
+def _step(step: Step, texts: _TextTable) -> list[object]:
+    action = None if step.action is None else texts.index(step.action)
+    goal = None if step.shown.goal is None else texts.index(step.shown.goal)
     return [action, texts.observation(step.shown), texts.effects(step.effects), _marks(step), goal]
 
 
 def _marks(step: Step) -> list[str]:
-    """Worked out here, on the whole texts."""
+    """Labels for what the harness did to a step. They are computed here, before the texts are shortened."""
     if step.slip:
         return [step.slip.value]
     if not step.effects:

@@ -1,4 +1,4 @@
-"""A harness in plain words, and as its file."""
+"""Describes a harness in plain words, and gives its file's text."""
 
 from collections.abc import Sequence
 
@@ -50,7 +50,7 @@ def _refused(bare: Harness, attempt: Attempt) -> Json:
 
 
 def _kinds(components: Sequence[Component]) -> str:
-    """A refused draft has no setting of its dial, and may not be valid, so only its parts are named."""
+    """The kinds of a refused draft's components. It may be invalid, so it is not described further."""
     names = [(c.contract.kit or "code contract") if c.contract else "stage" if c.stage else "chain" for c in components]
     return " + ".join(names).replace("_", " ") or "no draft"
 
@@ -65,15 +65,15 @@ def _component(component: Component) -> Json:
         return {"kind": "Chain", "words": words, "items": [leg.task for leg in chain.then]}
     if (contract := component.contract) and contract.kit:
         try:
-            return {"kind": "Contract", "words": _kit_words(from_kit(contract.kit, contract.params, 1))}
+            return {"kind": "Contract", "words": _describe_kit(from_kit(contract.kit, contract.params, 1))}
         except ContractError as error:
             return {"kind": "Contract", "words": str(error)}
     words = "This code runs in the sandbox, between the agent and the environment."
     return {"kind": "Contract", "words": words, "code": contract and contract.code}
 
 
-def _kit_words(kit: Kit) -> str:
-    """The page sets what stands between backticks as code."""
+def _describe_kit(kit: Kit) -> str:
+    """What a kit contract does, in a sentence. The page shows text between backticks as code."""
     share, pattern = getattr(kit, "share", 1), getattr(kit, "pattern", "")
     some = f"{share:.0%} of" if share < 1 else "all"
     matching = f" that match `{pattern}`" if pattern else ""

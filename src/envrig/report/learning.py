@@ -20,8 +20,8 @@ _CHECKPOINT = TypeAdapter(Checkpoint)
 _ORDER = ("none", "original", "generated", "rigged")
 
 
-def evolved(run: Run) -> Json:
-    """Figures cover the seeds that every arm has finished. Until there is one, the first seed shows how far it is."""
+def evolve_section(run: Run) -> Json:
+    """The page's data for `evolve`, over the seeds that every arm has finished, or else the first seed so far."""
     paths = _paths(run)
     arms = [arm for arm in _ORDER if arm in paths or arm != "generated" or run.settings.get("generated")]
     begun = sorted({seed for by_seed in paths.values() for seed in by_seed})
@@ -33,8 +33,8 @@ def evolved(run: Run) -> Json:
     whole = [seed for seed in begun if all(finished(arm, seed) for arm in arms)]
     if len(whole) < len(begun):
         run.left_out.append(
-            f"{len(begun) - len(whole)} of the {len(begun)} seeds begun are not finished in every arm. A last "
-            "examination that met errors is unfinished until the command is repeated."
+            f"{len(begun) - len(whole)} of the {len(begun)} seeds begun are not finished in every arm. A final "
+            "evaluation with errors is unfinished until the command is repeated."
         )
     seeds = whole or begun[:1]
     steps = {arm: list(zip(*(paths[arm].get(s, ()) for s in seeds), strict=True)) for arm in arms if arm in paths}

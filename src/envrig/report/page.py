@@ -15,36 +15,44 @@ from typing import Any
 from pydantic import BaseModel
 
 from envrig.report.cost import cost
-from envrig.report.duel import duelled
+from envrig.report.duel import duel_section
 from envrig.report.episodes import viewer
-from envrig.report.learning import evolved
+from envrig.report.learning import evolve_section
 from envrig.report.run import Json, Run
-from envrig.report.tasks import played, rigged
+from envrig.report.tasks import eval_section, rig_section
 from envrig.report.weaknesses import weaknesses
 from envrig.runtime.store import Store
 from envrig.system.files import write_whole
 
 FILE_NAME = "report.html"
 EPISODES = 500
-_BY_COMMAND: dict[str, Callable[[Run], Json]] = {"rig": rigged, "evolve": evolved, "duel": duelled, "author": duelled}
+_BY_COMMAND: dict[str, Callable[[Run], Json]] = {
+    "rig": rig_section,
+    "evolve": evolve_section,
+    "duel": duel_section,
+    "author": duel_section,
+}
 _SCRIPTS = ("dom", "charts", "weaknesses", "harnesses", "tasks", "learning", "duel", "cost", "viewer", "main")
 
 
 def write_page(folder: Path, tasks: Collection[str] = (), episodes: int = EPISODES) -> Path:
     """Write the report of a run, finished or not. Its viewer holds up to `episodes`, of `tasks` if any are given."""
-    with closing(Store.read(folder)) as store, store.together():  # one moment of a run that may be going on
+    with (
+        closing(Store.read(folder)) as store,
+        store.together(),
+    ):  # a consistent snapshot, since the run may still be going
         data = _gather(Run(folder, store), set(tasks), episodes)
     write_whole(folder / FILE_NAME, _html(data).encode())
     return folder / FILE_NAME
 
 
 def _gather(run: Run, tasks: Collection[str], episodes: int) -> Json:
-    data = _BY_COMMAND.get(run.settings.get("command", ""), played)(run)
+    data = _BY_COMMAND.get(run.settings.get("command", ""), eval_section)(run)
     cited: set[str] = set()
-    if "duel" not in data:  # whose episodes are those of many agents
+    if "duel" not in data:  # a tournament mixes many agents, so it gets no diagnosis
         data["diagnosis"] = weaknesses(run)
         cited = {evidence.episode for finding in data["diagnosis"]["findings"] for evidence in finding.evidence}
-    settings = {name: _brief(value) for name, value in run.settings.items() if value not in (None, {}, [])}
+    settings = {name: _abbreviated(value) for name, value in run.settings.items() if value not in (None, {}, [])}
     return {
         **viewer(run, cited, set(data.pop("kept")), data.pop("cells", {}), tasks, episodes),
         **data,
@@ -55,7 +63,7 @@ def _gather(run: Run, tasks: Collection[str], episodes: int) -> Json:
     }
 
 
-def _brief(value: object) -> object:
+def _abbreviated(value: object) -> object:
     return f"{len(value):,} in all" if isinstance(value, list) and len(value) > 12 else value
 
 
@@ -64,7 +72,7 @@ def _html(data: Json) -> str:
     style = (assets / "style.css").read_text("utf-8")
     script = '"use strict";\n' + "\n".join((assets / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
     # With no `<` in it, no text can end its element. The policy is a second guard: only our own script may run.
-    payload = json.dumps(data, default=_plain, separators=(",", ":")).replace("<", "\\u003c")
+    payload = json.dumps(data, default=_to_json, separators=(",", ":")).replace("<", "\\u003c")
     return Template((assets / "page.html").read_text("utf-8")).substitute(
         title=escape(data["name"].encode(errors="replace").decode()),
         policy=f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(script)}",
@@ -74,8 +82,8 @@ def _html(data: Json) -> str:
     )
 
 
-def _plain(value: Any) -> object:
-    """Not pydantic's own JSON, which refuses the lone surrogates that a program's output can leave in a text."""
+def _to_json(value: Any) -> object:
+    """A model or dataclass as a dict. Pydantic's own JSON refuses lone surrogates, which program output can hold."""
     return dict(value) if isinstance(value, BaseModel) else asdict(value)
 
 

@@ -34,17 +34,17 @@ class Run:
 
     @cached_property
     def harnesses(self) -> dict[str, Json]:
-        """Those that were played, by id, as stored."""
+        """The stored harnesses that were played, by id."""
         return self.store.notes("harness")
 
     @cached_property
     def _may_be_secret(self) -> bool:
-        """A run from before these notes were kept does not say."""
+        """Whether an environment's solution is secret. Old runs do not say, so they count as secret."""
         declared = [note for key, note in self.store.notes("run").items() if key.startswith("env ")]
         return not declared or any(note["secret_solution"] for note in declared)
 
-    def withholds(self, entry: Entry) -> bool:
-        """Whether the episode may play a secret solution. A report is passed around, as an export is."""
+    def hides(self, entry: Entry) -> bool:
+        """Whether the episode may play a secret solution. Such episodes are hidden, since reports get shared."""
         return self._may_be_secret and (entry.hunts_witness or self.settings.get("agent") == "reference")
 
     def harness(self, harness_id: str) -> Harness:
@@ -60,11 +60,11 @@ class Run:
 
 
 def rate_of(total: float, episodes: int) -> Json | None:
-    """A rate in the shape of a harness file's."""
+    """A rate with its interval, with the keys that a harness file uses."""
     return {"rate": total / episodes, "interval": wilson(total, episodes), "rollouts": episodes} if episodes else None
 
 
-def rate_among(entries: Sequence[Entry], metric: str) -> Json | None:
+def rate_of_entries(entries: Sequence[Entry], metric: str) -> Json | None:
     judged = [entry for entry in entries if entry.success is not None]
     values = [Verdict(bool(e.success), e.score or 0).reward(metric) for e in judged]
     return rate_of(sum(values), len(judged))

@@ -11,7 +11,7 @@ _STEPS_AN_EPISODE = 25
 _BYTES_A_STEP = 150  # compressed; an episode with long observations counts for more than its steps
 
 
-def in_turn(entries: Iterable[Entry], group: Callable[[Entry], Hashable]) -> Iterator[Entry]:
+def round_robin(entries: Iterable[Entry], group: Callable[[Entry], Hashable]) -> Iterator[Entry]:
     """One episode of each group, then a second of each, and so on. Within a turn the order is a fixed shuffle."""
     groups = defaultdict(list)
     for entry in entries:
@@ -20,8 +20,8 @@ def in_turn(entries: Iterable[Entry], group: Callable[[Entry], Hashable]) -> Ite
         yield from sorted(filter(None, turn), key=lambda entry: crc32(entry.id.encode()))
 
 
-def as_many_as_fit(entries: Iterable[Entry], most: int) -> list[Entry]:
-    """The first `most`, or fewer if they are long."""
+def take_within_budget(entries: Iterable[Entry], most: int) -> list[Entry]:
+    """The first `most` distinct episodes, or fewer if they are long."""
     taken: dict[str, Entry] = {}
     left = most * _STEPS_AN_EPISODE
     for entry in entries:

@@ -6,24 +6,24 @@ from envrig.core.rates import clustered
 from envrig.curriculum.outcome import Outcome
 from envrig.harness.describe import describe
 from envrig.report.harnesses import MOST_HARNESSES, card
-from envrig.report.run import Json, Run, rate_among
+from envrig.report.run import Json, Run, rate_of_entries
 from envrig.runtime.runner import harness_id
 from envrig.runtime.store import Entry
 
 
-def rigged(run: Run) -> Json:
-    """A task that has no outcome yet shows its baseline so far."""
+def rig_section(run: Run) -> Json:
+    """The page's data for `rig`. A task that has no outcome yet shows its baseline so far."""
     outcomes = {o.bare.task: o for o in map(Outcome.model_validate, run.store.notes("outcome").values())}
     baselines = _grouped([entry for entry in run.entries if entry.purpose == "baseline"], "task")
     tasks = run.settings.get("tasks", [])
     rows = [
         _row(outcomes[task])
         if task in outcomes
-        else {"task": task, "outcome": "unfinished", "before": rate_among(baselines[task], run.settings["metric"])}
+        else {"task": task, "outcome": "unfinished", "before": rate_of_entries(baselines[task], run.settings["metric"])}
         for task in tasks
     ]
     tried = [o for task in tasks if (o := outcomes.get(task)) and (o.harness or any(a.faults for a in o.attempts))]
-    _say_if_cut(run, len(tried))
+    _note_if_truncated(run, len(tried))
     return {
         "progress": [len(outcomes), len(tasks), "tasks"],
         "tasks": rows,
@@ -32,29 +32,29 @@ def rigged(run: Run) -> Json:
     }
 
 
-def played(run: Run) -> Json:
+def eval_section(run: Run) -> Json:
     """A row for each task or harness. A harness's row has a `before` if the run played its bare task too."""
     groups = _grouped(run.entries, "harness")
 
     def start(key: str) -> tuple[str, int]:
         return groups[key][0].task, run.harnesses.get(key, {}).get("seed", 0)
 
-    bare = {start(key): rate_among(entries, "success") for key, entries in groups.items() if run.is_bare(key)}
+    bare = {start(key): rate_of_entries(entries, "success") for key, entries in groups.items() if run.is_bare(key)}
     rows, harnesses = [], []
     for key, entries in groups.items():
-        row: Json = {"task": entries[0].task, "outcome": "played", "before": rate_among(entries, "success")}
+        row: Json = {"task": entries[0].task, "outcome": "played", "before": rate_of_entries(entries, "success")}
         if not run.is_bare(key):
             harnesses.append(harness := run.harness(key))
             row |= {"before": bare.get(start(key)), "after": row["before"], "harness": key, "words": describe(harness)}
         rows.append(row)
-    _say_if_cut(run, len(harnesses))
+    _note_if_truncated(run, len(harnesses))
     tallies = [(sum(bool(e.success) for e in g), sum(e.success is not None for e in g)) for g in groups.values()]
-    overall = rate_among(run.entries, "success")
+    overall = rate_of_entries(run.entries, "success")
     planned = len(run.settings.get("tasks", ())) * run.settings.get("rollouts", 0)
     return {
         "progress": [overall["rollouts"] if overall else 0, planned, "episodes"] if planned else None,
         "overall": overall and overall | {"interval": clustered(tallies)},
-        "mean_score": (scores := rate_among(run.entries, "score")) and scores["rate"],
+        "mean_score": (scores := rate_of_entries(run.entries, "score")) and scores["rate"],
         "tasks": sorted(rows, key=lambda row: row["task"]),
         "harnesses": [card(harness, harness) for harness in harnesses[:MOST_HARNESSES]],
         "kept": list(groups),
@@ -83,6 +83,6 @@ def _grouped(entries: list[Entry], field: str) -> defaultdict[str, list[Entry]]:
     return groups
 
 
-def _say_if_cut(run: Run, count: int) -> None:
+def _note_if_truncated(run: Run, count: int) -> None:
     if count > MOST_HARNESSES:
         run.left_out.append(f"The first {MOST_HARNESSES} of {count:,} harnesses are shown in full.")
