@@ -61,6 +61,9 @@ if TYPE_CHECKING:
     from envrig.harness.contract import Contract as Contract
     from envrig.harness.file import load_harness as load_harness
     from envrig.harness.file import save_harness as save_harness
+    from envrig.harness.kit import KitContract as KitContract
+    from envrig.harness.kit import register_kit as register_kit
+    from envrig.harness.rules import Block as Block
     from envrig.harness.spec import ChainSpec as ChainSpec
     from envrig.harness.spec import Component as Component
     from envrig.harness.spec import ContractSpec as ContractSpec

@@ -10,7 +10,7 @@ async def reference(session: Session) -> None:
     """Play the environment's `solution()`, repeating a blocked step and asking again after any other surprise."""
     hidden = session.privileged
     solution = await hidden.solution()
-    if solution is None and not hidden.steps and not session.staged:
+    if solution is None and not hidden.steps and not hidden.staged:
         if not hidden.secret_solution:  # one that declares a solution lacks it for this task alone
             raise InputError(
                 f"{arg('agent', 'reference')} plays solution(), and task {hidden.task} has none. Use another agent."

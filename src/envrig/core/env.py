@@ -14,6 +14,8 @@ class Env(ABC):
     max_steps: int = 50
     about: str = ""
     """A paragraph that tells the designer how this world works."""
+    instructions: str = ""
+    """A policy for the agent, which opens a model's system prompt. It is read after `reset`, which may set it."""
     splits: Sequence[str] = ("train",)
     """Names that `tasks` accepts. The first is the default, and the one that `learner` practises on."""
     held_out: Sequence[str] | None = None
@@ -87,6 +89,11 @@ class Env(ABC):
     def _legs_left(self) -> int:
         """How many legs of a Chain follow the current one."""
         return 0
+
+
+def instructions_of(env: Env) -> str:
+    """The environment's instructions. A subclass may use that name for something else, such as a tool's method."""
+    return env.instructions if isinstance(env.instructions, str) else ""
 
 
 class Acquire(Protocol):

@@ -1,6 +1,6 @@
 """The record of an episode: both sides of the harness, step by step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -16,12 +16,23 @@ class Effect(NamedTuple):
     observation: Observation
 
 
+class History(NamedTuple):
+    """The start of an episode as the agent may see it: the `opening`, and the `turns` that a Stage took for it."""
+
+    opening: Observation
+    turns: tuple[tuple[Action, Observation], ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Shown(Observation):
     """An observation made by a component, with the `effects` that it had in the original environment."""
 
     effects: tuple[Effect, ...] = ()
     blocked: bool = False
+    history: History | None = None
+    """Set in an opening whose `text` is a transcript of this."""
+    true_openings: tuple[str, ...] = ()
+    """The original environment's text at each reset that led to this answer."""
 
 
 def effects_of(action: Action, answer: Observation) -> tuple[Effect, ...]:
@@ -88,6 +99,13 @@ class Episode:
     warnings: tuple[str, ...] = ()
     harness_broke: bool = False
     """Whether the `error` is a Stage's or a contract's."""
+    history: History | None = None
+    """What `first` holds as text, if a Stage showed its actions as the agent's turns. They are no part of `steps`."""
+    instructions: str = field(default="", compare=False)
+    max_steps: int | None = field(default=None, compare=False)
+    """The step budget. None in an older record."""
+    true_openings: tuple[str, ...] = field(default=(), compare=False)
+    """Under a harness, the original environment's text at the reset of each leg."""
 
     @property
     def won(self) -> bool:

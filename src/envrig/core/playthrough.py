@@ -8,11 +8,11 @@ from dataclasses import replace
 from itertools import dropwhile
 from pathlib import Path
 
-from envrig.core.env import Env
+from envrig.core.env import Env, instructions_of
 from envrig.core.episode import Episode, InvalidTurn, Shown, Step, Stop, effects_of
 from envrig.core.errors import ContractError, EnvrigError, StageError
 from envrig.core.schema import misfit
-from envrig.core.types import NEXT_LEG, Action, Choice, Observation, as_action
+from envrig.core.types import NEXT_LEG, Action, Choice, Observation, Verdict, as_action
 
 _OWN_FILES = (str(Path(__file__).parents[1]) + os.sep, str(Path(futures.__file__).parent), "<frozen importlib")
 
@@ -27,6 +27,9 @@ class Playthrough:
         self.goal = self._first_goal = answer.goal or ""
         self.observation = self.first = Observation(answer.text, _copy(answer.choices), False, answer.done, self.goal)
         self.staged = answer.effects if isinstance(answer, Shown) else ()
+        self.history = answer.history if isinstance(answer, Shown) else None
+        self.instructions = instructions_of(env)
+        self._true_openings = answer.true_openings if isinstance(answer, Shown) else ()
         self.steps: list[Step] = []
         self.stop: Stop | None = Stop.DONE if answer.done else None
         self.max_steps = env.max_steps
@@ -38,6 +41,8 @@ class Playthrough:
         if (problem := misfit(action, env.tools)) and not (action == NEXT_LEG and env._legs_left()):
             return self.slip(InvalidTurn.INVALID, problem, action)
         answer = env.step(action)
+        if isinstance(answer, Shown):
+            self._true_openings += answer.true_openings
         shown = self._show(answer.text, answer.choices, answer.done, answer.goal)
         self.steps.append(Step(action, shown, effects_of(action, answer), isinstance(answer, Shown) and answer.blocked))
         return shown
@@ -59,14 +64,27 @@ class Playthrough:
 
     def finish(self) -> Episode:
         """Ask the verifier, and return the record."""
-        stop = self.stop or Stop.AGENT
-        verdict = self.env.evaluate()
-        return Episode(self.task, self._first_goal, self.first, tuple(self.steps), stop, verdict, staged=self.staged)
+        return self._record(self.stop or Stop.AGENT, self.env.evaluate())
 
     def broken(self, error: BaseException) -> Episode:
         """The record of an episode that `error` cut short."""
-        episode = unstarted(self.task, error)
-        return replace(episode, goal=self._first_goal, first=self.first, steps=tuple(self.steps), staged=self.staged)
+        fault = unstarted(self.task, error)
+        return replace(self._record(Stop.ERROR, None), error=fault.error, harness_broke=fault.harness_broke)
+
+    def _record(self, stop: Stop, verdict: Verdict | None) -> Episode:
+        return Episode(
+            self.task,
+            self._first_goal,
+            self.first,
+            tuple(self.steps),
+            stop,
+            verdict,
+            staged=self.staged,
+            history=self.history,
+            instructions=self.instructions,
+            max_steps=self.max_steps,
+            true_openings=self._true_openings,
+        )
 
     def _show(self, text: str, choices: Iterable[Choice] | None, done: bool, goal: str | None) -> Observation:
         if done:

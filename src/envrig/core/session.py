@@ -9,7 +9,7 @@ from random import Random
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from envrig.core.env import Env
-from envrig.core.episode import Effect, Episode, InvalidTurn, Step, Stop
+from envrig.core.episode import Effect, Episode, History, InvalidTurn, Step, Stop
 from envrig.core.errors import EpisodeError, InputError, RunStopped
 from envrig.core.playthrough import Playthrough, unstarted
 from envrig.core.threads import Worker, call_on
@@ -79,9 +79,14 @@ class Session:
         return max(self.max_steps - self.steps_taken, 0)
 
     @property
-    def staged(self) -> tuple[Effect, ...]:
-        """What a Stage did before the first turn: each action, with the environment's answer."""
-        return self._play.staged
+    def instructions(self) -> str:
+        """The environment's policy for the agent, meant for a system prompt. It may be empty."""
+        return self._play.instructions
+
+    @property
+    def history(self) -> History:
+        """The `opening` observation, and the `turns`, each (action, observation), that a Stage took for the agent."""
+        return self._play.history or History(self._play.first)
 
     @property
     def legs_left(self) -> int:
@@ -194,6 +199,8 @@ class Privileged:
         self.task = session._play.task
         self.steps: Sequence[Step] = session._play.steps
         """The steps so far, with what each did in the original environment."""
+        self.staged: Sequence[Effect] = session._play.staged
+        """What a Stage did before the first turn: each action, with the environment's true answer."""
         self.secret_solution = session._play.env.secret_solution
 
     async def solution(self) -> Sequence[Choice] | None:

@@ -17,6 +17,8 @@ class Tool:
     parameters: Mapping[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
     role: ToolRole | None = None
     """What the tool is for, which the diagnosis otherwise guesses from its name. The agent is not shown it."""
+    returns_json: bool = False
+    """Whether it answers in JSON even when it fails. A kit contract's refusal is then `{"error": ...}` too."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -218,7 +218,7 @@ class Trials:
 
 def _replaying(actions: Sequence[Action]) -> NamedAgent:
     async def agent(session: Session) -> None:
-        staged = [effect.action for effect in session.staged]
+        staged = [effect.action for effect in session.privileged.staged]
         for action in actions[len(staged) :] if list(actions[: len(staged)]) == staged else actions:
             await session.step(action)
             if session.privileged.steps[-1].blocked:

@@ -15,15 +15,16 @@ def kit(name: str, **params: Any) -> Component:
     return Component(contract=ContractSpec(kit=name, params=given))
 
 
-def stage(actions: Sequence[Choice], length: Tied | None = None) -> Component:
-    return Component(stage=StageSpec(actions=tuple(map(as_action, actions)), length=length))
+def stage(actions: Sequence[Choice], length: Tied | None = None, *, as_turns: bool = False) -> Component:
+    """A Stage. Leave `as_turns` off for one that sets the agent back, which is not the agent's own doing."""
+    return Component(stage=StageSpec(actions=tuple(map(as_action, actions)), length=length, as_turns=as_turns))
 
 
-def head_start(reference: Sequence[Action] | None) -> Component | None:
+def head_start(reference: Sequence[Action] | None, *, as_turns: bool = True) -> Component | None:
     """A Stage along a win: all but its last step at the easy end, and none of it at the hard end."""
     if not reference or len(reference) < 2:
         return None
-    return stage(reference[:-1], Tied(easy=len(reference) - 1, hard=0))
+    return stage(reference[:-1], Tied(easy=len(reference) - 1, hard=0), as_turns=as_turns)
 
 
 def is_idle(component: Component) -> bool:

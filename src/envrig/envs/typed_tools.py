@@ -3,8 +3,9 @@
 import inspect
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache, partial
-from typing import Annotated, Any, ClassVar, TypeVar, get_args, get_type_hints, overload
+from typing import Annotated, Any, ClassVar, TypeVar, get_args, get_origin, get_type_hints, overload
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
@@ -51,7 +52,7 @@ class ToolEnv(Env):
             for attribute, method in vars(base).items()
             if inspect.isfunction(method) and hasattr(method, _MARK)
         }
-        if taken := [attribute for attribute in marked if hasattr(Env, attribute)]:
+        if taken := [attribute for attribute in marked if hasattr(Env, attribute) and attribute != "instructions"]:
             raise InputError(
                 f"{cls.__name__}.{taken[0]} is part of every environment, so it cannot be a tool. Call the method "
                 f'something else, and write @tool(name="{taken[0]}") above it.'
@@ -59,6 +60,9 @@ class ToolEnv(Env):
         cls._methods = {getattr(method, _MARK): (attribute, method) for attribute, method in marked.items()}
         if "tools" not in vars(cls):
             cls.tools = tuple(_declared(name, method) for name, (_, method) in cls._methods.items())
+            # If any tool can answer in plain text, that is how the environment reports a failure.
+            if all(_returns_json(method) for name, (_, method) in cls._methods.items() if name != cls.reply_tool):
+                cls.tools = tuple(replace(tool, returns_json=tool.name != cls.reply_tool) for tool in cls.tools)
 
     def step(self, action: Action) -> Observation:
         attribute, method = self._methods[action.tool]
@@ -88,6 +92,12 @@ def _declared(name: str, method: Callable[..., Any]) -> Tool:
         if parameter.description and parameter.arg_name in schema["properties"]:
             schema["properties"][parameter.arg_name].setdefault("description", parameter.description)
     return Tool(name, (docs.description or "").strip(), schema, getattr(method, _ROLE))
+
+
+def _returns_json(method: Callable[..., Any]) -> bool:
+    returns = get_type_hints(method).get("return")
+    kind = get_origin(returns) or returns
+    return isinstance(kind, type) and issubclass(kind, dict | list | BaseModel)
 
 
 @cache

@@ -25,8 +25,8 @@ class _Arrival(NamedTuple):
 class RememberedStage(Stage):
     """A cached Stage. It must be the lowest component, since a contract beneath it would draw anew in each episode."""
 
-    def __init__(self, env: Env, actions: Iterable[Choice], original: Original) -> None:
-        super().__init__(env, actions)
+    def __init__(self, env: Env, actions: Iterable[Choice], original: Original, *, as_turns: bool = False) -> None:
+        super().__init__(env, actions, as_turns=as_turns)
         self._original = original
 
     def reset(self, task: str, seed: int) -> Observation:
@@ -34,7 +34,7 @@ class RememberedStage(Stage):
         if original.arrivals is None or not original.deterministic or not self._actions:
             return super().reset(task, seed)
         # Not the actions themselves, among which 1, 1.0 and true are equal.
-        key = (task, seed, repr(self._actions))
+        key = (task, seed, repr(self._actions), self._as_turns)
         arrival: _Arrival | None = original.arrivals.pop(key, None)
         if arrival is None or not self._return_to(arrival, task, seed):
             shown = super().reset(task, seed)

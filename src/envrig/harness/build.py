@@ -46,9 +46,9 @@ class _Builder:
                 actions = stage.actions[: count(stage.length, dial)]
                 # What wraps an original, to count or record its steps, must see every one.
                 if place == 0 and isinstance(lent, Original):
-                    env = RememberedStage(env, actions, lent)
+                    env = RememberedStage(env, actions, lent, as_turns=stage.as_turns)
                 else:
-                    env = Stage(env, actions)
+                    env = Stage(env, actions, as_turns=stage.as_turns)
             elif spec := component.contract:
                 seen[name := spec.kit or spec.code] += 1
                 own = seed_of(seed, name, seen[name])

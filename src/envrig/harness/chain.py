@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any, NamedTuple
 
-from envrig.core.env import Env
+from envrig.core.env import Env, instructions_of
 from envrig.core.episode import Shown, effects_of
 from envrig.core.types import NEXT_LEG, Action, Choice, Observation, Tokens, Verdict, as_action
-from envrig.harness.layer import Layer, blocked, joined, staged
+from envrig.harness.layer import Layer, blocked, history_of, joined, legs_opened, staged, true_openings
 
 
 class _Leg(NamedTuple):
@@ -24,12 +25,12 @@ class _Plan(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class _Moment:
+class _Snapshot:
     first: _Leg
     index: int
     verdicts: tuple[Verdict, ...]
-    history: tuple[Action, ...]
-    visit: object
+    actions: tuple[Action, ...]
+    visit: int
     inner: object | None
 
 
@@ -42,12 +43,13 @@ class Chain(Layer):
         self._max_steps = max_steps
         self._index = 0
         self._verdicts: tuple[Verdict, ...] = ()
-        self._history: list[Action] = []
-        self._visit = object()
+        self._actions: list[Action] = []
+        self._visits = count(1)
+        self._visit = 0
         """Changes whenever a leg is reset, since that may load another task into an instance that legs share."""
         self._plans: dict[int, _Plan | None] = {}
         self.splits = env.splits
-        self._declare()
+        self._merge_declarations()
 
     def tasks(self, split: str) -> list[str]:
         return self._legs[0].env.tasks(split)
@@ -56,17 +58,30 @@ class Chain(Layer):
         self._legs[0] = _Leg(self._legs[0].env, task, seed)
         self._verdicts = ()
         opening = self._open(0)
-        self._declare()
+        self._merge_declarations()
         shown = Shown(opening.text, opening.choices, False, opening.done, opening.goal, staged(opening))
+        shown = replace(
+            shown, history=None if opening.done else history_of(opening), true_openings=true_openings(opening)
+        )
         return self._end_leg(shown) if opening.done else shown
 
     def step(self, action: Action) -> Observation:
         if action.tool == NEXT_LEG.tool and not self._env._legs_left():
             return self._end_leg(Shown(""))
-        self._history.append(action)
+        self._actions.append(action)
         answer = self._env.step(action)
         effects = effects_of(action, answer)
-        shown = Shown(answer.text, answer.choices, answer.refused, answer.done, answer.goal, effects, blocked(answer))
+        shown = Shown(
+            answer.text,
+            answer.choices,
+            answer.refused,
+            answer.done,
+            answer.goal,
+            effects,
+            blocked(answer),
+            None,
+            legs_opened(answer),
+        )
         return self._end_leg(shown) if answer.done else shown
 
     def evaluate(self) -> Verdict:
@@ -79,31 +94,31 @@ class Chain(Layer):
             return None
         if self._index == len(self._legs) - 1:
             return self._env.solution()
-        moment = self._moment()
-        if moment.inner is None and not self._env.deterministic:
+        saved = self._save()
+        if saved.inner is None and not self._env.deterministic:
             # There is no way back from looking ahead, so this covers the current leg: ask again in the next.
             return self._env.solution()
         try:
             plan = self._play_out()
         finally:
-            self.restore(moment)
+            self.restore(saved)
         return None if plan is None else list(plan.actions)
 
     def snapshot(self) -> object | None:
-        moment = self._moment()
-        return None if moment.inner is None else moment
+        saved = self._save()
+        return None if saved.inner is None else saved
 
     def restore(self, snapshot: Any) -> None:
-        moment: _Moment = snapshot
-        self._legs[0] = moment.first
-        if moment.visit is not self._visit or moment.inner is None:
-            self._open(moment.index)
-        if moment.inner is None:
-            for action in moment.history:
+        saved: _Snapshot = snapshot
+        self._legs[0] = saved.first
+        if saved.visit != self._visit or saved.inner is None:
+            self._open(saved.index)
+        if saved.inner is None:
+            for action in saved.actions:
                 self._env.step(action)
         else:
-            self._env.restore(moment.inner)
-        self._verdicts, self._history, self._visit = moment.verdicts, list(moment.history), moment.visit
+            self._env.restore(saved.inner)
+        self._verdicts, self._actions, self._visit = saved.verdicts, list(saved.actions), saved.visit
 
     def _beneath(self) -> Sequence[Env]:
         return [leg.env for leg in self._legs]
@@ -114,20 +129,20 @@ class Chain(Layer):
     def _legs_left(self) -> int:
         return self._env._legs_left() + sum(map(_count_legs, self._beneath()[self._index + 1 :]))
 
-    def _declare(self) -> None:
+    def _merge_declarations(self) -> None:
         envs = self._beneath()
         self.max_steps = sum(env.max_steps for env in envs) if self._max_steps is None else self._max_steps
         self.runs_in = "inline" if all(env.runs_in == "inline" for env in envs) else "thread"
         self.deterministic = all(env.deterministic for env in envs)
         self.secret_solution = any(env.secret_solution for env in envs)
 
-    def _moment(self) -> _Moment:
-        history = tuple(self._history)
-        return _Moment(self._legs[0], self._index, self._verdicts, history, self._visit, self._env.snapshot())
+    def _save(self) -> _Snapshot:
+        actions = tuple(self._actions)
+        return _Snapshot(self._legs[0], self._index, self._verdicts, actions, self._visit, self._env.snapshot())
 
     def _open(self, index: int) -> Observation:
         self._env, task, seed = self._legs[index]
-        self._index, self._history, self._visit = index, [], object()
+        self._index, self._actions, self._visit = index, [], next(self._visits)
         return self._env.reset(task, seed)
 
     def _end_leg(self, last: Shown) -> Shown:
@@ -135,9 +150,16 @@ class Chain(Layer):
         self._verdicts = (*self._verdicts[: self._index], self._env.evaluate())
         if self._index == len(self._legs) - 1:
             return replace(last, done=True)
+        earlier = instructions_of(self._env)
         opening = self._open(self._index + 1)
-        text, effects = joined(last.text, opening.text), last.effects + staged(opening)
-        shown = Shown(text, opening.choices, last.refused, opening.done, opening.goal or "", effects)
+        # The system prompt is fixed by now, so another leg's instructions come with its opening.
+        now = instructions_of(self._env)
+        news = () if now == earlier else (f"New instructions:\n{now}" if now else "The earlier instructions end here.",)
+        text, effects = joined(last.text, *news, opening.text), last.effects + staged(opening)
+        openings = last.true_openings + news + true_openings(opening)
+        shown = Shown(
+            text, opening.choices, last.refused, opening.done, opening.goal or "", effects, true_openings=openings
+        )
         return self._end_leg(shown) if opening.done else shown
 
     def _play_out(self) -> _Plan | None:
@@ -172,7 +194,7 @@ def _play_out(env: Env) -> _Plan | None:
     if (solution := bare.solution()) is None:
         return None
     actions = tuple(solution)
-    for count, action in enumerate(actions, 1):
+    for length, action in enumerate(actions, 1):
         if bare.step(as_action(action)).done:
-            return _Plan(actions[:count], True)
+            return _Plan(actions[:length], True)
     return _Plan(actions, False)

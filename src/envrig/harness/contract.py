@@ -1,16 +1,20 @@
 """Contract: rules between the agent and the environment."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from envrig.core.env import Env
-from envrig.core.episode import Effect, Shown, effects_of
-from envrig.core.errors import ContractError
+from envrig.core.episode import Effect, History, Shown, effects_of
+from envrig.core.errors import ContractError, EnvrigError
+from envrig.core.playthrough import describe
 from envrig.core.schema import misfit
 from envrig.core.types import DO, NEXT_LEG, Action, Choice, Observation
+from envrig.harness.json_text import as_error
 from envrig.harness.kit import StepBudget, from_kit
-from envrig.harness.layer import Layer, blocked, staged
+from envrig.harness.layer import Layer, as_text, blocked, history_of, legs_opened, staged, true_openings
 from envrig.harness.rules import Block, Context, Rules, View
+
+T = TypeVar("T")
 
 
 class Contract(Layer):
@@ -28,6 +32,7 @@ class Contract(Layer):
     ) -> None:
         super().__init__(env)
         self._rules = _rules(code, kit, params or {}, dial)
+        self._kit = kit
         self._ctx = Context(env, seed, dial)
         self._choices: Sequence[Choice] | None = None
         if isinstance(self._rules, StepBudget):
@@ -35,24 +40,35 @@ class Contract(Layer):
 
     def reset(self, task: str, seed: int) -> Observation:
         opening = self._env.reset(task, seed)
-        self._ctx.step, self._ctx.memory = 0, {}
-        self._rules.start(self._ctx)
-        return self._show(_view(opening), opening, staged(opening))
+        self._ctx.step, self._ctx.action, self._ctx.memory = 0, None, {}
+        self._hook(self._rules.start)
+        if history := history_of(opening):
+            history = self._filter_history(history)
+            text, choices = as_text(history), self._choices
+        else:
+            text, choices = self._filter(_view(opening))
+        effects, openings = staged(opening), true_openings(opening)
+        return Shown(text, choices, opening.refused, opening.done, opening.goal, effects, False, history, openings)
 
     def step(self, action: Action) -> Observation:
         env, ctx = self._env, self._ctx
-        ctx.step += 1
+        ctx.step, ctx.action = ctx.step + 1, action
         if action.tool == NEXT_LEG.tool:
             answer = env.step(action)
             return self._show(_view(answer), answer, effects_of(action, answer))
-        sent = self._rules.filter_action(action, ctx)
+        sent = self._hook(self._rules.filter_action, action)
         if isinstance(sent, Block):
-            return Shown(sent.reason, self._choices, blocked=True)
-        if sent is not action:
+            in_json = self._kit and any(tool.returns_json and tool.name == action.tool for tool in env.tools)
+            return Shown(as_error(sent.reason) if in_json else sent.reason, self._choices, blocked=True)
+        if not isinstance(sent, Action):
+            raise ContractError(
+                f"kit contract {self._kit}: filter_action returned {sent!r:.80}, not an Action or Block."
+            )
+        if sent != action:
             self._check(sent, "filter_action returned")
         answer = env.step(sent)
         view, effects = _view(answer), effects_of(sent, answer)
-        if not blocked(answer) and (then := self._rules.modify_transition(sent, view, ctx)):
+        if not blocked(answer) and (then := self._hook(self._rules.modify_transition, sent, view)):
             answer = self._follow(then, view, answer, effects)
             effects = answer.effects
         return self._show(view, answer, effects)
@@ -71,6 +87,27 @@ class Contract(Layer):
     def _release(self) -> None:
         self._rules.release()
 
+    def _hook(self, hook: Callable[..., T], *args: object) -> T:
+        try:
+            return hook(*args, self._ctx)
+        except EnvrigError:
+            raise
+        except Exception as error:
+            if self._kit is None:  # the sandbox reports its own errors, so this is the environment's
+                raise
+            raise ContractError(f"kit contract {self._kit}: {hook.__name__} failed:\n{describe(error)}") from None
+
+    def _filter_history(self, history: History) -> History:
+        """Run the hooks over a Stage's turns. These have happened, so nothing can be blocked or made to follow."""
+        ctx = self._ctx
+        opening, turns = Observation(*self._filter(_view(history.opening)), goal=history.opening.goal), []
+        for action, seen in history.turns:
+            ctx.step, ctx.action, view = ctx.step + 1, action, _view(seen)
+            if action.tool != NEXT_LEG.tool:
+                self._hook(self._rules.modify_transition, action, view)
+            turns.append((action, Observation(*self._filter(view), goal=seen.goal)))
+        return History(opening, tuple(turns))
+
     def _check(self, action: Action, origin: str) -> None:
         if problem := misfit(action, self._env.tools):
             command = ' A command is written Action("do", {"text": "..."}).' if DO in self._env.tools else ""
@@ -79,22 +116,27 @@ class Contract(Layer):
 
     def _follow(self, then: Sequence[Action], view: View, answer: Observation, effects: tuple[Effect, ...]) -> Shown:
         """Play a hook's `Then`, adding what comes of it to `view`."""
-        last = answer
+        last, openings = answer, legs_opened(answer)
         for action in then:
             # A new goal opens another leg of a Chain, for which the actions were not meant.
             if last.done or (last.goal is not None and _leg_ended(effects)):
                 break
             self._check(action, "modify_transition returned, in Then(...),")
             last = self._env.step(action)
-            effects += effects_of(action, last)
+            effects, openings = effects + effects_of(action, last), openings + legs_opened(last)
             view.text, view.choices = f"{view.text}\n{last.text}", last.choices
         view.done, view.goal = last.done, last.goal
-        return Shown(view.text, view.choices, answer.refused, last.done, last.goal, effects)
+        return Shown(view.text, view.choices, answer.refused, last.done, last.goal, effects, true_openings=openings)
 
     def _show(self, view: View, answer: Observation, effects: tuple[Effect, ...]) -> Shown:
-        self._rules.filter_observation(view, self._ctx)
+        text, choices = self._filter(view)
+        was_blocked, openings = blocked(answer), legs_opened(answer)
+        return Shown(text, choices, answer.refused, answer.done, answer.goal, effects, was_blocked, None, openings)
+
+    def _filter(self, view: View) -> tuple[str, Sequence[Choice] | None]:
+        self._hook(self._rules.filter_observation, view)
         self._choices = None if view.choices is None else tuple(view.choices)
-        return Shown(view.text, self._choices, answer.refused, answer.done, answer.goal, effects, blocked(answer))
+        return view.text, self._choices
 
 
 def _view(answer: Observation) -> View:

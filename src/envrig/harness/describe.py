@@ -11,7 +11,7 @@ def describe(harness: Harness) -> str:
 
 def _words(component: Component) -> str:
     if component.stage and component.stage.actions:
-        return f"stage of {_counted(len(component.stage.actions), 'action')}"
+        return f"stage of {_counted(len(component.stage.actions), 'turn' if component.stage.as_turns else 'action')}"
     if component.chain and component.chain.then:
         return f"chain of {_counted(len(component.chain.then) + 1, 'task')}"
     if component.chain and component.chain.max_steps:
@@ -34,9 +34,16 @@ def _detail(name: str, value: object) -> str:
             return _counted(chars, "character")
         case "tries" | "allowed", int(number) if number != 1:
             return f"{number} {name}"
-        case "pattern" | "action" | "first" | "when", str(pattern) if pattern:
+        case "calls", list(calls):
+            return _counted(len(calls), "call")
+        case "writes", True:
+            return "no other writes"
+        case "turn", int(turn) if turn > 1:
+            return f"from turn {turn}"
+        case "pattern" | "action" | "first" | "when" | "before" | "until", str(pattern) if pattern:
             short = pattern if len(pattern) <= 24 else pattern[:23] + "…"
-            return f'{"after " if name in ("first", "when") else ""}"{short}"'
+            word = {"first": "after ", "when": "after ", "before": "before ", "until": "until "}.get(name, "")
+            return f'{word}"{short}"'
     return ""
 
 

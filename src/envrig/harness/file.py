@@ -18,7 +18,7 @@ from envrig.harness.wording import did_you_mean
 from envrig.harness.yaml_text import Document, Place
 from envrig.system.files import write_whole
 
-FORMAT = 1
+FORMAT = 2
 _FAULTS_SHOWN = 5
 _MODELS: dict[str | None, type[BaseModel]] = {
     None: Harness,
@@ -35,7 +35,7 @@ _MODELS: dict[str | None, type[BaseModel]] = {
     "before": spec.Rate,
     "after": spec.Rate,
 }
-_TEXT_KEYS = {"actions", "witness", "tool", "keep", "when"} | {
+_TEXT_KEYS = {"actions", "witness", "tool", "keep", "calls", "action", "pattern", "when", "before", "until"} | {
     name
     for model in (*_MODELS.values(), *KIT.values())
     for name, field in model.model_fields.items()

@@ -35,6 +35,8 @@ class Context:
     seed: int
     dial: float
     step: int = 0
+    action: Action | None = None
+    """The action that is being answered. None at the first observation."""
     memory: dict[str, Any] = field(default_factory=dict)
     """Its values are immutable, so that a shallow copy is a snapshot."""
 
@@ -44,12 +46,13 @@ class Context:
 
 
 class Rules:
-    """Hooks that change nothing."""
+    """The hooks of a contract. These defaults change nothing."""
 
     def start(self, ctx: Context) -> None:
         """Begin an episode."""
 
     def filter_action(self, action: Action, ctx: Context) -> Action | Block:
+        """Return the action to send to the environment, or `Block(reason)`."""
         return action
 
     def modify_transition(self, action: Action, view: View, ctx: Context) -> Sequence[Action]:

@@ -1,10 +1,20 @@
 """A harness as data: what its file holds."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 from pydantic_core import to_jsonable_python
 
 from envrig.core.types import Action, as_action, as_data
@@ -12,7 +22,7 @@ from envrig.core.types import Action, as_action, as_data
 MAX_CODE = 50_000
 MAX_COMPONENTS = 50
 MAX_LEGS = 100
-_FAR = 1e9
+_LARGEST = 1e9
 
 
 def _plain(data: dict[str, Any]) -> dict[str, Any]:
@@ -39,8 +49,8 @@ class Data(BaseModel):
 class Tied(Data):
     """A number that follows the dial in a straight line, from `easy` at 0 to `hard` at 1."""
 
-    easy: float = Field(ge=-_FAR, le=_FAR)
-    hard: float = Field(ge=-_FAR, le=_FAR)
+    easy: float = Field(ge=-_LARGEST, le=_LARGEST)
+    hard: float = Field(ge=-_LARGEST, le=_LARGEST)
 
     def at(self, dial: float) -> float:
         return round(self.easy + (self.hard - self.easy) * dial, 6)
@@ -52,7 +62,7 @@ def as_tied(value: object) -> Tied | None:
         return value
     if not isinstance(value, Mapping) or value.keys() != {"easy", "hard"}:
         return None
-    return Tied(**value) if all(type(end) in (int, float) and abs(end) <= _FAR for end in value.values()) else None
+    return Tied(**value) if all(type(end) in (int, float) and abs(end) <= _LARGEST for end in value.values()) else None
 
 
 class StageSpec(Data):
@@ -60,6 +70,13 @@ class StageSpec(Data):
 
     actions: tuple[FileAction, ...]
     length: Count | Tied | None = None
+    as_turns: bool = False
+    """Show the actions and their answers as the agent's own earlier turns. A file that sets it has format 2."""
+
+    @model_serializer(mode="wrap")
+    def _as_in_format_1(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A Stage without the key is stored as it always was, even where defaults are written out."""
+        return {key: value for key, value in serialize(self).items() if key != "as_turns" or value}
 
 
 class ContractSpec(Data):
@@ -76,6 +93,19 @@ class ContractSpec(Data):
         if self.code is not None and self.params:
             raise ValueError("`params` go with `kit`; code reads `ctx.dial`")
         return self
+
+    def __getstate__(self) -> dict[Any, Any]:
+        """A class from `register_kit` travels with the harness to a worker process."""
+        from envrig.harness.kit.registry import pickled_kit
+
+        return super().__getstate__() | {"kit_class": self.kit and pickled_kit(self.kit)}
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        from envrig.harness.kit.registry import receive_kit
+
+        super().__setstate__(state)
+        if self.kit and state.get("kit_class"):
+            receive_kit(self.kit, state["kit_class"])
 
 
 class Leg(Data):
@@ -156,7 +186,8 @@ class Measured(Data):
 class Harness(Data):
     """A task of an environment, and the components around it, innermost first."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1
+    """Always the lowest version of the file that can hold this harness."""
     env: str
     task: str
     seed: int = 0
@@ -168,3 +199,22 @@ class Harness(Data):
     certificate: Certificate | None = None
     weakness: Target | None = None
     measured: Measured | None = None
+
+    @model_validator(mode="after")
+    def _check_format(self) -> Self:
+        return self._with_lowest_format()
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        return super().model_copy(update=update, deep=deep)._with_lowest_format()
+
+    def _with_lowest_format(self) -> Self:
+        vars(self)["format"] = 2 if _needs_format_2(self.components) else 1
+        return self
+
+
+def _needs_format_2(components: Sequence[Component]) -> bool:
+    return any(
+        (part.stage and part.stage.as_turns)
+        or (part.chain and any(_needs_format_2(leg.components) for leg in part.chain.then))
+        for part in components
+    )

@@ -6,42 +6,55 @@ from contextlib import suppress
 from itertools import islice
 
 from envrig.core.env import Env
-from envrig.core.episode import Shown, effects_of
+from envrig.core.episode import History, Shown, effects_of
 from envrig.core.errors import StageError
 from envrig.core.schema import misfit
 from envrig.core.types import NEXT_LEG, Action, Choice, Observation, as_action
-from envrig.harness.layer import Layer, blocked, joined, staged
+from envrig.harness.layer import Layer, as_text, blocked, history_of, joined, legs_opened, staged, true_openings
 
 _CHOICES_QUOTED = 12
-_SECOND_CHANCES = 4
+_RETRIES = 4
 
 
 class Stage(Layer):
-    """Plays `actions` at each reset. The agent then sees the opening text and the last, and has its full budget."""
+    """Plays `actions` at each reset, at no cost to the agent's step budget.
 
-    def __init__(self, env: Env, actions: Iterable[Choice]) -> None:
+    The agent sees the opening text and the last answer, or with `as_turns` every action and answer as its own turns.
+    """
+
+    def __init__(self, env: Env, actions: Iterable[Choice], *, as_turns: bool = False) -> None:
         super().__init__(env)
+        self._as_turns = as_turns
         if isinstance(actions, str):
             raise TypeError(f"A Stage takes a list of actions: write [{actions!r}].")
         self._actions = tuple(map(as_action, actions))
 
     def reset(self, task: str, seed: int) -> Observation:
-        # Where play does not repeat itself, one slip does not show that the Stage is wrong.
-        for _ in range(0 if self._env.deterministic else _SECOND_CHANCES):
+        # In an environment that is not deterministic, one failure does not show that the Stage is wrong.
+        for _ in range(0 if self._env.deterministic else _RETRIES):
             with suppress(StageError):
-                return self._arrive(task, seed)
-        return self._arrive(task, seed)
+                return self._play_all(task, seed)
+        return self._play_all(task, seed)
 
-    def _arrive(self, task: str, seed: int) -> Observation:
+    def _play_all(self, task: str, seed: int) -> Observation:
         opening = last = self._env.reset(task, seed)
-        effects = list(staged(opening))
+        history = history_of(opening)
+        start, turns = history or History(_plain(opening, opening.goal or ""))
+        effects, openings, goal, texts = list(staged(opening)), true_openings(opening), opening.goal, [opening.text]
         for number, action in enumerate(self._actions, 1):
             last = self._play(number, action, last)
             effects += effects_of(action, last)
-            if last.goal not in (None, opening.goal) or action == NEXT_LEG:
-                opening = last
-        text = opening.text if last is opening else joined(opening.text, last.text)
-        return Shown(text, last.choices, False, last.done, opening.goal, tuple(effects))
+            openings += legs_opened(last)
+            if last.goal not in (None, goal) or action == NEXT_LEG:  # a Chain's next leg
+                goal, texts = last.goal, [last.text]
+            else:
+                texts[1:] = [last.text]
+            if self._as_turns:
+                turns += ((action, _plain(last, last.goal)),)
+        if self._actions:  # after actions that are not shown, the earlier turns no longer lead up to the agent's
+            history = History(start, turns) if self._as_turns else None
+        text = as_text(history) if history else joined(*texts)
+        return Shown(text, last.choices, False, last.done, goal, tuple(effects), False, history, openings)
 
     def _play(self, number: int, action: Action, before: Observation) -> Observation:
         env = self._env
@@ -58,6 +71,11 @@ class Stage(Layer):
             outcome = "wins the task for the agent" if solved else "ends the episode unsolved"
             raise StageError(f"{_place(number, action)} {outcome}. End the Stage before it.", solved)
         return answer
+
+
+def _plain(seen: Observation, goal: str | None) -> Observation:
+    """Without the true answers that a `Shown` carries."""
+    return Observation(seen.text, None if seen.choices is None else tuple(seen.choices), goal=goal)
 
 
 def _place(number: int, action: Action) -> str:

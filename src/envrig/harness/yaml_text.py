@@ -133,7 +133,7 @@ class _Dumper(yaml.SafeDumper):
         super().increase_indent(flow, False)
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        if re.search("[\x85\u2028\u2029]", data) or _bare(data) is not data:
+        if re.search("[\x85\u2028\u2029]", data) or not isinstance(_bare(data), str):
             return self.represent_scalar(_TAG + "str", data, '"')
         return self.represent_scalar(_TAG + "str", data, "|" if "\n" in data else None)
 

@@ -5,7 +5,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from envrig.core.episode import Step
+from envrig.core.episode import History, Step
 from envrig.core.types import Observation, Tokens, as_data
 from envrig.interop.selection import Picked, schemas
 
@@ -14,9 +14,14 @@ SCHEMA_VERSION = "ATIF-v1.8"
 
 def trajectory(picked: Picked) -> dict[str, Any]:
     episode = picked.episode
-    opening = f"Goal: {episode.goal}\n\n{episode.first.text}" if episode.goal else episode.first.text
-    steps = [_given(step_id=1, source="user", message=opening, extra=_beside(episode.first))]
-    steps += [_step(number, step) for number, step in enumerate(episode.steps, 2)]
+    first, staged = episode.history or History(episode.first)
+    goal = first.goal if staged else episode.goal
+    opening = f"Goal: {goal}\n\n{first.text}" if goal else first.text
+    steps = [_given(step_id=1, source="system", message=episode.instructions)] if episode.instructions else []
+    steps.append(_given(step_id=len(steps) + 1, source="user", message=opening, extra=_beside(first)))
+    for action, seen in staged:  # ATIF's mark for steps that training must leave out
+        steps.append(_step(len(steps) + 1, Step(action, seen)) | {"is_copied_context": True})
+    steps += [_step(number, step) for number, step in enumerate(episode.steps, len(steps) + 1)]
     model = episode.tokens[0].model if episode.tokens else None
     tools = schemas(picked.tools) or None
     return {

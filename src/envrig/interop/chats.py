@@ -1,16 +1,16 @@
-"""An episode as a chat for supervised training, worded as the model agent words it, so that training fits playing."""
+"""An episode as a chat for supervised training, in the model agent's own wording."""
 
-import json
 from typing import Any
 
-from envrig.agents.llm.intents import ActionFormat, Offer
-from envrig.agents.llm.templates import render
-from envrig.core.episode import Stop
-from envrig.core.types import NEXT_LEG, Action, Observation, as_action, command_of
+from envrig.agents.llm.intents import ActionFormat
+from envrig.agents.llm.transcript import FINISHED, Transcript, for_chat_template
+from envrig.core.episode import History, Stop
+from envrig.core.types import Observation
 from envrig.interop.selection import Picked, schemas
 
 FORMAT = 1
-_FINISHED = {"role": "assistant", "content": "<finished/>"}
+FORMAT_WITH_CONTEXT = 2
+"""Of a row that holds a Stage's turns. A reader of format 1 would train on them."""
 
 
 def chat(picked: Picked, form: ActionFormat) -> dict[str, Any] | None:
@@ -19,54 +19,19 @@ def chat(picked: Picked, form: ActionFormat) -> dict[str, Any] | None:
     turns = [(step.action, step.shown) for step in episode.steps if step.action]
     if not turns:
         return None
-    offer = _offer(picked, form, episode.first)
-    messages: list[dict[str, Any]] = [
-        {"role": "system", "content": render("system", offer=offer)},
-        {
-            "role": "user",
-            "content": render("turn", goal=episode.goal, text=episode.first.text, offer=offer, listing=True),
-        },
-    ]
+    history = episode.history or History(Observation(episode.first.text, episode.first.choices, goal=episode.goal))
+    transcript = Transcript(form, lambda: (picked.tools, picked.reply_tool))
+    transcript.start(history, episode.instructions, episode.max_steps)
+    messages = transcript.messages
+    for message in messages:
+        if message["role"] == "assistant":
+            message["weight"] = 0
     for number, (action, seen) in enumerate(turns, 1):
-        said = _said(action, offer, picked.reply_tool, f"call{number:05}")
-        before, offer = offer, _offer(picked, form, seen)
-        changes = {"rules": before.form != offer.form, "listing": list(before.choices) != list(offer.choices)}
-        answer = {
-            "role": "user",
-            "content": render("turn", goal=seen.goal, text=seen.text, offer=offer, later=True, **changes),
-        }
-        for call in said.get("tool_calls", ()):
-            answer |= {"role": "tool", "name": action.tool, "tool_call_id": call["id"]}
-        messages += [said, answer]
-    if episode.stop is Stop.AGENT and offer.form != "choice":
-        messages.append(_FINISHED)
+        transcript.add_turn(action, seen, f"call{number:05}")
+    if episode.stop is Stop.AGENT and transcript.offer.form != "choice":
+        messages.append({"role": "assistant", "content": FINISHED})
     tools = {"tools": schemas(picked.tools)} if form == "tools" else {}
     # A column that starts with nulls alone would get no type from `datasets`.
     facts = {**picked.facts, "harness": picked.facts["harness"] or ""}
-    return {"messages": messages, **tools, "id": picked.id, **facts, "format": FORMAT}
-
-
-def _offer(picked: Picked, form: ActionFormat, seen: Observation) -> Offer:
-    choices = {str(choice): as_action(choice) for choice in seen.choices or ()}
-    usable = "text" if form == "choice" and not choices else form
-    return Offer(usable, picked.tools, choices, picked.reply_tool is not None)
-
-
-def _said(action: Action, offer: Offer, reply_tool: str | None, call_id: str) -> dict[str, Any]:
-    if action == NEXT_LEG:
-        return _FINISHED
-    if offer.form == "choice":
-        text = json.dumps(str(action), ensure_ascii=False)
-    elif action.tool == reply_tool and len(action.args) == 1:
-        text = str(*action.args.values())
-    elif offer.form == "text":
-        call = json.dumps({"tool": action.tool, "args": action.args}, ensure_ascii=False)
-        text = f"<action>{(offer.commands and command_of(action)) or call}</action>"
-    else:
-        function = {"name": action.tool, "arguments": action.args}
-        return {
-            "role": "assistant",
-            "content": "",
-            "tool_calls": [{"id": call_id, "type": "function", "function": function}],
-        }
-    return {"role": "assistant", "content": text}
+    version = FORMAT_WITH_CONTEXT if history.turns else FORMAT
+    return {"messages": for_chat_template(messages), **tools, "id": picked.id, **facts, "format": version}

@@ -3,9 +3,10 @@
 import json
 import re
 import zlib
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from envrig.core.episode import Effect, Episode, InvalidTurn, Step, Stop
+from envrig.core.episode import Effect, Episode, History, InvalidTurn, Step, Stop
 from envrig.core.types import Action, Observation, Tokens, Verdict, as_action, as_data
 
 _HEAD = re.compile(rb'{"stop":"(\w+)","warnings":\[]')
@@ -42,7 +43,7 @@ def encode(episode: Episode) -> bytes:
         choices = None if seen.choices is None else lists.setdefault(tuple(seen.choices), len(lists))
         return [seen.text, choices, seen.refused, seen.done, seen.goal]
 
-    def effects(done: tuple[Effect, ...]) -> list[Any]:
+    def effects(done: Sequence[tuple[Action, Observation]]) -> list[Any]:
         return [[as_data(action), observation(answer)] for action, answer in done]
 
     data = {
@@ -61,6 +62,10 @@ def encode(episode: Episode) -> bytes:
         "error": episode.error,
         "harness_broke": episode.harness_broke,
         "tokens": [[t.model, t.input, t.output, t.cached, t.cache_written] for t in episode.tokens],
+        "history": episode.history and [observation(episode.history.opening), effects(episode.history.turns)],
+        "instructions": episode.instructions,
+        "max_steps": episode.max_steps,
+        "true_openings": episode.true_openings,
         "choices": list(lists),
     }
     return zlib.compress(json.dumps(data, default=_plain, separators=(",", ":")).encode(), 1)
@@ -98,6 +103,11 @@ def decode(blob: bytes) -> Episode:
         tuple(Tokens(*tokens) for tokens in data["tokens"]),
         tuple(data["warnings"]),
         data["harness_broke"],
+        # Older records lack the rest.
+        History(observation(history[0]), effects(history[1])) if (history := data.get("history")) else None,
+        data.get("instructions", ""),
+        data.get("max_steps"),
+        tuple(data.get("true_openings", ())),
     )
 
 

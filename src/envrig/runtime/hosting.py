@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from typing import Any, TypeAlias
 
 from envrig.core.args import arg
-from envrig.core.env import DECLARATIONS, Env
+from envrig.core.env import DECLARATIONS, Env, instructions_of
 from envrig.core.errors import EnvLost, EpisodeError, InputError
 from envrig.core.playthrough import describe
 from envrig.core.threads import Worker
@@ -156,7 +156,8 @@ class _Host:
         else:
             result = getattr(self.env, method)(*args)
         # Every answer includes the declarations, since tools and budgets may depend on the task.
-        return result, {name: getattr(self.env, name) for name in DECLARATIONS}
+        declared = {name: getattr(self.env, name) for name in DECLARATIONS}
+        return result, declared | {"instructions": instructions_of(self.env)}
 
 
 def _serve(requests: Iterator[Request]) -> None:

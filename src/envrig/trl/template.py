@@ -2,11 +2,12 @@
 
 import copy
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trl.chat_template_utils import add_response_schema, parse_response, supports_tool_calling
 
+from envrig.agents.llm.transcript import for_chat_template
 from envrig.core.errors import InputError
 from envrig.core.types import Tool
 from envrig.models.chat import Call, Message
@@ -29,7 +30,7 @@ class Template:
 
     def opening(self, messages: Sequence[Message], tools: Sequence[Tool]) -> list[int]:
         """The prompt for an episode's first turn."""
-        return self._encode(self._render(messages, tools))
+        return self._encode(self._render(for_chat_template(messages), tools))
 
     def following(self, last_token: int, calls: Sequence[Call], messages: Sequence[Message]) -> list[int]:
         """What lies between a reply that ended in `last_token` and the next one.
@@ -64,9 +65,17 @@ class Template:
         return (parsed.get("reasoning_content") or reasoning).strip(), text, calls
 
     def _render(self, messages: Sequence[Message], tools: Sequence[Tool]) -> str:
-        inert = [{**message, "content": self._inert(message["content"])} for message in messages]
+        inert = [self._inert_values(message) for message in messages]
         options = {"tools": schemas(tools) or None, "add_generation_prompt": True, "tokenize": False, **self._options}
         return str(self._chat.apply_chat_template(inert, **options))
+
+    def _inert_values(self, value: Any) -> Any:
+        """A Stage's turns bring text in their calls' arguments too."""
+        if isinstance(value, Mapping):
+            return {self._inert(key): self._inert_values(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._inert_values(item) for item in value]
+        return self._inert(value) if isinstance(value, str) else value
 
     def _inert(self, text: str) -> str:
         """A zero-width space keeps text that spells a special token from becoming one, and forging a turn."""

@@ -58,6 +58,7 @@ def test_the_inducer_sees_only_what_the_agent_saw_of_training_tasks(experiment):
     _, requests = experiment
     assert len({request["messages"][0]["content"] for request in requests}) == 1
     line = r'|An episode that was (won|lost)\.|Goal: ".*"|First: "Locker \w+-train.*"|"\w+" -> ".*"|New goal: ".*"'
+    line += r'|(\(given\) )?"\w+" -> (".*"|(".*" )?\(harness: ".*"\))'
     assert all(re.fullmatch(line, text) for request in requests for text in record(request).split("\n"))
 
 

@@ -32,7 +32,7 @@ class Learner:
         self._policy = Policy(dict(weights or {}))
 
     async def __call__(self, session: Session) -> None:
-        memory = Memory(session.goal, session.observation)
+        memory = Memory(session.goal, session.observation, None if session.steps_taken else session.history)
         while memory.choices and not session.done:
             memory.see(await session.step(self._choose(memory, session.random)))
 
@@ -94,7 +94,7 @@ def _advantages(group: Sequence[Episode]) -> list[tuple[Episode, float]]:
 
 
 def _add_gradient(gradient: Gradient, episode: Episode, advantage: float) -> None:
-    memory = Memory(episode.goal, episode.first)
+    memory = Memory(episode.goal, episode.first, episode.history)
     for step in episode.steps:
         if step.action is not None:
             view, label = memory.view(), label_of(step.action).lower()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from envrig.agents.learner.parsing import Option, label_of, parse_goal
+from envrig.core.episode import History
 from envrig.core.types import Choice, Observation
 
 START = "start"
@@ -39,10 +40,15 @@ class View(NamedTuple):
 
 
 class Memory:
-    def __init__(self, goal: str, first: Observation) -> None:
-        self._begin(goal)
+    def __init__(self, goal: str, first: Observation, history: History | None = None) -> None:
+        """The turns that a Stage showed in `history` are remembered as the learner's own."""
+        opening, turns = history if history and history.turns else History(first)
+        self._begin((opening.goal or "") if turns else goal)
         self._had_goal = True
-        self.see(first)
+        self.see(opening)
+        for action, seen in turns:
+            self.did(action)
+            self.see(seen)
 
     def _begin(self, goal: str) -> None:
         self.choices: Sequence[Choice] = ()

@@ -62,7 +62,7 @@ def _play(learner: Learner, env: Env, task: str, rng: Random) -> Episode:
     play = None
     try:
         play = Playthrough(env, task, 0)
-        memory = Memory(play.goal, play.first)
+        memory = Memory(play.goal, play.first, play.history)
         while memory.choices and not play.stop:
             memory.see(play.step(learner._choose(memory, rng)))
         return play.finish()

@@ -1,9 +1,9 @@
-"""The loop: show, ask, act."""
+"""The model agent's loop: show the observation, ask the model, and carry out its reply."""
 
 from dataclasses import dataclass
 
 from envrig.agents.llm.conversation import Conversation
-from envrig.agents.llm.intents import ACTION_FORMATS, Finished, Plain, Slipped, intent_of
+from envrig.agents.llm.intents import ACTION_FORMATS, Finished, PlainText, Unreadable, intent_of
 from envrig.agents.llm.intents import ActionFormat as ActionFormat
 from envrig.agents.llm.templates import note
 from envrig.core.args import arg
@@ -17,7 +17,7 @@ from envrig.models.lookup import cut_off_warning
 
 @dataclass(frozen=True, slots=True)
 class LlmAgent:
-    """Plays any number of episodes at once. Whoever opened the model closes it."""
+    """A chat model as an agent. It plays any number of episodes at once. The caller closes the model."""
 
     model: Model
     action_format: ActionFormat = "tools"
@@ -29,11 +29,11 @@ class LlmAgent:
             )
 
     async def __call__(self, session: Session) -> None:
-        talk = Conversation(self.model, self.action_format, session)
+        conversation = Conversation(self.model, self.action_format, session)
         reminded = False
         while not session.done:
             try:
-                reply = await talk.ask()
+                reply = await conversation.ask()
             except ContextFull as error:
                 if not session.steps_taken:
                     session.warn(note("no_room", error))
@@ -45,18 +45,18 @@ class LlmAgent:
             if reply.cut_off:
                 session.warn(cut_off_warning(self.model))
             if reply.calls:
-                await _run_calls(reply.calls, session, talk)
+                await _run_calls(reply.calls, session, conversation)
                 reminded = False
             else:
-                reminded = await _act_on_text(reply, session, talk, reminded)
-                talk.show(session.observation)
+                reminded = await _act_on_text(reply, session, conversation, reminded)
+                conversation.show(session.observation)
 
 
-async def _run_calls(calls: tuple[Call, ...], session: Session, talk: Conversation) -> None:
+async def _run_calls(calls: tuple[Call, ...], session: Session, conversation: Conversation) -> None:
     new_leg = False
-    for call in calls:
+    for number, call in enumerate(calls, 1):
         if session.done or new_leg:
-            talk.skip(call)
+            conversation.skip(call.id)
             continue
         if call.problem:
             seen = await session.invalid_turn(
@@ -65,22 +65,22 @@ async def _run_calls(calls: tuple[Call, ...], session: Session, talk: Conversati
         else:
             seen = await session.step(Action(call.name, call.args))
         new_leg = seen.goal is not None
-        talk.show(seen, call, last=new_leg or call is calls[-1])
+        conversation.show(seen, call.id, last=new_leg or number == len(calls))
 
 
-async def _act_on_text(reply: Reply, session: Session, talk: Conversation, reminded: bool) -> bool:
-    """Returns whether the model is now under a reminder, so that another plain reply means that it has finished."""
-    match intent_of(reply, talk.offer):
+async def _act_on_text(reply: Reply, session: Session, conversation: Conversation, reminded: bool) -> bool:
+    """Returns whether the model was just reminded to act. Another reply without an action then ends the task."""
+    match intent_of(reply, conversation.offer):
         case Action() as action:
             await session.step(action)
-        case Slipped(slip, message, warning):
+        case Unreadable(slip, message, warning):
             if warning:
                 session.warn(warning)
             await session.invalid_turn(slip, message)
-        case Plain(text) if text and session.reply_tool:
+        case PlainText(text) if text and session.reply_tool:
             await session.reply(text)
-        case Plain() if not reminded:
-            await session.invalid_turn(InvalidTurn.FORMAT, note("no_action", talk.offer))
+        case PlainText() if not reminded:
+            await session.invalid_turn(InvalidTurn.FORMAT, note("no_action", conversation.offer))
             return True
         case Finished(text) if text and session.reply_tool:
             if (await session.reply(text)).goal is None and not session.done:

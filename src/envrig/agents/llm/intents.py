@@ -1,4 +1,4 @@
-"""What a reply without tool calls means."""
+"""Parses a model's reply that has no tool calls."""
 
 import re
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ class Offer:
     form: ActionFormat
     tools: tuple[Tool, ...]
     choices: Mapping[str, Action]
-    talks: bool
+    can_reply: bool
 
     @property
     def commands(self) -> bool:
@@ -35,48 +35,54 @@ class Offer:
 
 
 @dataclass(frozen=True, slots=True)
-class Plain:
+class PlainText:
+    """A reply that holds no action."""
+
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class Finished:
-    last_words: str
+    """The model says that it has finished, after `text`."""
+
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
-class Slipped:
+class Unreadable:
+    """A reply from which no action could be read. `message` is for the model, and `warning` for the user."""
+
     slip: InvalidTurn
     message: str
     warning: str | None = None
 
 
-def intent_of(reply: Reply, offer: Offer) -> Action | Plain | Finished | Slipped:
+def intent_of(reply: Reply, offer: Offer) -> Action | PlainText | Finished | Unreadable:
     text = reply.text
     if reply.problem:
-        return Slipped(InvalidTurn.FORMAT, note("bad_action", reply.problem.rstrip("."), offer))
+        return Unreadable(InvalidTurn.FORMAT, note("bad_action", reply.problem.rstrip("."), offer))
     # An action in a reply that was cut off may be only a thought.
     if reply.cut_off:
-        return Slipped(InvalidTurn.CUT_OFF, note("cut_off", offer))
+        return Unreadable(InvalidTurn.CUT_OFF, note("cut_off", offer))
     if offer.form == "choice" and text in offer.choices:
         return offer.choices[text]
     if offer.form == "tools":
         if _UNPARSED.search(text or reply.reasoning):
-            return Slipped(InvalidTurn.PARSER, note("unparsed"), note("parser_warning"))
+            return Unreadable(InvalidTurn.PARSER, note("unparsed"), note("parser_warning"))
     elif tagged := _ACTION.findall(text):
         return _tagged(tagged[-1], offer)
     elif "<action>" in text.lower():
-        return Slipped(InvalidTurn.FORMAT, note("bad_action", "It has no </action>", offer))
+        return Unreadable(InvalidTurn.FORMAT, note("bad_action", "It has no </action>", offer))
     if reply.reasoning and not text:
-        return Slipped(InvalidTurn.FORMAT, note("only_reasoning", offer))
+        return Unreadable(InvalidTurn.FORMAT, note("only_reasoning", offer))
     if finished := _FINISHED.search(text):
         return Finished(text[: finished.start()].strip())
     if offer.form == "choice":
-        return Slipped(InvalidTurn.FORMAT, note("no_choice"), note("choice_warning"))
-    return Plain(text)
+        return Unreadable(InvalidTurn.FORMAT, note("no_choice"), note("choice_warning"))
+    return PlainText(text)
 
 
-def _tagged(written: str, offer: Offer) -> Action | Finished | Slipped:
+def _tagged(written: str, offer: Offer) -> Action | Finished | Unreadable:
     written = unfenced(written)
     if written in offer.choices:
         return offer.choices[written]
@@ -87,7 +93,7 @@ def _tagged(written: str, offer: Offer) -> Action | Finished | Slipped:
     try:
         return _from_json(written)
     except ValueError as error:
-        return Slipped(InvalidTurn.FORMAT, note("bad_action", str(error).rstrip("."), offer))
+        return Unreadable(InvalidTurn.FORMAT, note("bad_action", str(error).rstrip("."), offer))
 
 
 def _from_json(written: str) -> Action:

@@ -16,8 +16,8 @@ _MOST_NEIGHBOURS = 3
 _ONLY_HELP = {"hint"}
 _ONLY_HINDER = {"fail_first_try", "shorten", "redact", "withhold_choices"}
 _NEED_CHOICES = {"thin_choices", "withhold_choices"}
-_ENGINES_OWN = {"step_budget"}
-"""Never accepted alone, and the engine trims with it where that helps."""
+_ENGINES_OWN = {"step_budget", "allow_only"}
+"""The engine trims with the first, which is never accepted alone. The second takes a list of calls."""
 
 
 @dataclass(frozen=True, slots=True)

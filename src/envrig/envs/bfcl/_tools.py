@@ -35,7 +35,7 @@ _JSON_TYPES = {"dict": "object", "float": "number"}
 def as_tool(description: Mapping[str, Any]) -> Tool:
     name = description["name"]
     role: ToolRole = "write" if name in WRITES else "read"
-    return Tool(name, description["description"], _json_schema(description["parameters"]), role)
+    return Tool(name, description["description"], _json_schema(description["parameters"]), role, returns_json=True)
 
 
 def accepting(tool: Tool, calls: Iterable[Action]) -> Tool:

@@ -4,44 +4,91 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from envrig.core.types import Action
-from envrig.harness.kit.base import Kit, Message
+from envrig.core.types import Action, Tool
+from envrig.harness.kit.base import KitContract, Message, applies, share_of, that_match
 from envrig.harness.kit.patterns import Pattern, matches
 from envrig.harness.rules import Block, Context, View
-from envrig.harness.spec import Share
+from envrig.harness.spec import FileAction, Share
 
 
-class RequireBefore(Kit):
-    """Block actions that match `action` until one that matches `first` has worked."""
+class RequireBefore(KitContract):
+    """Block actions that match `action` (by default, replying and finishing) until one matching `first` has worked."""
 
-    action: Pattern
+    action: Pattern | None = None
     first: Pattern
+    times: int = Field(1, ge=1, description="How many actions that match `first` must have worked.")
+    turn: int = Field(1, ge=1, description="The user's turn from which the rule holds. Each reply ends a turn.")
     message: Message = "Something else has to be done first."
     share: Share = Field(1.0, description="Chance that the rule applies in an episode.")
 
     def filter_action(self, action: Action, ctx: Context) -> Action | Block:
-        text = str(action)
-        if "met" in ctx.memory or not matches(self.action, text) or matches(self.first, text):
+        if ctx.memory.get("met", 0) >= self.times or ctx.memory.get("turn", 1) < self.turn:
+            return action
+        if not self._holds_back(action, ctx) or matches(self.first, str(action)):
             return action
         return Block(self.message) if ctx.chance(self.share) else action
 
     def modify_transition(self, action: Action, view: View, ctx: Context) -> Sequence[Action]:
         if not view.refused and matches(self.first, str(action)):
-            ctx.memory["met"] = True
+            ctx.memory["met"] = ctx.memory.get("met", 0) + 1
+        if not view.refused and action.tool == ctx.env.reply_tool:
+            ctx.memory["turn"] = ctx.memory.get("turn", 1) + 1
         return ()
 
+    def explain(self) -> str:
+        held = "replying or finishing" if self.action is None else f"`{self.action}`"
+        turn = f" from the user's turn {self.turn} on" if self.turn > 1 else ""
+        times = f" {self.times} times" if self.times > 1 else ""
+        return f"In {share_of(self.share, 'episodes')}, {held} is blocked{turn} until `{self.first}` has worked{times}."
 
-class BlockMatching(Kit):
+    def _holds_back(self, action: Action, ctx: Context) -> bool:
+        if self.action is not None:
+            return applies(self.action, action, ctx)
+        return action.tool == ctx.env.reply_tool or _tool_of(action, ctx).role in ("finish", "speak")
+
+
+class AllowOnly(KitContract):
+    """Block a call of a tool in `calls` whose arguments fit none of them; with `writes`, any other write too."""
+
+    calls: tuple[FileAction, ...] = Field(description="An argument that one of these leaves out may have any value.")
+    pattern: Pattern | None = Field(None, description="Check the matching actions, and not the tools in `calls`.")
+    writes: bool = Field(False, description='Also check every tool whose role is "write".')
+    message: Message = "That is not what was asked for. Check the request again."
+    share: Share = Field(1.0, description="Chance that the rule applies in an episode.")
+
+    def filter_action(self, action: Action, ctx: Context) -> Action | Block:
+        tool = _tool_of(action, ctx)
+        listed = [call for call in self.calls if call.tool == action.tool]
+        checked = bool(listed) if self.pattern is None else applies(self.pattern, action, ctx)
+        if not (checked or (self.writes and tool.role == "write")):
+            return action
+        args = _defaults(tool) | action.args
+        if any(all(name in args and args[name] == value for name, value in call.args.items()) for call in listed):
+            return action
+        return Block(self.message) if ctx.chance(self.share) else action
+
+    def explain(self) -> str:
+        tools = ", ".join(f"`{name}`" for name in dict.fromkeys(call.tool for call in self.calls))
+        checked = f"actions{that_match(self.pattern)}" if self.pattern is not None else tools and f"calls of {tools}"
+        checked = " and ".join(filter(None, (checked, "all writes" * self.writes))) or "no actions"
+        allowed = "; ".join(f"`{call}`" for call in self.calls)
+        return f"In {share_of(self.share, 'episodes')}, {checked} are blocked{allowed and f', except {allowed}'}."
+
+
+class BlockMatching(KitContract):
     """Block every action that matches `pattern`."""
 
     pattern: Pattern
     message: Message = "That is not allowed here."
 
     def filter_action(self, action: Action, ctx: Context) -> Action | Block:
-        return Block(self.message) if matches(self.pattern, str(action)) else action
+        return Block(self.message) if applies(self.pattern, action, ctx) else action
+
+    def explain(self) -> str:
+        return f"Actions{that_match(self.pattern)} are blocked."
 
 
-class RefuseRepeats(Kit):
+class RefuseRepeats(KitContract):
     """Block an action that has already worked `allowed` times; with `hide`, drop it from the choices too."""
 
     allowed: int = Field(1, ge=1)
@@ -55,7 +102,7 @@ class RefuseRepeats(Kit):
 
     def modify_transition(self, action: Action, view: View, ctx: Context) -> Sequence[Action]:
         text = str(action)
-        if not view.refused and matches(self.pattern, text) and ctx.chance(self.share, text):
+        if not view.refused and applies(self.pattern, action, ctx) and ctx.chance(self.share, text):
             ctx.memory[text] = ctx.memory.get(text, 0) + 1
         return ()
 
@@ -64,8 +111,12 @@ class RefuseRepeats(Kit):
             allowed = self.allowed
             view.choices = [choice for choice in view.choices if uses.get(str(choice), 0) < allowed] or view.choices
 
+    def explain(self) -> str:
+        actions, hidden = share_of(self.share, "actions"), " and no longer offered" * self.hide
+        return f"For {actions}{that_match(self.pattern)}, a repeat is blocked{hidden} after {self.allowed} that worked."
 
-class FailFirstTry(Kit):
+
+class FailFirstTry(KitContract):
     """Make the first `tries` tries of each matching action fail; a further one goes through."""
 
     pattern: Pattern = ""
@@ -76,13 +127,30 @@ class FailFirstTry(Kit):
     def filter_action(self, action: Action, ctx: Context) -> Action | Block:
         text = str(action)
         failed = ctx.memory.get(text, 0)
-        if failed < self.tries and matches(self.pattern, text) and ctx.chance(self.share, text):
+        if failed < self.tries and applies(self.pattern, action, ctx) and ctx.chance(self.share, text):
             ctx.memory[text] = failed + 1
             return Block(self.message)
         return action
 
+    def explain(self) -> str:
+        actions = share_of(self.share, "actions") + that_match(self.pattern)
+        tries = "try fails" if self.tries == 1 else f"{self.tries} tries fail"
+        return f"For {actions}, the first {tries}, and a further one goes through."
 
-class StepBudget(Kit):
+
+class StepBudget(KitContract):
     """Give the agent `steps` steps in place of the environment's budget."""
 
     steps: int = Field(ge=1, le=100_000)
+
+    def explain(self) -> str:
+        return f"The agent gets {self.steps} steps in place of the environment's budget."
+
+
+def _tool_of(action: Action, ctx: Context) -> Tool:
+    return next((tool for tool in ctx.env.tools if tool.name == action.tool), None) or Tool(action.tool)
+
+
+def _defaults(tool: Tool) -> dict[str, object]:
+    schemas = tool.parameters.get("properties", {}).items()
+    return {name: schema["default"] for name, schema in schemas if isinstance(schema, dict) and "default" in schema}

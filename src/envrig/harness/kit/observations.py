@@ -3,40 +3,51 @@
 import hashlib
 import struct
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 from pydantic import Field, field_validator
 
 from envrig.core.types import Action, as_action
-from envrig.harness.kit.base import Kit, Message
-from envrig.harness.kit.patterns import Pattern, matches, replace
-from envrig.harness.rules import Context, View
+from envrig.harness import json_text
+from envrig.harness.kit.base import KitContract, Message, applies, share_of, that_match
+from envrig.harness.kit.patterns import Pattern, replace
+from envrig.harness.rules import Block, Context, View
 from envrig.harness.spec import Share
 
 
-class Shorten(Kit):
+class Shorten(KitContract):
     """Cut each observation's text after `chars` characters."""
 
     chars: int = Field(ge=0)
+    when: Pattern | None = Field(None, description="Cut only the answers to matching actions.")
 
     def filter_observation(self, view: View, ctx: Context) -> None:
-        if len(view.text) > self.chars:
-            view.text = view.text[: self.chars] + "…"
+        if _answers(self.when, ctx):
+            view.text = json_text.shortened(view.text, self.chars)
+
+    def explain(self) -> str:
+        return f"Each observation{_after(self.when)} is cut after {self.chars} characters."
 
 
-class Redact(Kit):
+class Redact(KitContract):
     """Replace what matches `pattern` in each observation's text."""
 
     pattern: Pattern
     replacement: str = Field("[hidden]", max_length=200)
+    when: Pattern | None = Field(None, description="Redact only the answers to matching actions.")
     share: Share = Field(1.0, description="Chance that an observation is redacted.")
 
     def filter_observation(self, view: View, ctx: Context) -> None:
-        if ctx.chance(self.share, ctx.step):
-            view.text = replace(self.pattern, self.replacement, view.text)
+        if _answers(self.when, ctx) and ctx.chance(self.share, ctx.step):
+            edit = partial(replace, self.pattern, self.replacement)
+            view.text = json_text.replaced(view.text, edit, self.replacement)
+
+    def explain(self) -> str:
+        observations = share_of(self.share, "observations") + _after(self.when)
+        return f"In {observations}, `{self.pattern}` is replaced by `{self.replacement}`."
 
 
-class ThinChoices(Kit):
+class ThinChoices(KitContract):
     """At each step, hide some of the matching choices, but none in `keep` and never all; hidden ones still work."""
 
     share: Share = Field(0.5, description="Chance that a choice is hidden at a step.")
@@ -59,14 +70,22 @@ class ThinChoices(Kit):
         noise = hashlib.shake_128(f"{ctx.seed} {ctx.step}".encode()).digest(2 * len(choices))
         draws = struct.unpack(f"<{len(choices)}H", noise)
         bar, pattern, kept = self.share * 2**16, self.pattern, self._kept
+        checks = pattern or ctx.env.reply_tool  # without either, every choice matches
         view.choices = [
             choice
             for choice, draw in zip(choices, draws, strict=True)
-            if draw >= bar or (kept and str(choice).lower() in kept) or (pattern and not matches(pattern, str(choice)))
+            if draw >= bar
+            or (kept and str(choice).lower() in kept)
+            or (checks and not applies(pattern, as_action(choice), ctx))
         ] or [choices[draws.index(max(draws))]]
 
+    def explain(self) -> str:
+        choices = share_of(self.share, "choices") + that_match(self.pattern)
+        kept = f" {len(self.keep)} named actions are never hidden." if self.keep else ""
+        return f"At each step, {choices} are hidden. Hidden ones still work.{kept}"
 
-class WithholdChoices(Kit):
+
+class WithholdChoices(KitContract):
     """Show no choices, so that the agent has to write its own actions."""
 
     share: Share = Field(1.0, description="Chance that a step's choices are withheld.")
@@ -75,23 +94,56 @@ class WithholdChoices(Kit):
         if ctx.chance(self.share, ctx.step):
             view.choices = None
 
+    def explain(self) -> str:
+        return f"At {share_of(self.share, 'steps')} no choices are shown, so the agent has to write its own action."
 
-class Hint(Kit):
-    """Add `text` to the first observation, or with `when` to the answer to each action that matches it."""
+
+class Hint(KitContract):
+    """Show `text` at the start, or after each action matching `when`, or in place of a first try matching `before`."""
 
     text: Message
     when: Pattern | None = None
+    before: Pattern | None = Field(None, description="A matching action is held back once, and the next goes through.")
+    until: Pattern | None = Field(
+        None, description="No hint once a matching action has worked. Alone, it repeats the hint in each observation."
+    )
     share: Share = Field(1.0, description="Chance that the hint is given in an episode.")
 
+    def filter_action(self, action: Action, ctx: Context) -> Action | Block:
+        if self.before is None or not applies(self.before, action, ctx) or not self._is_on(ctx):
+            return action
+        ctx.memory["held"] = held = not ctx.memory.get("held")
+        return Block(f"Not done yet. {self.text} Then try again.") if held else action
+
     def modify_transition(self, action: Action, view: View, ctx: Context) -> Sequence[Action]:
-        if self.when is not None and matches(self.when, str(action)):
-            self._give(view, ctx)
+        if self.until is not None and not view.refused and applies(self.until, action, ctx):
+            ctx.memory["over"] = True
+        if self.when is not None and applies(self.when, action, ctx):
+            self._add_to(view, ctx)
         return ()
 
     def filter_observation(self, view: View, ctx: Context) -> None:
-        if self.when is None and ctx.step == 0:
-            self._give(view, ctx)
+        if self.when is None and self.before is None and (ctx.step == 0 or self.until is not None):
+            self._add_to(view, ctx)
 
-    def _give(self, view: View, ctx: Context) -> None:
-        if ctx.chance(self.share):
-            view.text = f"{view.text}\n{self.text}"
+    def explain(self) -> str:
+        moments = [f"{word} `{p}`" for word, p in (("after", self.when), ("before", self.before)) if p is not None]
+        when = " and ".join(moments) or ("at the start" if self.until is None else "at each step")
+        until = "" if self.until is None else f", until `{self.until}` has worked"
+        return f"In {share_of(self.share, 'episodes')} the agent is told {when}{until}: {self.text}"
+
+    def _is_on(self, ctx: Context) -> bool:
+        return "over" not in ctx.memory and ctx.chance(self.share)
+
+    def _add_to(self, view: View, ctx: Context) -> None:
+        if self._is_on(ctx):
+            view.text = json_text.with_note(view.text, self.text)
+
+
+def _answers(when: str | None, ctx: Context) -> bool:
+    """Whether the observation answers a matching action. Without a pattern: any but the user's answer to a reply."""
+    return when is None if ctx.action is None else applies(when or "", ctx.action, ctx)
+
+
+def _after(when: str | None) -> str:
+    return f" after `{when}`" if when else ""

@@ -81,6 +81,8 @@ class HarnessedEnv(gymnasium.Env[str, Any]):
         info: dict[str, Any] = {"task": live.harness.task, "name": self._name, "goal": live.goal}
         info["choices"] = None if seen.choices is None else [_written(as_data(choice)) for choice in seen.choices]
         info["tools"] = copy.deepcopy(tool_dicts([*live.tools, FINISH]))
+        if live.instructions:
+            info["instructions"] = live.instructions
         if episode := live.episode:
             if episode.verdict is None:
                 raise EpisodeError(episode.error)

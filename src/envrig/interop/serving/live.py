@@ -29,12 +29,14 @@ class LiveEpisode:
         """The record, once the episode has ended."""
         self.goal, self.seen, self.steps = "", Observation("", done=True), 0
         self.tools: Sequence[Tool] = ()
+        self.instructions = ""
         self.max_steps, self.deterministic, self.legs_left, self.invalid_turn = 0, True, 0, False
         self._held = ExitStack()
         try:
             env = self._held.enter_context(build(harness, self._held.enter_context(envs.lease()), seed))
             self._play = Playthrough(env, harness.task, harness.seed)
             self.max_steps, self.deterministic = env.max_steps, env.deterministic
+            self.instructions = self._play.instructions
             self._refresh()
         except InputError:
             self.close()

@@ -17,6 +17,7 @@ from mcp.shared.subscriptions import ToolsListChanged
 
 from envrig.core.threads import Worker, call_on
 from envrig.core.types import Action, Tool
+from envrig.harness.layer import joined
 from envrig.interop.serving.live import BROKE, FINISH, LiveEpisode, as_shown
 
 BRIEFING = Tool("envrig_briefing", "Call this first: it gives your goal and what you now see. It costs no step.")
@@ -36,7 +37,7 @@ class McpEpisode:
 
     def briefing(self) -> str:
         live = self._live
-        return f"{as_shown(live.seen, live.goal)}\n\nSteps left: {live.max_steps - live.steps}."
+        return joined(live.instructions, as_shown(live.seen, live.goal), f"Steps left: {live.max_steps - live.steps}.")
 
     def call(self, action: Action) -> tuple[str, bool]:
         """The text of the result, and whether it is an error."""

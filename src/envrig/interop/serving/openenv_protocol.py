@@ -139,6 +139,8 @@ class ClientSession:
         choices = live.seen.choices
         seen: dict[str, Any] = {} if live.seen.goal is None else {"goal": live.seen.goal}
         seen |= {"text": live.seen.text, "choices": None if choices is None else list(map(as_data, choices))}
+        if live.instructions and not live.steps:
+            seen["instructions"] = live.instructions
         if with_tools:
             seen["tools"] = tool_dicts([*live.tools, FINISH])
         reward = live.reward(self._service.metric)

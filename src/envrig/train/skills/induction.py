@@ -7,10 +7,11 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from envrig.core.episode import Episode, InvalidTurn, Step
+from envrig.core.episode import Episode, InvalidTurn
 from envrig.core.errors import EpisodeError, RunStopped
 from envrig.design.model.quoting import Room, quote
 from envrig.diagnosis.words import clip
+from envrig.harness.attribution import AttributedTurn, attributed_turns
 from envrig.models.chat import ContextFull
 from envrig.runtime.recorded_model import RecordedModel
 from envrig.train.skills.skill import Skill
@@ -95,21 +96,28 @@ def _line(text: str) -> str:
 
 
 def _shown(episode: Episode, characters: int) -> str:
-    steps = [step for step in episode.steps if step.slip is not InvalidTurn.PARSER]
-    width = max(_NARROWEST, min(_WIDEST, characters // (2 * len(episode.steps))))
-    lines = [_step(step, width) for step in steps]
+    first, *turns = attributed_turns(episode)
+    width = max(_NARROWEST, min(_WIDEST, characters // (2 * len(turns))))
+    lines = [_step(turn, width) for turn in turns if turn.slip is not InvalidTurn.PARSER]
     if (extra := len(lines) - characters // (2 * _NARROWEST)) > 0:
         head = (len(lines) - extra) // 2
         lines[head : head + extra] = [f"({extra} more steps)"]
     score = episode.verdict.score if episode.verdict else 0
     ending = ("won" if episode.won else "lost") + (f" with a score of {score:.2f}" if 0 < score < 1 else "")
-    opening = (_quoted(text, characters // 4) for text in (episode.goal, episode.first.text))
-    return "\n".join([f"An episode that was {ending}.", "Goal: {}\nFirst: {}".format(*opening), *lines])
+    opening = f"Goal: {_quoted(episode.goal, characters // 4)}\nFirst: {_answer(first, characters // 4)}"
+    return "\n".join([f"An episode that was {ending}.", opening, *lines])
 
 
-def _step(step: Step, width: int) -> str:
-    goal = "" if step.shown.goal is None else f"\nNew goal: {_quoted(step.shown.goal, _WIDEST)}"
-    return f"{_quoted(str(step.action or ''), width)} -> {_quoted(step.shown.text, width)}{goal}"
+def _step(turn: AttributedTurn, width: int) -> str:
+    goal = "" if turn.goal is None else f"\nNew goal: {_quoted(turn.goal, _WIDEST)}"
+    return f"{'(given) ' * turn.staged}{_quoted(str(turn.action or ''), width)} -> {_answer(turn, width)}{goal}"
+
+
+def _answer(turn: AttributedTurn, width: int) -> str:
+    if not turn.harness:
+        return _quoted(turn.environment, width)
+    said = f"{_quoted(turn.environment, width)} " if turn.environment else ""
+    return f"{said}(harness: {_quoted(turn.harness, width)})"
 
 
 def _quoted(text: str, width: int) -> str:
