@@ -1,6 +1,8 @@
 import pytest
 from logged import call, endings, only, read, say, steps, write
+from scripted import Scripted
 
+import envrig
 from envrig import InputError, Verdict
 from envrig.core.args import naming_flags
 from envrig.interop.logs import read_logs
@@ -40,6 +42,27 @@ def test_a_named_field_decides_over_the_usual_ones(tmp_path, field, fields):
 
 def test_a_named_field_may_follow_loose_messages(tmp_path):
     assert only(read(tmp_path, *CHAT, {"judge": {"ok": True}}, outcome="judge.ok")).won
+
+
+def test_messages_under_an_unknown_key_keep_the_task_and_outcome_beside_them(tmp_path):
+    assert endings(read(tmp_path, {"dialogue": CHAT, "task": "t", "is_correct": True})) == [
+        ("t", "agent_stopped", True)
+    ]
+
+
+def test_the_fields_of_an_outer_object_count_only_where_they_are_named(tmp_path):
+    wrapped = {"success": True, "judge": {"ok": False}, "data": {"messages": CHAT}}
+    assert only(read(tmp_path, wrapped)).verdict is None
+    assert only(read(tmp_path, wrapped, outcome="judge.ok")).verdict == Verdict(False, 0)
+
+
+def test_skills_take_a_named_outcome(tmp_path):
+    path = write(tmp_path / "log.jsonl", {"messages": CHAT, "judged": True})
+    with Scripted(['{"skills": []}']) as server:
+        options = {"model": server.spec, "out": tmp_path / "bank"}
+        with pytest.raises(InputError, match="outcome='FIELD'"):
+            envrig.induce_skills(path, **options)
+        assert envrig.induce_skills(path, outcome="judged", **options).tasks == 1
 
 
 def test_a_log_without_outcomes_names_the_flag_and_the_fields_that_vary(tmp_path):

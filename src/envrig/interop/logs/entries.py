@@ -25,6 +25,8 @@ class Found(NamedTuple):
     """None until it has been looked up, and for a fragment."""
     name: str | None = None
     """Its key, where it is a value of an object."""
+    around: Entry | None = None
+    """The object that holds this entry and no other. `--outcome` may name its fields too."""
 
 
 def entries_in(values: Iterable[tuple[int, object]], source: Source, outcome: str | None) -> list[tuple[Found, Reader]]:
@@ -83,8 +85,15 @@ def _search(value: object, keys: tuple[str, ...], name: str | None = None) -> It
         if (reader := _reader_of(plain)) or _fragment_of(plain):
             yield Found(keys, plain, reader, name)
         elif len(keys) <= _DEEPEST:
-            for key, item in value.items():
-                yield from _search(item, (*keys, key), key)
+            inside = [found for key, item in value.items() for found in _search(item, (*keys, key), key)]
+            yield from [_with_parent(inside[0], plain, len(keys))] if len(inside) == 1 else inside
+
+
+def _with_parent(found: Found, parent: Entry, depth: int) -> Found:
+    """An object with one list of messages is that conversation's entry, whatever the list is called."""
+    if found.reader is None and len(found.keys) == depth + 1 and found.entry.keys() == {"messages"}:
+        return found._replace(entry={**parent, **found.entry})
+    return found._replace(around={**parent, **(found.around or {})})
 
 
 def _with_readers(found: Iterable[Found]) -> list[tuple[Found, Reader]]:

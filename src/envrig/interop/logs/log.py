@@ -92,6 +92,8 @@ def _read_file(source: Source, budget: ByteBudget, outcome: str | None) -> Itera
         except RecursionError:
             raise InputError(f"{source.file}:{_place(found.keys)}: {TOO_DEEP}") from None
         for record in records:
+            if found.around:
+                record.fields = {**found.around, **record.fields}
             place = _place((*found.keys, record.key) if record.key else found.keys)
             seen[place] += 1  # joining files that lack a last newline puts two records on a line
             # Transcripts are often kept in an object, by task.

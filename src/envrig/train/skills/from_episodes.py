@@ -74,7 +74,7 @@ def pick_examples(
     if not examples:
         raise InputError(
             f"{path} holds no episode with steps and a known outcome. Give an `eval` or `rig` run, or logs in which "
-            'each conversation has "success": true or false.'
+            f'each conversation has "success": true or false, or the field that {arg("outcome", "FIELD")} names.'
         )
     if missing := [task for task in wanted if task not in examples]:
         raise InputError(
