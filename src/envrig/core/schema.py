@@ -15,7 +15,7 @@ def misfit(action: Action, tools: Sequence[Tool]) -> str | None:
     """Return why an action matches no tool's schema, worded for the agent, or None if it matches."""
     for tool in tools:
         if tool.name == action.tool:
-            if tool is DO and command_of(action) is not None:
+            if tool == DO and command_of(action) is not None:
                 return None
             try:
                 return _misfit(tool.name, json.dumps(dict(tool.parameters)), json.dumps(action.args))
