@@ -166,7 +166,7 @@ def test_a_csv_that_cannot_be_trusted_is_refused_with_its_line(open_office, text
 
 @pytest.mark.parametrize("options", [{"tolerance": 5}, {"tolerance": "1%"}, {"sources": "maybe"}])
 def test_a_wrong_option_is_refused(open_office, options):
-    with pytest.raises(InputError, match=f"-o {next(iter(options))}="):
+    with pytest.raises(InputError, match=f"options={options}: give"):
         open_office(**options)
 
 
