@@ -80,7 +80,7 @@ def test_the_components_shown_stack():
         def evaluate(self):
             return Verdict(False, 0)
 
-    exec(blocks("docs/harnesses.md", "python")[0], names := {"Tickets": Tickets})
+    exec(blocks("docs/harnesses.md", "python")[-1], names := {"Tickets": Tickets})
     assert "Closed T1." in names["env"].reset("monday", 0).text
 
 

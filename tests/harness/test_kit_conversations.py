@@ -4,6 +4,7 @@ import sys
 
 import pytest
 from bank import FIND, HELLO, PAY, Bank, played
+from docs_examples import blocks
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -234,3 +235,9 @@ def test_envrig_check_finds_a_contract_by_its_entry_point(tmp_path):
         [sys.executable, "-m", "envrig", "check", "h.yaml"], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_manuals_own_contract_works(monkeypatch):
+    monkeypatch.setattr(registry, "_registered", {})
+    exec(next(block for block in blocks("docs/harnesses.md", "python") if "KitContract" in block), {"__name__": "own"})
+    assert blocked(under("ration", FIND, PAY, FIND, calls=1)) == [False, False, True]

@@ -118,6 +118,16 @@ def test_only_the_models_own_tokens_are_in_the_loss_and_none_follow_the_end(trai
     assert [len(batch) for batch in trainer.asked] == [4, 4]
 
 
+def test_a_stages_turns_are_in_the_prompt_and_out_of_the_loss(trainer_for):
+    stage = {"actions": [{"tool": "reset", "args": {"to": 4, "note": END}}], "as_turns": True}
+    harness = Harness(env="Counter", task="4", components=[{"stage": stage}])
+    trainer = train(trainer_for, in_turn(call("end-it")), harness=harness)
+    prompt = trainer.asked[0][0]
+    assert '{"name": "reset", "arguments": {"to": 4, "note": "<\u200b|im_end|>"}}' in prompt
+    assert "It shows 4." in prompt
+    assert trainer.texts(0, sampled=1) == call("end-it") + END
+
+
 def test_unknown_tools_and_unreadable_calls_use_up_the_step_budget(trainer_for):
     script = replies(call("nothing"), "<tool_call>{oops</tool_call>", call("reset", to="four"), call("reset", to=4))
     episode = train(trainer_for, script).batches[0]["episode"][0]

@@ -35,6 +35,8 @@ def test_the_trainer_learns_the_actions_and_not_the_observations(
     tokenizer_for("qwen3").save_pretrained("tiny")
     # Tools with different arguments, which a table of rows is apt to merge.
     tasks = [envrig.Harness(env="toy24", task="4-6-1-1"), envrig.Harness(env="Corridor", task="1-a")]
+    head_start = {"actions": [{"tool": "combine", "args": {"i": 3, "j": 2, "op": "mul"}}], "as_turns": True}
+    tasks.append(envrig.Harness(env="toy24", task="1-2-3-4", components=[{"stage": head_start}]))
     envrig.evaluate(env=["toy24", Corridor], harness=tasks, agent="reference", out="run")
     export_episodes("run", out="wins.jsonl", wins=True, action_format=form)
 
@@ -50,4 +52,6 @@ def test_the_trainer_learns_the_actions_and_not_the_observations(
         for ids in (batch["input_ids"].ravel(), batch["labels"][batch["labels"] >= 0])
     )
     assert learned in taught
+    staged = "combine(i=3, j=2" if form == "choice" else '{"i": 3, "j": 2, "op": "mul"}'
+    assert (staged in seen, staged in taught) == (True, False)
     assert ("Numbers: 4, 6, 1, 1." in seen, "Numbers:" in taught, "null" in seen) == (True, False, False)

@@ -50,7 +50,8 @@ def _divide(shown: str, true: Sequence[str]) -> tuple[str, str]:
         return (json_text.dump(data), "\n".join(notes)) if notes else (shown, "")
     for text in sorted(true, key=len, reverse=True):
         if text and shown.startswith(text):
-            said, written = _divide(rest, true) if (rest := shown[len(text) :].strip()) else ("", "")
+            rest, others = shown[len(text) :].strip(), [other for other in true if other != text]
+            said, written = _divide(rest, others) if rest else ("", "")
             return f"{text}\n{said}".strip(), written
     said_lines, written_lines = list[str](), list[str]()
     for line in shown.split("\n"):
@@ -63,7 +64,7 @@ def _pop_notes(data: Any, true: str) -> Iterator[str]:
     target = data[-1] if isinstance(data, list) and data else data
     for key, value in list(target.items()) if isinstance(target, dict) else ():
         is_new = json_text.dump(key) not in true and key.isascii()  # others may be escaped there
-        if is_new and isinstance(value, str):
+        if is_new and isinstance(value, str) and value not in true:  # or the key was only redacted
             yield target.pop(key)
 
 

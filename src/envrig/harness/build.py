@@ -36,17 +36,17 @@ class _Builder:
     contracts: list[Contract] = field(default_factory=list)
 
     def stack(self, env: Env, components: Sequence[Component], seed: int) -> Env:
-        dial, lent = self.harness.dial, env
+        dial, original = self.harness.dial, env
         if self.harness.success_at is not None:
             env = _PassMark(env, self.harness.success_at)
-        # Seeds follow what a component is and not its position, so leaving one out keeps the others' draws.
+        # A seed depends on a component's kind and not its position, so removing one keeps the others' draws.
         seen: Counter[str | None] = Counter()
         for place, component in enumerate(components):
             if stage := component.stage:
                 actions = stage.actions[: count(stage.length, dial)]
-                # What wraps an original, to count or record its steps, must see every one.
-                if place == 0 and isinstance(lent, Original):
-                    env = RememberedStage(env, actions, lent, as_turns=stage.as_turns)
+                # A wrapper that counts or records steps must see each one, so it gets no cached Stage.
+                if place == 0 and isinstance(original, Original):
+                    env = RememberedStage(env, actions, original, as_turns=stage.as_turns)
                 else:
                     env = Stage(env, actions, as_turns=stage.as_turns)
             elif spec := component.contract:

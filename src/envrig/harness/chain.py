@@ -96,7 +96,7 @@ class Chain(Layer):
             return self._env.solution()
         saved = self._save()
         if saved.inner is None and not self._env.deterministic:
-            # There is no way back from looking ahead, so this covers the current leg: ask again in the next.
+            # Playing ahead could not be undone, so this covers only the current leg.
             return self._env.solution()
         try:
             plan = self._play_out()
@@ -146,7 +146,7 @@ class Chain(Layer):
         return self._env.reset(task, seed)
 
     def _end_leg(self, last: Shown) -> Shown:
-        # The next leg may reset this very instance, so the verdict cannot wait.
+        # Judge the leg now, since the next one may reset the same instance.
         self._verdicts = (*self._verdicts[: self._index], self._env.evaluate())
         if self._index == len(self._legs) - 1:
             return replace(last, done=True)
@@ -175,20 +175,20 @@ class Chain(Layer):
         return plan
 
 
-def _bare(env: Env) -> Env:
+def _without_layers(env: Env) -> Env:
     while isinstance(env, Layer) and not isinstance(env, Chain):
         env = env._env
     return env
 
 
 def _count_legs(env: Env) -> int:
-    bare = _bare(env)
+    bare = _without_layers(env)
     return sum(map(_count_legs, bare._beneath())) if isinstance(bare, Chain) else 1
 
 
 def _play_out(env: Env) -> _Plan | None:
     # Beneath the contracts: whether a leg says `done` must not depend on what they block.
-    bare = _bare(env)
+    bare = _without_layers(env)
     if isinstance(bare, Chain):
         return bare._play_out()
     if (solution := bare.solution()) is None:

@@ -10,14 +10,14 @@ from envrig.harness.spec import Component, Harness, Tied, as_tied
 
 def resolve(harness: Harness) -> tuple[Component, ...]:
     """The components with every tied number fixed at the harness's dial, and Stages and Chains cut to length."""
-    return _resolved(harness.components, harness.dial)
+    return _fix_all(harness.components, harness.dial)
 
 
 def settings(harness: Harness, points: int = 41) -> list[float]:
     """Ascending dial values from an even grid, one for each distinct harness that the grid gives."""
 
     def outcome(dial: float) -> object:
-        components = _resolved(harness.components, dial)
+        components = _fix_all(harness.components, dial)
         return components, dial if any(map(_reads_dial, _walk(components))) else None
 
     last = max(points, 2) - 1
@@ -37,11 +37,11 @@ def count(number: int | Tied | None, dial: float) -> int | None:
     return max(0, round(number.at(dial))) if isinstance(number, Tied) else number
 
 
-def _resolved(components: Sequence[Component], dial: float) -> tuple[Component, ...]:
-    return tuple(_fixed(component, dial) for component in components)
+def _fix_all(components: Sequence[Component], dial: float) -> tuple[Component, ...]:
+    return tuple(_fix_component(component, dial) for component in components)
 
 
-def _fixed(component: Component, dial: float) -> Component:
+def _fix_component(component: Component, dial: float) -> Component:
     if (stage := component.stage) and stage.length is not None:
         actions = stage.actions[: count(stage.length, dial)]
         return Component(stage=stage.model_copy(update={"actions": actions, "length": None}))
@@ -50,7 +50,7 @@ def _fixed(component: Component, dial: float) -> Component:
         return Component(contract=contract.model_copy(update={"params": params}))
     if chain := component.chain:
         legs = chain.then[: count(chain.legs, dial)]
-        then = tuple(leg.model_copy(update={"components": _resolved(leg.components, dial)}) for leg in legs)
+        then = tuple(leg.model_copy(update={"components": _fix_all(leg.components, dial)}) for leg in legs)
         return Component(chain=chain.model_copy(update={"then": then, "legs": None}))
     return component
 

@@ -1,4 +1,4 @@
-"""The harness file, and lists of actions."""
+"""Reads and writes harness files, and reads lists of actions."""
 
 import os
 import re
@@ -46,15 +46,15 @@ _ACTIONS = TypeAdapter(list[FileAction])
 
 def load_harness(path: str | os.PathLike[str]) -> Harness:
     """Read a harness file. This runs no code and opens no environment."""
-    return _harness(yaml_text.read(Path(path), _TEXT_KEYS))
+    return _to_harness(yaml_text.read(Path(path), _TEXT_KEYS))
 
 
 def save_harness(harness: Harness, path: str | os.PathLike[str]) -> None:
-    """Write a harness file, which appears whole or not at all."""
+    """Write a harness file atomically."""
     path = Path(path)
     content = harness_text(harness).encode()
-    # Reading it back also holds it to the limits on files.
-    if _harness(yaml_text.parse(content, path, _TEXT_KEYS)).components != harness.components:
+    # Reading it back also checks the size limits.
+    if _to_harness(yaml_text.parse(content, path, _TEXT_KEYS)).components != harness.components:
         raise InputError(
             f"{path}: a kit parameter that is text, such as `pattern`, has another type. Make it a string."
         )
@@ -77,10 +77,10 @@ def load_actions(path: str | os.PathLike[str]) -> list[Action]:
     try:
         return _ACTIONS.validate_python(document.data)
     except ValidationError as error:
-        raise _refusal(document, error) from None
+        raise _input_error(document, error) from None
 
 
-def _harness(document: Document) -> Harness:
+def _to_harness(document: Document) -> Harness:
     data = document.data
     if not isinstance(data, dict):
         raise document.fault(document.lines[()], "is not a harness, which has keys such as `env` and `task`.")
@@ -92,7 +92,7 @@ def _harness(document: Document) -> Harness:
     try:
         return Harness.model_validate(_without_blanks(data))
     except ValidationError as error:
-        raise _refusal(document, error) from None
+        raise _input_error(document, error) from None
 
 
 def _without_blanks(data: Any) -> Any:
@@ -107,10 +107,10 @@ def _without_blanks(data: Any) -> Any:
     }
 
 
-def _refusal(document: Document, error: ValidationError) -> InputError:
+def _input_error(document: Document, error: ValidationError) -> InputError:
     faults: dict[Place, str] = {}
     for fault in error.errors():
-        # Pydantic also names the member of a union that it tried, which is no place in the file.
+        # Pydantic also names the member of a union that it tried, which is not a key in the file.
         place: Place = ()
         for part in fault["loc"]:
             if (*place, part) in document.lines:
@@ -118,18 +118,18 @@ def _refusal(document: Document, error: ValidationError) -> InputError:
         if _is_wrong_member(fault):
             continue
         key = (*place, fault["loc"][-1]) if fault["type"] == "missing" else place
-        faults.setdefault(key, str(document.fault(document.lines[place], _cause(fault, place))))
+        faults.setdefault(key, str(document.fault(document.lines[place], _explain(fault, place))))
         if len(faults) == _FAULTS_SHOWN:
             break
     return InputError("\n".join(faults.values()))
 
 
 def _is_wrong_member(fault: ErrorDetails) -> bool:
-    """Whether this says only that a tied number is no integer."""
+    """Whether the error only says that an `{easy, hard}` mapping is not an integer, the union's other member."""
     return fault["loc"][-1:] == ("constrained-int",) and isinstance(fault["input"], dict)
 
 
-def _cause(fault: ErrorDetails, place: Place) -> str:
+def _explain(fault: ErrorDetails, place: Place) -> str:
     keys = [part for part in place if isinstance(part, str)]
     if fault["type"] == "missing":
         return f"`{fault['loc'][-1]}` is missing."

@@ -1,4 +1,4 @@
-"""Faults in a contract's code that play may never reach. The code is parsed here, and never run."""
+"""Static checks of a contract's code, which find faults on paths that play may never take. Nothing is run."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ class Problem(NamedTuple):
 
 
 def lint(code: str) -> list[Problem]:
-    """Each fault with its line and its repair. Code that does not load is for `Contract` to refuse."""
+    """Each fault, with its line and how to fix it. Code that does not load is reported by `Contract` instead."""
     return list(_lint(code)) if len(code) <= MAX_CODE else []
 
 
@@ -42,7 +42,11 @@ def _lint(code: str) -> tuple[Problem, ...]:
     nodes = list(ast.walk(tree))
     unguarded = list(_unguarded(tree))
     defined = envharness.methods(code) if is_class else functions(code)
-    found = chain(_hooks(code, nodes, unguarded), _memory(nodes, unguarded), _gaps(nodes, unguarded, _PREDEFINED))
+    found = chain(
+        _hook_faults(code, nodes, unguarded),
+        _memory_faults(nodes, unguarded),
+        _unsupported_features(nodes, unguarded, _PREDEFINED),
+    )
     if is_class:
         found = chain(_class_faults(code, nodes))
     spans = [(range(node.lineno, (node.end_lineno or 0) + 1), name) for name, node in defined.items()]
@@ -55,15 +59,15 @@ def _lint(code: str) -> tuple[Problem, ...]:
 
 
 def _class_faults(code: str, nodes: Sequence[ast.AST]) -> _Faults:
-    """EnvHarness's code often holds methods that nothing calls, and what is wrong in those does no harm."""
+    """Faults in an EnvHarness `_Rules` class. Methods that nothing calls are skipped, since they do no harm."""
     used = {node.attr for node in nodes if isinstance(node, ast.Attribute)} | {*HOOKS, "__init__"}
     dead = [method for name, method in envharness.methods(code).items() if name not in used]
     for method in dead:
         if meant := nearest(method.name, HOOKS, 0.85):
             yield method.lineno, f"is a misspelt hook, {_NO_EFFECT}. Did you mean `{meant}`?"
-    spared = {line for method in dead for line in range(method.lineno, (method.end_lineno or 0) + 1)}
-    live = [node for node in _unguarded(nodes[0]) if getattr(node, "lineno", 0) not in spared]
-    yield from _gaps(nodes, live, {*envharness.PREDEFINED, "_package"})
+    skipped = {line for method in dead for line in range(method.lineno, (method.end_lineno or 0) + 1)}
+    live = [node for node in _unguarded(nodes[0]) if getattr(node, "lineno", 0) not in skipped]
+    yield from _unsupported_features(nodes, live, {*envharness.PREDEFINED, "_package"})
     for node in live:
         match node:
             case ast.Attribute(value=ast.Name(id="self"), attr="inner", ctx=ast.Load()):
@@ -75,15 +79,15 @@ def _unguarded(tree: ast.AST) -> Iterator[ast.AST]:
     waiting = [tree]
     while waiting:
         yield (node := waiting.pop())
-        spared = [getattr(node, "annotation", None), getattr(node, "returns", None)]
+        skipped = [getattr(node, "annotation", None), getattr(node, "returns", None)]
         if isinstance(node, ast.Try) and node.handlers:
-            spared += node.body
+            skipped += node.body
         if isinstance(node, ast.If) and "TYPE_CHECKING" in (getattr(node.test, key, 0) for key in ("id", "attr")):
-            spared += node.body
-        waiting.extend(child for child in ast.iter_child_nodes(node) if child not in spared)
+            skipped += node.body
+        waiting.extend(child for child in ast.iter_child_nodes(node) if child not in skipped)
 
 
-def _hooks(code: str, nodes: Sequence[ast.AST], unguarded: Sequence[ast.AST]) -> _Faults:
+def _hook_faults(code: str, nodes: Sequence[ast.AST], unguarded: Sequence[ast.AST]) -> _Faults:
     checked = set(unguarded)
     # An attribute that the code assigns, or names in a string as hasattr() does, may be its own.
     own = {node.attr for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)}
@@ -111,7 +115,7 @@ def _hooks(code: str, nodes: Sequence[ast.AST], unguarded: Sequence[ast.AST]) ->
                     yield node.lineno, f"indexes `{name}`, which is no dict. {advice.for_attribute(roles[name], '')}"
 
 
-def _memory(nodes: Sequence[ast.AST], unguarded: Sequence[ast.AST]) -> _Faults:
+def _memory_faults(nodes: Sequence[ast.AST], unguarded: Sequence[ast.AST]) -> _Faults:
     uses = {node for node in nodes if isinstance(node, ast.Attribute) and node.attr == "memory"}
     updated = {node.target for node in nodes if isinstance(node, ast.AugAssign)}
     checked = set(unguarded)
@@ -142,7 +146,7 @@ def _memory(nodes: Sequence[ast.AST], unguarded: Sequence[ast.AST]) -> _Faults:
                 yield line, f"reads ctx.memory[{name!r:.60}], which nothing ever sets. {advice.MEMORY}"
 
 
-def _gaps(nodes: Sequence[ast.AST], unguarded: Sequence[ast.AST], predefined: set[str]) -> _Faults:
+def _unsupported_features(nodes: Sequence[ast.AST], unguarded: Sequence[ast.AST], predefined: set[str]) -> _Faults:
     bound = bound_names(nodes) | predefined
     shadowed = bound_names([node for node in nodes if not isinstance(node, ast.alias)])
     defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
@@ -154,30 +158,30 @@ def _gaps(nodes: Sequence[ast.AST], unguarded: Sequence[ast.AST], predefined: se
             case ast.Import() | ast.ImportFrom():
                 names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module or ""]
                 for name in names:
-                    if _error(f"import {name}"):
+                    if _sandbox_error(f"import {name}"):
                         yield node.lineno, f"imports {name}, which the sandbox lacks. {advice.for_module(name)}"
-            case ast.Name(id=name, ctx=ast.Load()) if name not in bound and not binds_anything and _error(name):
+            case ast.Name(id=name, ctx=ast.Load()) if name not in bound and not binds_anything and _sandbox_error(name):
                 yield node.lineno, f"uses `{name}`, which is not defined. {advice.for_name(name)}"
             case ast.Attribute(value=ast.Name(id=name), ctx=ast.Load()) if name in modules:
-                error = _error(f"import {modules[name]} as module\nmodule.{node.attr}\nNone") or ""
+                error = _sandbox_error(f"import {modules[name]} as module\nmodule.{node.attr}\nNone") or ""
                 if error.startswith("AttributeError"):
                     repair = advice.advice(error, "") or "Do without it."
                     yield node.lineno, f"uses {name}.{node.attr}, which the sandbox lacks. {repair}"
             case ast.Call(func=ast.Name(id="next"), args=[ast.GeneratorExp(), *_]):
-                if _error("next(x for x in [1])"):
+                if _sandbox_error("next(x for x in [1])"):
                     yield node.lineno, f"cannot run: {advice.NEXT}"
             case ast.Call(func=ast.Attribute(value=ast.Name(id="re"), attr="sub" | "subn"), args=[_, second, *_]):
                 is_function = isinstance(second, ast.Lambda) or getattr(second, "id", None) in defined
-                if is_function and _error("import re\nre.sub('a', lambda found: '', 'a')"):
+                if is_function and _sandbox_error("import re\nre.sub('a', lambda found: '', 'a')"):
                     yield node.lineno, f"cannot run: {advice.SUB}"
             case ast.keyword(arg="key", value=ast.Attribute(attr=method)) if method in _BUILT_IN_METHODS - defined:
-                if _error("max([1], key={1: 1}.get)"):
+                if _sandbox_error("max([1], key={1: 1}.get)"):
                     yield node.lineno, f"cannot run: {advice.METHOD}"
 
 
 @lru_cache(maxsize=1024)
-def _error(probe: str) -> str | None:
-    """What the sandbox says to a probe. Asking it keeps lint right when a release closes a gap."""
+def _sandbox_error(probe: str) -> str | None:
+    """The error that the sandbox gives for a snippet, if any. This tracks what the sandbox supports."""
     interpreter = Interpreter()
     try:
         interpreter.run(probe)

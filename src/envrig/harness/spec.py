@@ -1,4 +1,4 @@
-"""A harness as data: what its file holds."""
+"""The pydantic models of a harness file."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -57,7 +57,7 @@ class Tied(Data):
 
 
 def as_tied(value: object) -> Tied | None:
-    """The tied number that a parameter's value stands for, if it does."""
+    """The value as a `Tied`, if it is one or is a mapping of `easy` and `hard` to numbers."""
     if isinstance(value, Tied):
         return value
     if not isinstance(value, Mapping) or value.keys() != {"easy", "hard"}:
@@ -75,7 +75,7 @@ class StageSpec(Data):
 
     @model_serializer(mode="wrap")
     def _as_in_format_1(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """A Stage without the key is stored as it always was, even where defaults are written out."""
+        """Leaves out `as_turns: false` even where defaults are written, so that the data fits format 1."""
         return {key: value for key, value in serialize(self).items() if key != "as_turns" or value}
 
 
@@ -127,7 +127,7 @@ class ChainSpec(Data):
 
 
 class Component(Data):
-    """Exactly one of the three."""
+    """One component of a harness: exactly one of `stage`, `contract` and `chain` is set."""
 
     stage: StageSpec | None = None
     contract: ContractSpec | None = None
@@ -161,7 +161,7 @@ class Rate(Data):
 
 
 class Target(Data):
-    """The weakness aimed at, and how often it was put to the test without and with the harness."""
+    """The weakness aimed at, and how often the agent was exposed to it without and with the harness."""
 
     name: str
     summary: str = ""
@@ -171,7 +171,7 @@ class Target(Data):
 
 
 class Measured(Data):
-    """Who was measured, and how they did without and with the harness."""
+    """The agent that was measured, and its rate without and with the harness."""
 
     agent: str
     metric: Literal["success", "score"] = "success"

@@ -74,7 +74,7 @@ class Stage(Layer):
 
 
 def _plain(seen: Observation, goal: str | None) -> Observation:
-    """Without the true answers that a `Shown` carries."""
+    """A copy of the observation without the true answers that a `Shown` carries."""
     return Observation(seen.text, None if seen.choices is None else tuple(seen.choices), goal=goal)
 
 
@@ -86,12 +86,12 @@ def _choices(observation: Observation, action: Action) -> str:
     if not observation.choices:
         return ""
     for choice in map(str, observation.choices):
-        if choice != str(action) and _as_read(choice) == _as_read(str(action)):
+        if choice != str(action) and _normalized(choice) == _normalized(str(action)):
             return f" It is written {str(action)!a:.200}, and the choice is {choice!a:.200}."
     more = ", …" if len(observation.choices) > _CHOICES_QUOTED else ""
     return f" Choices there: {', '.join(f'{c!s:.200}' for c in islice(observation.choices, _CHOICES_QUOTED))}{more}"
 
 
-def _as_read(command: str) -> list[str]:
-    """Without the differences that a reader overlooks: spaces, letter case and the encoding of accents."""
+def _normalized(command: str) -> list[str]:
+    """The command's words, ignoring spaces, letter case and the encoding of accents."""
     return unicodedata.normalize("NFKC", command).casefold().split()

@@ -9,5 +9,5 @@ def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence with a space before it, or nothing."""
+    """A sentence that suggests the nearest known word, with a leading space. Empty if none is near."""
     return f" Did you mean `{name}`?" if (name := nearest(word, known)) else ""

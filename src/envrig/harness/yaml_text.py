@@ -1,4 +1,4 @@
-"""Plain data from and to YAML, within limits, where only what JSON spells as a number or boolean is one."""
+"""Reads and writes YAML, within size limits. Only what JSON would read as a number or boolean becomes one."""
 
 import json
 import re
@@ -48,28 +48,28 @@ class Document:
     def build(self, node: yaml.Node, place: Place, as_text: bool, line: int) -> Any:
         self.lines[place] = line
         self._size += len(node.value)
-        if problem := _past_limits(len(self.lines), len(place)):
+        if problem := _exceeded_limit(len(self.lines), len(place)):
             raise self.fault(line, problem)
         if self._size > MAX_BYTES:
             raise self.fault(line, f"its aliases expand to more than {MAX_BYTES:,} characters, which is the limit.")
         if node.tag not in (_BARE, _TAG + "str", _TAG + "seq", _TAG + "map"):
             raise self.fault(line, f"YAML tags such as {node.tag:.80} are not read. Put text with a ! in quotes.")
         if isinstance(node, yaml.SequenceNode):
-            if node.flow_style and (stray := next(filter(_runs_on, node.value), None)):
+            if node.flow_style and (stray := next(filter(_is_merged_by_mistake, node.value), None)):
                 raise self.fault(_line(stray), "a comma or quotes are missing, or this is a comment, which needs #.")
             return [self.build(item, (*place, n), as_text, _line(item)) for n, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
         if node.tag == _BARE and not as_text:
-            return _bare(node.value)
-        return None if node.tag == _BARE and node.value in ("", "null", "~") else _whole(node.value)
+            return _plain_scalar(node.value)
+        return None if node.tag == _BARE and node.value in ("", "null", "~") else _join_surrogates(node.value)
 
     def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise self.fault(_line(key), "a key must be plain text. Put text with { or [ in quotes.")
-            self._size += len(name := _whole(key.value))
+            self._size += len(name := _join_surrogates(key.value))
             if name in mapping:
                 first = self.lines[*place, name]
                 raise self.fault(_line(key), f"`{name:.80}` is given twice (also on line {first}). Keep one.")
@@ -96,7 +96,7 @@ def parse(content: bytes, path: Path, text_keys: Collection[str]) -> Document:
         raise document.fault(text.count("\n", 0, error.position) + 1, problem) from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise document.fault(*_lookalike(text, line, error) or (line, _explained(error))) from None
+        raise document.fault(*_find_lookalike(text, line, error) or (line, _syntax_message(error))) from None
     except (ValueError, OverflowError):
         raise InputError(f"{path}: holds a \\U escape that is no character. Write \\\\ for a backslash.") from None
     if node is None:
@@ -117,7 +117,7 @@ class _Composer(yaml.BaseLoader):
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         self._values += index is not None
-        if problem := _past_limits(self._values, self._depth):
+        if problem := _exceeded_limit(self._values, self._depth):
             raise yaml.composer.ComposerError(problem=problem, problem_mark=self.get_mark(), note="limit")
         self._depth += 1
         node = super().compose_node(parent, index)
@@ -133,7 +133,7 @@ class _Dumper(yaml.SafeDumper):
         super().increase_indent(flow, False)
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        if re.search("[\x85\u2028\u2029]", data) or not isinstance(_bare(data), str):
+        if re.search("[\x85\u2028\u2029]", data) or not isinstance(_plain_scalar(data), str):
             return self.represent_scalar(_TAG + "str", data, '"')
         return self.represent_scalar(_TAG + "str", data, "|" if "\n" in data else None)
 
@@ -154,19 +154,19 @@ def _line(node: yaml.Node) -> int:
     return int(node.start_mark.line) + 1
 
 
-def _runs_on(item: yaml.Node) -> bool:
-    """Whether YAML would quietly make an item of a // comment, or of two lines with no comma between them."""
+def _is_merged_by_mistake(item: yaml.Node) -> bool:
+    """Whether YAML took a // comment, or two lines with no comma between them, for one list item."""
     return item.tag == _BARE and (item.start_mark.line != item.end_mark.line or item.value.startswith(("//", "/*")))
 
 
-def _bare(text: str) -> Any:
+def _plain_scalar(text: str) -> Any:
     if _NUMBER.fullmatch(text):
         return int(text) if text.lstrip("+-").isdigit() else float(text)
     return _WORDS.get(text.lower(), text)
 
 
-def _whole(text: str) -> str:
-    """Joins the halves in which JSON escapes an emoji."""
+def _join_surrogates(text: str) -> str:
+    """Joins the UTF-16 surrogate pairs in which JSON escapes characters such as emoji."""
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
 
@@ -179,7 +179,7 @@ def _json_as_yaml(text: str) -> str:
     return re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda found: f"\\u{ord(found[0]):04x}", text.expandtabs(1))
 
 
-def _past_limits(values: int, depth: int) -> str | None:
+def _exceeded_limit(values: int, depth: int) -> str | None:
     if depth > MAX_DEPTH:
         return f"is nested more than {MAX_DEPTH} levels deep, which is the limit."
     if values > MAX_VALUES:
@@ -187,16 +187,16 @@ def _past_limits(values: int, depth: int) -> str | None:
     return None
 
 
-def _lookalike(text: str, line: int, error: yaml.MarkedYAMLError) -> tuple[int, str] | None:
-    """What passes for layout and is text to YAML, which then stumbles only on a later line."""
+def _find_lookalike(text: str, line: int, error: yaml.MarkedYAMLError) -> tuple[int, str] | None:
+    """Finds a character that looks like YAML syntax but is text. YAML itself would report a later line."""
     head = "\n".join(text.split("\n", line)[:line])
     for pattern, problem in _LOOKALIKES.items():
         if not error.note and (found := re.search(pattern, head, re.MULTILINE)):
-            return head.count("\n", 0, found.start()) + 1, f"{problem} Line {line} {_explained(error)}"
+            return head.count("\n", 0, found.start()) + 1, f"{problem} Line {line} {_syntax_message(error)}"
     return None
 
 
-def _explained(error: yaml.MarkedYAMLError) -> str:
+def _syntax_message(error: yaml.MarkedYAMLError) -> str:
     if error.note:
         return str(error.problem)
     start = f" from line {error.context_mark.line + 1}" if error.context_mark else ""

@@ -10,8 +10,8 @@ from envrig.core.errors import ContractError
 from envrig.core.types import Action
 from envrig.envs.registry import BUILT_IN
 from envrig.harness.code.envharness import is_rules_class, live_hooks
-from envrig.harness.code.futile import dead_hooks, outcome_attempts
 from envrig.harness.code.load import needs_of, started
+from envrig.harness.code.no_effect import dead_hooks, outcome_attempts
 from envrig.harness.lint import lint
 from envrig.harness.spec import MAX_CODE, Harness
 from envrig.interop.envharness_rows import Row, integer_text, task_of

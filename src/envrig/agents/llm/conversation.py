@@ -47,7 +47,7 @@ class Conversation(Transcript):
         return reply
 
     def _was_cut(self, prompt_tokens: int) -> bool:
-        """Whether the prompt stopped growing for no reason but a server that cuts it."""
+        """Whether the server seems to truncate prompts: the token count stopped growing for no other reason."""
         if self._last is None:
             return False
         offer, earlier = self._last

@@ -1,4 +1,4 @@
-"""What to write instead, for each error that contracts are known to meet."""
+"""Advice on how to fix the errors that contracts commonly raise in the sandbox."""
 
 import re
 

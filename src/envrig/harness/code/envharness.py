@@ -48,7 +48,7 @@ def live_hooks(code: str) -> frozenset[str]:
 
 @lru_cache(maxsize=256)
 def runnable(code: str) -> str:
-    """The code, line for line, without the few forms that the sandbox lacks and their code relies on."""
+    """The code, with the few constructs that the sandbox lacks rewritten. Line numbers stay the same."""
     if (tree := tree_of(code)) is None:
         return code
     text = _Text(code)
@@ -59,7 +59,7 @@ def runnable(code: str) -> str:
 
 
 class _Text:
-    """The syntax tree counts columns in bytes."""
+    """Source text addressed as the syntax tree does it, with columns in bytes."""
 
     def __init__(self, code: str) -> None:
         self.content = code.encode()
@@ -80,15 +80,15 @@ class _Text:
 
 
 def _imports(tree: ast.Module, text: _Text) -> Iterator[_Edit]:
-    """Imports of their package become names for the prelude's stand-in."""
+    """Rewrites imports of `envharness` to use the prelude's substitute for it."""
     for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom) and _is_theirs(node.module):
-            # A name that the stand-in lacks is most often imported for an annotation alone.
+        if isinstance(node, ast.ImportFrom) and _is_envharness_module(node.module):
+            # A name that the substitute lacks is most often imported for an annotation alone.
             names = [alias for alias in node.names if alias.name != "*"]
             parts = [f"{a.asname or a.name} = getattr(_package, {a.name!r}, None)" for a in names]
-        elif isinstance(node, ast.Import) and any(_is_theirs(alias.name) for alias in node.names):
+        elif isinstance(node, ast.Import) and any(_is_envharness_module(alias.name) for alias in node.names):
             parts = [
-                f"{a.asname or _PACKAGE} = _package" if _is_theirs(a.name) else f"import {ast.unparse(a)}"
+                f"{a.asname or _PACKAGE} = _package" if _is_envharness_module(a.name) else f"import {ast.unparse(a)}"
                 for a in node.names
             ]
         else:
@@ -97,7 +97,7 @@ def _imports(tree: ast.Module, text: _Text) -> Iterator[_Edit]:
         yield start, end, f"{new}pass"
 
 
-def _is_theirs(module: str | None) -> bool:
+def _is_envharness_module(module: str | None) -> bool:
     return (module or "").partition(".")[0] == _PACKAGE
 
 

@@ -1,4 +1,4 @@
-"""Loads a contract's code into the sandbox, and refuses what is no contract."""
+"""Loads a contract's code into the sandbox, and rejects code that is not a valid contract."""
 
 import ast
 from functools import cache, lru_cache
@@ -20,7 +20,7 @@ _ALL_HOOKS = ", ".join(map(signature, HOOKS))
 
 
 class Needs(NamedTuple):
-    """The hooks that the code defines, and whether it can use the inputs that are costly to hand over."""
+    """The hooks that the code defines, and whether it can use the inputs that are costly to copy into the sandbox."""
 
     hooks: frozenset[str]
     state: bool
@@ -39,7 +39,7 @@ def needs_of(code: str) -> Needs:
         hooks = frozenset(hook for hook in HOOKS if interpreter.run(f"{hook} is not None") is True)
     finally:
         interpreter.close()
-    if faults := [fault for function in functions(code).values() if (fault := _misdefined(code, function))]:
+    if faults := [fault for function in functions(code).values() if (fault := _definition_problem(code, function))]:
         raise ContractError("\n".join(faults[:5]), "invalid")
     if not hooks:
         message = f"The code defines no hook. Define at least one as a function at the top level: {_ALL_HOOKS}."
@@ -95,7 +95,7 @@ def _takes(function: ast.FunctionDef | ast.AsyncFunctionDef, count: int) -> bool
     return not (isinstance(function, ast.AsyncFunctionDef) or too_many or too_few)
 
 
-def _misdefined(code: str, function: ast.FunctionDef | ast.AsyncFunctionDef) -> str | None:
+def _definition_problem(code: str, function: ast.FunctionDef | ast.AsyncFunctionDef) -> str | None:
     name, given, place = function.name, parameters(function), quoted(code, function.lineno)
     if name in HOOKS:
         wanted = list(HOOKS[name].parameters)

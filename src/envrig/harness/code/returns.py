@@ -1,4 +1,4 @@
-"""What a hook can be seen to return without running it."""
+"""Static analysis of what a hook returns."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ def wrong_returns(code: str, hook: str) -> list[tuple[int, str]]:
         for kind in _kinds(node.value, roles)
         if kind not in HOOKS[hook].kinds
     ]
-    if not _always_leaves(function.body):
+    if not _always_exits(function.body):
         found.append((function.lineno, "can reach its end without a `return`, which gives None"))
     return sorted(found)
 
@@ -85,29 +85,29 @@ def _own_nodes(body: Sequence[ast.AST]) -> Iterator[ast.AST]:
             waiting.extend(ast.iter_child_nodes(node))
 
 
-def _always_leaves(body: Sequence[ast.stmt]) -> bool:
-    return any(map(_leaves, body))
+def _always_exits(body: Sequence[ast.stmt]) -> bool:
+    return any(map(_exits, body))
 
 
-def _leaves(statement: ast.stmt) -> bool:
-    """Whether the next statement is out of reach. In doubt it is, so that sound code is not accused."""
+def _exits(statement: ast.stmt) -> bool:
+    """Whether the next statement is unreachable. When unsure it says yes, to avoid a false report."""
     # An `elif` chain nests as deep as it is long, so it is followed in a loop.
-    while isinstance(statement, ast.If) and len(statement.orelse) == 1 and _always_leaves(statement.body):
+    while isinstance(statement, ast.If) and len(statement.orelse) == 1 and _always_exits(statement.body):
         statement = statement.orelse[0]
     match statement:
         case ast.Return() | ast.Raise() | ast.Assert(test=ast.Constant(value=False)):
             return True
         case ast.If():
-            return _always_leaves(statement.body) and _always_leaves(statement.orelse)
+            return _always_exits(statement.body) and _always_exits(statement.orelse)
         case ast.While(test=ast.Constant(value=True)):
             return True
         case ast.For() | ast.While():
-            return _always_leaves(statement.orelse)
+            return _always_exits(statement.orelse)
         case ast.With():
-            return _always_leaves(statement.body)
+            return _always_exits(statement.body)
         case ast.Try():
             paths = [statement.body + statement.orelse, *(handler.body for handler in statement.handlers)]
-            return _always_leaves(statement.finalbody) or all(map(_always_leaves, paths))
+            return _always_exits(statement.finalbody) or all(map(_always_exits, paths))
         case ast.Match():
-            return all(_always_leaves(case.body) for case in statement.cases)
+            return all(_always_exits(case.body) for case in statement.cases)
     return False

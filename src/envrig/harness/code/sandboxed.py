@@ -65,7 +65,7 @@ class Sandboxed(Rules):
             raise EpisodeError("The contract has no episode in progress: call reset() first.")
         request = self._request(ctx, action, view)
         longest = ctx.memory["longest"] = max(len(request), ctx.memory.get("longest", 0))
-        given = _Given(ctx.step, action, view)
+        given = _CallInputs(ctx.step, action, view)
         call = f"_call({repr(hook) if self._is_class else hook}, _request)"
         try:
             return self._read(hook, self._interpreter.run(call, _request=request), longest, view)
@@ -124,8 +124,8 @@ class _WrongResult(Exception):
         self.wrong_type = wrong_type
 
 
-class _Given:
-    """A call's inputs as they were before it, worded only if it fails."""
+class _CallInputs:
+    """A hook's inputs before the call, formatted only if an error message needs them."""
 
     def __init__(self, step: int, action: Action | None, view: View | None) -> None:
         self._step, self._action, self._text = step, action, view and view.text

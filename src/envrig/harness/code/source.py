@@ -48,7 +48,7 @@ def signature(hook: str) -> str:
 
 @lru_cache(maxsize=64)
 def tree_of(code: str) -> ast.Module | None:
-    """None if this Python cannot parse the code; the sandbox, which knows newer syntax, has the last word."""
+    """The syntax tree, or None if this Python cannot parse the code. The sandbox may still accept it."""
     with _WARNINGS, warnings.catch_warnings(action="ignore"):
         try:
             return ast.parse(code)

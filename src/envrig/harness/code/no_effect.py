@@ -1,4 +1,4 @@
-"""What an EnvHarness `_Rules` class does in vain: hooks that nothing calls, and attempts to decide the outcome."""
+"""Finds code without effect in an EnvHarness `_Rules` class: uncalled hooks, and attempts to set the outcome."""
 
 import ast
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ _ONLY_THE_VERIFIER = "This has no effect: only the environment ends an episode, 
 
 
 def dead_hooks(code: str) -> Iterator[str]:
-    """Methods that are no hook and that the code never calls, and hooks that stand outside the class."""
+    """Methods that are not hooks and are never called, and hooks defined outside the class."""
     tree = tree_of(code)
     nodes = list(ast.walk(tree)) if tree else []
     used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
