@@ -1,92 +1,178 @@
-"""Throughput against servers with rate limits, as a share of what each allows.
+"""envrig's AIMD congestion control against a semaphore with back-off, on simulated servers with rate limits.
 
 python benchmarks/rate_limit.py
+
+The clock is simulated, so the figures do not depend on the machine. Both sides use envrig's back-off, 8 retries and
+Retry-After. The semaphore is tried at 64, which is the number of callers, and at the size that suits each server best.
 """
 
 import asyncio
-import time
-from collections.abc import Callable
+import random
+import selectors
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
 
-from aiohttp import web
+from envrig.models.aimd import LoadBalancer, Server
+from envrig.models.endpoints import Endpoint
+from envrig.models.faults import Fault
+from envrig.models.retries import RetryState, backoff
 
-from envrig.models.lookup import open_model
+CALLERS, SECONDS, RETRIES, SEEDS = 64, 600, 8, 3
+MEAN_LATENCY = 2.0
+SIZES = (2, 3, 4, 5, 6, 8, 9, 10, 11, 12, 16, 32, 64)
 
-CALLERS, SECONDS, LATENCY = 64, 30, 0.5
-REPLY = {"choices": [{"message": {"role": "assistant", "content": "ok"}, "finish_reason": "stop"}]}
+Limit = Callable[[float, int], float]
+"""From the time and the calls being served, the seconds until a call would be admitted: 0 admits it."""
+Send = Callable[[], Awaitable[None]]
+Call = Callable[[], Awaitable[bool]]
 
 
-def at_once(places: int) -> Callable[[int], bool]:
-    return lambda serving: serving < places
+class SimulatedLoop(asyncio.SelectorEventLoop):
+    """Jumps to the next timer instead of waiting for it."""
+
+    def __init__(self) -> None:
+        self.now = 0.0
+        selector = selectors.DefaultSelector()
+        selector.select = self._jump
+        super().__init__(selector)
+
+    def time(self) -> float:
+        return self.now
+
+    def _jump(self, timeout: float | None = None) -> list:
+        self.now += timeout or 0
+        return []
 
 
-def bucket(rate: int) -> Callable[[int], bool]:
-    """Holds one second's worth."""
-    tokens, filled = float(rate), time.monotonic()
+def at_once(places: Callable[[float], int]) -> Limit:
+    return lambda now, serving: 0 if serving < places(now) else 1
 
-    def admits(_: int) -> bool:
+
+def bucket(rate: int) -> Limit:
+    """A token bucket that holds one second's worth."""
+    tokens, filled = float(rate), 0.0
+
+    def limit(now: float, _: int) -> float:
         nonlocal tokens, filled
-        tokens, filled = min(rate, tokens + rate * (time.monotonic() - filled)), time.monotonic()
+        tokens, filled = min(rate, tokens + rate * (now - filled)), now
         tokens -= (admitted := tokens >= 1)
-        return admitted
+        return 0 if admitted else 1
 
-    return admits
-
-
-def window(calls: int, seconds: int) -> Callable[[int], bool]:
-    used: dict[int, int] = {}
-    start = time.monotonic()
-
-    def admits(_: int) -> bool:
-        now = int((time.monotonic() - start) / seconds)
-        used[now] = used.get(now, 0) + 1
-        return used[now] <= calls
-
-    return admits
+    return limit
 
 
-async def measure(admits: Callable[[int], bool], allowed: float, retry_after: bool, seconds: int = SECONDS) -> str:
-    serving = served = refused = 0
+def window(calls: int, seconds: int) -> Limit:
+    used = Counter[float]()
 
-    async def answer(_: web.Request) -> web.Response:
-        nonlocal serving, served, refused
-        if not admits(serving):
-            refused += 1
-            return web.json_response({}, status=429, headers={"Retry-After": "1"} if retry_after else {})
-        serving, served = serving + 1, served + 1
-        await asyncio.sleep(LATENCY)
-        serving -= 1
-        return web.json_response(REPLY)
+    def limit(now: float, _: int) -> float:
+        used[now // seconds] += 1
+        return 0 if used[now // seconds] <= calls else seconds - now % seconds
 
-    app = web.Application()
-    app.router.add_post("/v1/chat/completions", answer)
-    await (runner := web.AppRunner(app)).setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
-    model = open_model(f"m@http://127.0.0.1:{runner.addresses[0][1]}/v1")
+    return limit
+
+
+# Each server's limit, and the calls a second that it allows.
+SERVERS = {
+    "4 calls at once": (partial(at_once, lambda _: 4), 4 / MEAN_LATENCY),
+    "5 calls a second": (partial(bucket, 5), 5),
+    "300 calls in each minute": (partial(window, 300, 60), 5),
+    "32 at once, then 4, every 2 minutes": (
+        partial(at_once, lambda now: 4 if now // 60 % 2 else 32),
+        18 / MEAN_LATENCY,
+    ),
+}
+
+
+def aimd(send: Send) -> Call:
+    balancer = LoadBalancer([Server(Endpoint(""), None)])
+
+    async def call() -> bool:
+        retries = RetryState(balancer, RETRIES)
+        while True:
+            try:
+                async with retries.attempt():
+                    await send()
+                return True
+            except Fault as fault:
+                if not await retries.wait_after(fault):
+                    return False
+
+    return call
+
+
+def semaphore(size: int, send: Send) -> Call:
+    slots = asyncio.Semaphore(size)
+
+    async def call() -> bool:
+        async with slots:
+            for failures in range(1, RETRIES + 2):
+                try:
+                    await send()
+                    return True
+                except Fault as fault:
+                    if failures <= RETRIES:
+                        await asyncio.sleep(backoff(failures, fault.retry_after))
+        return False
+
+    return call
+
+
+async def simulate(client: Callable[[Send], Call], limit: Limit, retry_after: bool) -> Counter[str]:
+    counts, loop = Counter[str](), asyncio.get_running_loop()
+
+    async def send() -> None:
+        if wait := limit(loop.time(), counts["serving"]):
+            counts["rejected"] += 1
+            await asyncio.sleep(0.02)
+            raise Fault(429, "", {"retry-after": str(wait)} if retry_after else {})
+        counts["serving"] += 1
+        await asyncio.sleep(MEAN_LATENCY * random.uniform(0.25, 1.75))
+        counts["serving"] -= 1
 
     async def caller() -> None:
         while True:
-            await model.complete([{"role": "user", "content": "hi"}])
+            outcome = "answered" if await call() else "failed"
+            counts[outcome] += 1
 
-    failed, going = await asyncio.wait([asyncio.create_task(caller()) for _ in range(CALLERS)], timeout=seconds)
-    for task in going:
-        task.cancel()
-    await model.close()
-    await runner.cleanup()
-    share = served / (allowed * seconds)
-    return f"{share:4.0%} of the allowance, {refused:3} refusals for {served} answers, {len(failed)} errors"
+    call = client(send)
+    with suppress(TimeoutError):
+        await asyncio.wait_for(asyncio.gather(*(caller() for _ in range(CALLERS))), SECONDS)
+    return counts
 
 
-async def main() -> None:
-    await measure(lambda _: True, 1, False, seconds=5)  # or the SDK's imports would count against a server
-    for told in (True, False):
-        servers = {
-            "4 at once": measure(at_once(4), 4 / LATENCY, told),
-            "20 a second": measure(bucket(20), 20 + 20 / SECONDS, told),
-            "100 in each 5 seconds": measure(window(100, 5), 20, told),
-        }
-        for name, line in zip(servers, await asyncio.gather(*servers.values()), strict=True):
-            print(f"{name:22} {'Retry-After' if told else 'no header':12} {line}")
+def measure(client: Callable[[Send], Call], server: str, retry_after: bool, seeds: int = SEEDS) -> Counter[str]:
+    counts = Counter[str]()
+    for seed in range(seeds):
+        random.seed(seed)
+        with asyncio.Runner(loop_factory=SimulatedLoop) as runner:
+            counts += runner.run(simulate(client, SERVERS[server][0](), retry_after))
+    return counts
+
+
+def best_size(server: str, retry_after: bool) -> int:
+    """The semaphore that answers most without failing a call."""
+    results = {size: measure(partial(semaphore, size), server, retry_after, 1) for size in SIZES}
+    return max(SIZES, key=lambda size: (not results[size]["failed"], results[size]["answered"]))
+
+
+def cell(client: Callable[[Send], Call], server: str, retry_after: bool) -> str:
+    counts = measure(client, server, retry_after)
+    answered, failed = counts["answered"], counts["failed"]
+    used = answered / (SERVERS[server][1] * SECONDS * SEEDS)
+    return f"{used:.0%}, {failed / (answered + failed):.1%}, {counts['rejected'] / answered:.2f}"
+
+
+def main() -> None:
+    print("Each cell: the share of the allowance used, the share of calls that failed, and 429s for each answer.\n")
+    print("| The server allows | Retry-After | AIMD | Semaphore of 64 | Best semaphore |\n|---|---|---|---|---|")
+    for server in SERVERS:
+        for told in (True, False):
+            size = best_size(server, told)
+            cells = [cell(client, server, told) for client in (aimd, partial(semaphore, 64), partial(semaphore, size))]
+            print(f"| {server} | {'Yes' if told else 'No'} | {' | '.join(cells)} (size {size}) |", flush=True)
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    main()

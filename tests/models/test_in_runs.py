@@ -43,6 +43,13 @@ def test_a_tool_call_that_the_server_cannot_parse_costs_a_step_and_the_episode_g
     assert "error parsing tool call" in server.requests[1]["messages"][-1]["content"]
 
 
+@pytest.mark.parametrize(("script", "warned"), [(["Hello.", "Hello."], True), ([FORWARD, "Done.", "Done."], False)])
+def test_a_model_that_never_calls_a_tool_may_not_have_been_shown_any(script, warned):
+    with Scripted(script) as server:
+        result = envrig.evaluate(agent=server.spec, env=Corridor, limit=1)
+    assert any("chat template" in warning for warning in result.warnings) == warned
+
+
 def test_a_price_lets_max_cost_limit_an_unlisted_model_and_covers_what_was_spent_before(tmp_path):
     with Scripted(lambda _: FORWARD) as server:
         options = {"agent": server.spec, "limit": 4, "out": tmp_path, **SHORT}

@@ -155,6 +155,11 @@ def test_refusals_filters_and_cut_offs_are_told_apart(ask, serve, answer, declin
     assert all(call.cut_off for call in reply.calls)
 
 
+def test_a_reply_that_fills_its_cap_is_cut_off_whatever_its_status(ask, serve):
+    with serve(response(said("par")), response(said("whole"))):
+        assert [ask(SPEC, max_tokens=cap).cut_off for cap in (4, 5)] == [True, False]
+
+
 def test_errors_in_a_stream_are_classified(ask, serve, waits):
     busy = response(status="failed", error={"code": "rate_limit_exceeded", "message": "later"})
     early = events({"type": "response.created", "response": {}}, done=False)

@@ -1,7 +1,9 @@
 import datetime
+import enum
 import json
 from typing import Annotated, Literal
 
+import numpy
 import pytest
 from pydantic import BaseModel, Field
 
@@ -92,6 +94,82 @@ def test_a_subclass_inherits_overrides_and_adds_tools():
     steps = answers(Action("ring"), Action("park", {"bay": 2}), env=Motel)
     assert [step.shown.text for step in steps] == ["Nobody comes.", "[2]"]
     assert len(Hotel.tools) == 4
+
+
+class Size(enum.Enum):
+    """How large."""
+
+    SMALL = "small"
+    LARGE = "large"
+
+
+class Party(BaseModel):
+    size: int
+    others: list["Party"] = []
+
+
+class Planner(Hotel):
+    @tool
+    def plan(self, nights: int = 0, towns: list[str] | None = None, party: Party | None = None, code: str = ""):
+        return [nights, towns, party, code]
+
+    @tool
+    def pick(self, size: Size, guest: Guest, quiet: bool = False):
+        """Pick a room.
+
+        Args:
+            size: Of the room.
+        """
+        return quiet
+
+
+@pytest.mark.parametrize(
+    ("sent", "received"),
+    [
+        ({"nights": "3", "code": "007"}, {"nights": 3, "code": "007"}),
+        ({"towns": '["Oakby"]', "code": "[1]"}, {"towns": ["Oakby"], "code": "[1]"}),
+        ({"towns": "null"}, {"towns": None}),
+        ({"party": '{"size": 1, "others": [{"size": "2"}]}'}, {"party": {"size": 1, "others": [{"size": 2}]}}),
+    ],
+)
+def test_a_string_is_read_as_json_where_another_type_is_wanted(sent, received):
+    (step,), (plain,) = (answers(Action("plan", args), env=Planner) for args in (sent, received))
+    assert (step.worked, step.action.args, step.shown.text) == (True, received, plain.shown.text)
+
+
+@pytest.mark.parametrize("sent", [{"nights": "3.5"}, {"nights": "NaN"}, {"nights": "\udcff"}, {"towns": "Oakby"}])
+def test_a_string_that_spells_no_such_value_is_still_refused(sent):
+    (step,) = answers(Action("plan", sent), env=Planner)
+    assert (step.slip, step.action.args) == ("invalid", sent)
+
+
+def test_enums_and_models_are_written_in_place_unless_they_contain_themselves():
+    plan, pick = (tool.parameters for tool in Planner.tools[-2:])
+    assert "$" not in json.dumps(pick)
+    assert pick["properties"]["size"] == {"type": "string", "enum": ["small", "large"], "description": "Of the room."}
+    assert pick["properties"]["guest"]["required"] == ["name"]
+    assert list(plan["$defs"]) == ["Party"]
+
+
+def returning(value):
+    return type("Returns", (Hotel,), {"ring": lambda self: value})
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (numpy.int64(3), "3"),
+        ({"rooms": numpy.array([1, 2]), "free": numpy.bool_(True)}, '{"rooms": [1, 2], "free": true}'),
+        ({datetime.date(2030, 1, 2): numpy.float32(0.5), numpy.int64(7): 1}, '{"2030-01-02": 0.5, "7": 1}'),
+    ],
+)
+def test_numpy_values_and_dates_as_keys_become_json(value, text):
+    assert answers(Action("ring"), env=returning(value))[0].shown.text == text
+
+
+def test_a_return_that_is_no_data_is_an_error_that_names_the_tool():
+    with pytest.raises(envrig.EpisodeError, match=r"The tool ring .* object"):
+        returning({"key": object()})().step(Action("ring"))
 
 
 async def waits(self): ...

@@ -11,7 +11,7 @@ from pathlib import Path
 from envrig.core.env import Env, instructions_of
 from envrig.core.episode import Episode, InvalidTurn, Shown, Step, Stop, effects_of
 from envrig.core.errors import ContractError, EnvrigError, StageError
-from envrig.core.schema import misfit
+from envrig.core.schema import converted, misfit
 from envrig.core.types import NEXT_LEG, Action, Choice, Observation, Verdict, as_action
 
 _OWN_FILES = (str(Path(__file__).parents[1]) + os.sep, str(Path(futures.__file__).parent), "<frozen importlib")
@@ -36,8 +36,8 @@ class Playthrough:
 
     def step(self, choice: Choice) -> Observation:
         """Take one step, and return what the agent may see of the answer."""
-        action = as_action(choice)
         env = self.env
+        action = converted(as_action(choice), env.tools)
         if (problem := misfit(action, env.tools)) and not (action == NEXT_LEG and env._legs_left()):
             return self.slip(InvalidTurn.INVALID, problem, action)
         answer = env.step(action)

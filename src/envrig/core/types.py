@@ -19,6 +19,8 @@ class Tool:
     """What the tool is for, which the diagnosis otherwise guesses from its name. The agent is not shown it."""
     returns_json: bool = False
     """Whether it answers in JSON even when it fails. A kit contract's refusal is then `{"error": ...}` too."""
+    converts_strings: bool = field(default=False, compare=False)
+    """Whether a string such as "3" or '["a"]' is read as JSON where the schema wants another type."""
 
 
 @dataclass(frozen=True, slots=True)

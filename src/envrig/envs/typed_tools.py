@@ -13,8 +13,9 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
 from envrig.core.env import Env
-from envrig.core.errors import InputError
+from envrig.core.errors import EpisodeError, InputError
 from envrig.core.types import Action, Observation, Tool, ToolRole
+from envrig.envs.schema_refs import inline_refs
 
 F = TypeVar("F", bound=Callable[..., Any])
 _MARK = "_envrig_tool"
@@ -77,21 +78,40 @@ class ToolEnv(Env):
             return answer
         if answer is None or isinstance(answer, str):
             return Observation("Done." if answer is None else answer)
-        return Observation(json.dumps(answer, ensure_ascii=False, default=to_jsonable_python))
+        try:
+            return Observation(_as_json(answer))
+        except (TypeError, ValueError, RecursionError) as error:
+            raise EpisodeError(f"The tool {action.tool} returned what cannot be written as JSON: {error}") from None
+
+
+def _as_json(value: object) -> str:
+    plain = partial(to_jsonable_python, fallback=_from_numpy)
+    try:
+        return json.dumps(value, ensure_ascii=False, default=plain)
+    except TypeError:  # `default` is not asked about keys, such as dates
+        return json.dumps(plain(value), ensure_ascii=False)
+
+
+def _from_numpy(value: Any) -> object:
+    """The Python value of a scalar or an array of numpy, pandas or torch."""
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"it holds a {type(value).__name__}")
+    return value.tolist()
 
 
 def _declared(name: str, method: Callable[..., Any]) -> Tool:
     try:
-        schema = _arguments(method).model_json_schema(schema_generator=_Untitled)
+        schema = inline_refs(_arguments(method).model_json_schema(schema_generator=_Untitled))
     except (NameError, PydanticUserError) as error:
         cause = str(error).splitlines()[0].partition(". ")[0]
         raise InputError(f"The tool {method.__qualname__} needs parameter types that fit JSON: {cause}.") from None
     del schema["title"]
     docs = docstring_parser.parse(inspect.getdoc(method) or "")
+    undescribed = {field.alias for field in _arguments(method).model_fields.values() if not field.description}
     for parameter in docs.params:
-        if parameter.description and parameter.arg_name in schema["properties"]:
-            schema["properties"][parameter.arg_name].setdefault("description", parameter.description)
-    return Tool(name, (docs.description or "").strip(), schema, getattr(method, _ROLE))
+        if parameter.description and parameter.arg_name in undescribed:  # it replaces an enum's or a model's docstring
+            schema["properties"][parameter.arg_name]["description"] = parameter.description
+    return Tool(name, (docs.description or "").strip(), schema, getattr(method, _ROLE), converts_strings=True)
 
 
 def _returns_json(method: Callable[..., Any]) -> bool:

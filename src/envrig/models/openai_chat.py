@@ -156,7 +156,7 @@ class OpenAIChat(Client):
         if finish in _BROKEN_OFF:
             raise broken_off(finish)
         cap = cap_in(body)
-        cut_off = finish == "length" or (cap is not None and finish != "stop" and (tokens.output or 0) >= cap)
+        cut_off = finish == "length" or (cap is not None and finish != "stop" and 0 < cap <= (tokens.output or 0))
         content = said.content or said.refusal or ""
         if not isinstance(content, str):
             content = "".join(part.text for part in content if part.type == "text")

@@ -79,15 +79,17 @@ class OpenAIResponses(OpenAIChat):
         answer = await self._post(sdk, "/responses", body)
         try:
             fields = _final_response(answer) if isinstance(answer, list) else answer
-            return self._read_response(Response.construct(**fields), fields["output"])
+            return self._read_response(Response.construct(**fields), fields["output"], cap_in(body))
         except (TypeError, AttributeError, LookupError):  # the SDK does not validate what it reads
             raise no_reply(answer) from None
 
-    def _read_response(self, response: "Response", items: list[dict[str, Any]]) -> Reply:
+    def _read_response(self, response: "Response", items: list[dict[str, Any]], cap: int | None) -> Reply:
         if response.status not in (None, "completed", "incomplete"):
             raise broken_off(str(response.status))
         reason = response.incomplete_details and response.incomplete_details.reason
-        cut_off = response.status == "incomplete" and reason != "content_filter"
+        tokens = self._tokens_of(response)
+        at_cap = cap is not None and 0 < cap <= (tokens.output or 0)  # which llama.cpp calls "completed"
+        cut_off = at_cap or (response.status == "incomplete" and reason != "content_filter")
         declined: Literal["refusal", "content_filter"] | None = "content_filter" if reason == "content_filter" else None
         texts, thoughts, calls = [], [], []
         for item in response.output:
@@ -107,12 +109,14 @@ class OpenAIResponses(OpenAIChat):
         message = assistant_message(text, calls)
         if text or calls:
             message[ITEMS] = _for_history(items, calls)
-        tokens = Tokens(self.name)
-        if (usage := response.usage) and usage.input_tokens:
-            details = usage.input_tokens_details
-            read, written = (getattr(details, name, None) or 0 for name in ("cached_tokens", "cache_write_tokens"))
-            tokens = Tokens(self.name, usage.input_tokens, usage.output_tokens, read, written)
         return Reply(text, tuple(calls), "\n\n".join(thoughts), cut_off, tokens, message, declined)
+
+    def _tokens_of(self, response: "Response") -> Tokens:
+        if not (usage := response.usage) or not usage.input_tokens:
+            return Tokens(self.name)
+        details = usage.input_tokens_details
+        read, written = (getattr(details, name, None) or 0 for name in ("cached_tokens", "cache_write_tokens"))
+        return Tokens(self.name, usage.input_tokens, usage.output_tokens, read, written)
 
 
 def _final_response(events: Sequence[dict[str, Any]]) -> dict[str, Any]:

@@ -1,3 +1,4 @@
+import contextlib
 import json
 
 import pytest
@@ -86,3 +87,21 @@ def test_the_manual_rigs_taxi_for_the_learner_and_gives_it_back_to_gymnasium(tmp
     assert list(tmp_path.glob("runs/taxi/harnesses/*.yaml"))
     exec(*blocks("docs/gymnasium.md", "python"), names := {})
     assert names["reward"] == names["info"]["is_success"]
+
+
+class Wordy(Corridor):
+    def _room(self):
+        return f"Zoë's room {self.at}. " * 100
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("options", [{}, {"copy": False}, {"shared_memory": False}])
+def test_an_async_vector_shows_the_text_that_a_sync_one_does(options):
+    def seen(vector):
+        with contextlib.closing(vector):
+            return tuple(vector.reset(seed=0)[0]), tuple(vector.step((WAY[0], "dance"))[0])
+
+    makers = [lambda: envrig.to_gym(env=Wordy)] * 2
+    expected = seen(gymnasium.vector.SyncVectorEnv(makers))
+    assert "Zoë's room 1" in expected[1][0]
+    assert seen(gymnasium.vector.AsyncVectorEnv(makers, context="fork", **options)) == expected

@@ -30,7 +30,7 @@ class LlmAgent:
 
     async def __call__(self, session: Session) -> None:
         conversation = Conversation(self.model, self.action_format, session)
-        reminded = False
+        reminded = called = False
         while not session.done:
             try:
                 reply = await conversation.ask()
@@ -42,12 +42,14 @@ class LlmAgent:
             if reply.declined:
                 session.stop(declined=reply.declined)
                 return
-            if reply.cut_off:
+            if reply.cut_off or any(call.cut_off for call in reply.calls):
                 session.warn(cut_off_warning(self.model))
             if reply.calls:
                 await _run_calls(reply.calls, session, conversation)
-                reminded = False
+                reminded, called = False, True
             else:
+                if reminded and not called and conversation.offer.form == "tools":
+                    session.warn(note("no_calls_warning"))
                 reminded = await _act_on_text(reply, session, conversation, reminded)
                 conversation.show(session.observation)
 

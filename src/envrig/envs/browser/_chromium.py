@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
@@ -56,7 +57,8 @@ def origins_in(option: str, value: str | Iterable[str]) -> frozenset[Origin]:
 def require(extra: str, *modules: str) -> None:
     for module in modules:
         if not (find_spec(module.partition(".")[0]) and find_spec(module)):
-            raise InputError(f"{extra} needs the package {module}. Run: pip install 'envrig[{extra}]'")
+            how = "Run" if sys.version_info < (3, 13) else "BrowserGym needs Python 3.11 or 3.12. There, run"
+            raise InputError(f"{extra} needs the package {module}. {how}: pip install 'envrig[{extra}]'")
 
 
 class Chromium:

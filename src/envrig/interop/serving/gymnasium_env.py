@@ -2,7 +2,6 @@
 
 import copy
 import json
-import string
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -16,25 +15,7 @@ from envrig.core.types import as_data
 from envrig.harness.layer import joined
 from envrig.interop.serving.catalog import Catalog
 from envrig.interop.serving.live import FINISH, LiveEpisode, tool_dicts
-
-_SAMPLED_LENGTH = 64
-
-
-class AnyText(gymnasium.spaces.Text):
-    """Holds every string, since an environment may show any. The characters and the length bound only samples."""
-
-    def __init__(self) -> None:
-        super().__init__(_SAMPLED_LENGTH, min_length=0, charset=string.printable)
-
-    def contains(self, x: Any) -> bool:
-        return isinstance(x, str)
-
-    @property
-    def is_np_flattenable(self) -> bool:
-        return False
-
-    def __repr__(self) -> str:
-        return "AnyText()"
+from envrig.interop.serving.text_space import AnyText
 
 
 class HarnessedEnv(gymnasium.Env[str, Any]):
