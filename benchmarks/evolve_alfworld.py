@@ -26,29 +26,36 @@ from envrig.agents.learner.memory import Memory
 from envrig.agents.learner.policy import Gradient, Policy
 from envrig.api.environments import bare_tasks, open_envs
 from envrig.api.settings import TaskSettings
+from envrig.core.band import Band
 from envrig.core.types import as_action
+from envrig.curriculum.config import RigConfig
+from envrig.curriculum.rules.staircase import Staircase
+from envrig.design.brief import KINDS
+from envrig.design.search import SearchDesigner
 from envrig.runtime.ledger import Ledger
 from envrig.runtime.runner import Runner
 from envrig.runtime.store import Store
+from envrig.train.config import ExperimentConfig
+from envrig.train.direct import DirectPlayer
 from envrig.train.experiment import Checkpoint, checkpoints
-from envrig.train.study import KINDS, Study
+from envrig.train.loop import Method, Training
+from envrig.train.policy import RATES, PolicyTrainer
 from envrig.train.summary import differences, mean_spent, point
-from envrig.train.weights import RATES, Weights
 
 PATH = TypeAdapter(list[Checkpoint])
 CLONING_RATE, CLONING_EPOCHS = 0.1, 30
 
 
-def study_of(envs, args):
+def experiment_of(envs, args):
     def tasks(*splits):
         return bare_tasks(envs, envs.main, TaskSettings(split=splits))
 
     train = tasks("train", "valid_train")
-    study = Study(train, {}, range(args.seeds), args.steps, args.checkpoints)
+    experiment = ExperimentConfig(train, {}, range(args.seeds), args.steps, args.checkpoints)
     if args.tuning:
         rest = [bare for place, bare in enumerate(train) if place % 4]
-        return replace(study, train=rest, held_out={"tuning": train[::4]}, rollouts=2)
-    return replace(study, held_out={split: tasks(split) for split in args.held_out})
+        return replace(experiment, train=rest, held_out={"tuning": train[::4]}, rollouts=2)
+    return replace(experiment, held_out={split: tasks(split) for split in args.held_out})
 
 
 @cache
@@ -65,11 +72,11 @@ def demonstration(envs, task):
     return steps
 
 
-def cloned(envs, study, seed, rate, epochs):
+def cloned(envs, experiment, seed, rate, epochs):
     """Gradient ascent on the log-likelihood of the solutions, one game at a time."""
     weights, rng = {}, Random(seed)
     for _ in range(epochs):
-        for bare in rng.sample(study.train, len(study.train)):
+        for bare in rng.sample(experiment.train, len(experiment.train)):
             gradient = Gradient(Policy(weights))
             for view, chosen in demonstration(envs, bare.task):
                 gradient.add(view, chosen, rate)
@@ -78,35 +85,46 @@ def cloned(envs, study, seed, rate, epochs):
     return Learner(weights)
 
 
-async def train(variant, seed, study, runner):
+async def train(variant, seed, experiment, runner):
     name, _, rate = variant.partition("@")
     base, _, change = name.partition("-")
     start, arm = Learner(), base if base in ("none", "original") else "rigged"
     if base == "cloned":
         start, arm = (
-            cloned(runner.envs, study, seed, float(rate or CLONING_RATE), int(change or CLONING_EPOCHS)),
+            cloned(runner.envs, experiment, seed, float(rate or CLONING_RATE), int(change or CLONING_EPOCHS)),
             "none",
         )
     if base == "original" and change:
-        study = replace(study, train=[bare for bare in study.train if bare.task.startswith(f"{change}/")])
+        experiment = replace(
+            experiment, train=[bare for bare in experiment.train if bare.task.startswith(f"{change}/")]
+        )
     kinds = [kind for kind in KINDS if kind != change]
-    study = replace(study, solutions=base != "own", components=kinds, rerig=change != "rerig")
-    method = Weights(study, runner, start, {arm: float(rate)} if rate else RATES)
-    return [c async for c in checkpoints(study, method.pupil(arm, seed), arm, seed, runner.store)]
+    experiment = replace(experiment, solutions=base != "own")
+
+    def trainer(arm, seed):
+        policy = PolicyTrainer(start, float(rate) if rate else RATES.get(arm, 0), "success")
+        return policy, DirectPlayer(runner, policy, seed)
+
+    def rigging(envs):
+        rigger = {"designer": SearchDesigner(envs), "rule": Staircase(follows=change != "rerig"), "components": kinds}
+        return RigConfig(runner=runner, envs=envs, agent="learner", band=Band(0.3, 0.7), warn=print, **rigger)
+
+    training = Training(experiment, Method("weights", "learners", trainer, rigging), runner, arm, seed)
+    return [checkpoint async for checkpoint in checkpoints(experiment, training, arm, seed, runner.store)]
 
 
 async def run(args):
     with open_envs(TaskSettings(env=f"alfworld:{args.games}")) as envs:
-        study = study_of(envs, args)
-        stores = {variant: Store(":memory:") for variant in args.variants}
-        for seed in study.seeds:
-            for variant, store in stores.items():
+        experiment = experiment_of(envs, args)
+        for seed in experiment.seeds:
+            for variant in args.variants:
                 path = args.out / f"{variant}.{seed}.json"
                 try:
                     with FileLock(path.with_suffix(".lock"), blocking=False):
                         if not path.exists():
+                            store = Store(":memory:")
                             runner = Runner(envs, store, Ledger(store), 0, 1)
-                            path.write_bytes(PATH.dump_json(await train(variant, seed, study, runner)))
+                            path.write_bytes(PATH.dump_json(await train(variant, seed, experiment, runner)))
                 except Timeout:
                     continue
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from envrig.api.authoring import author_async as author_async
     from envrig.api.check import check as check
     from envrig.api.check import play as play
+    from envrig.api.curriculum import Curriculum as Curriculum
     from envrig.api.diagnosing import Diagnosis as Diagnosis
     from envrig.api.diagnosing import diagnose as diagnose
     from envrig.api.diagnosing import diagnose_async as diagnose_async
@@ -51,6 +52,9 @@ if TYPE_CHECKING:
     from envrig.core.types import Tokens as Tokens
     from envrig.core.types import Tool as Tool
     from envrig.core.types import Verdict as Verdict
+    from envrig.design.brief import Brief as Brief
+    from envrig.design.brief import Designer as Designer
+    from envrig.design.brief import Draft as Draft
     from envrig.diagnosis import Evidence as Evidence
     from envrig.diagnosis import Finding as Finding
     from envrig.duels.audit import Audit as Audit
@@ -84,6 +88,7 @@ if TYPE_CHECKING:
     from envrig.runtime.ledger import Spending as Spending
     from envrig.train.skills.from_episodes import SkillsResult as SkillsResult
     from envrig.train.skills.from_episodes import WrittenSkill as WrittenSkill
+    from envrig.train.trainer import Trainer as Trainer
 else:
     import re
     from importlib import import_module

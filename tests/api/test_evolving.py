@@ -116,14 +116,14 @@ def test_an_environment_that_cannot_be_replayed_is_certified_by_wins_through_the
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("components", [{"stage"}, {"contract"}, {"contract", "chain"}])
+@pytest.mark.parametrize("components", [{"stage"}, {"contract"}, {"chain"}])
 def test_only_the_chosen_components_are_used(components, tmp_path):
     assert kinds(evolve(components=list(components), steps=3000, out=tmp_path)) == components
 
 
-def test_without_rerigging_the_dials_stay_where_they_start(trained, tmp_path):
-    assert len({harness.dial for harness in harnesses(evolve(rerig=False, out=tmp_path))}) == 1
-    assert len({harness.dial for harness in harnesses(trained)}) > 1
+def test_without_rerigging_the_dials_stay_where_they_start(tmp_path):
+    assert len({harness.dial for harness in harnesses(evolve(rerig=False, out=tmp_path / "fixed"))}) == 1
+    assert len({harness.dial for harness in harnesses(evolve(out=tmp_path / "moving"))}) > 1
 
 
 @pytest.mark.slow

@@ -7,18 +7,18 @@ from scripted import Scripted
 import envrig
 from envrig.design.brief import Draft
 from envrig.design.components import kit, stage
-from envrig.design.search import SearchDesigner
 from envrig.harness.dial import resolve
 from envrig.harness.spec import Component, ContractSpec
 
 
-def drafting(monkeypatch, *drafts):
-    """Replace the search designer's ideas with these."""
+class Drafting:
+    """A designer that writes these drafts in turn."""
+
+    def __init__(self, *drafts):
+        self.drafts = drafts
 
     async def write(self, brief):
-        return drafts[len(brief.refusals)] if len(brief.refusals) < len(drafts) else None
-
-    monkeypatch.setattr(SearchDesigner, "write", write)
+        return self.drafts[len(brief.refusals)] if len(brief.refusals) < len(self.drafts) else None
 
 
 def test_a_hard_task_gets_the_stage_whose_true_rate_is_in_the_band():
@@ -105,24 +105,30 @@ def test_the_papers_rule_accepts_on_five_rollouts():
         (kit("no_such_contract"), "no_such_contract"),
     ],
 )
-def test_a_faulty_draft_is_refused_with_its_reason(monkeypatch, component, reason):
-    drafting(monkeypatch, Draft((component,), "no_retry"))
-    (task,) = envrig.rig(env=Corridor, agent=walker(1), task="4-a").tasks
+def test_a_faulty_draft_is_refused_with_its_reason(component, reason):
+    designer = Drafting(Draft((component,), "no_retry"))
+    (task,) = envrig.rig(designer=designer, env=Corridor, agent=walker(1), task="4-a").tasks
     assert task.outcome == "gave_up"
     assert reason in task.reason
     assert task.rollouts <= 5 + 6 * (reason == "itness")
 
 
-def test_a_harness_in_the_band_that_tests_another_weakness_than_the_focus_is_refused(monkeypatch):
-    drafting(monkeypatch, Draft((kit("fail_first_try", share=0.16),), "no_retry"))
-    options = {"env": Corridor, "agent": walker(1, retries=False), "task": "4-a", "max_rollouts": 60}
+def test_a_harness_in_the_band_that_tests_another_weakness_than_the_focus_is_refused():
+    designer = Drafting(Draft((kit("fail_first_try", share=0.16),), "no_retry"))
+    options = {
+        "designer": designer,
+        "env": Corridor,
+        "agent": walker(1, retries=False),
+        "task": "4-a",
+        "max_rollouts": 60,
+    }
     assert envrig.rig(**options).tasks[0].outcome == "rigged"
     (task,) = envrig.rig(**options, focus="submits without running tests").tasks
     assert task.outcome == "gave_up"
     assert "no more often" in task.reason
 
 
-def test_a_contract_that_crashes_in_a_rollout_loses_its_certificate(monkeypatch):
+def test_a_contract_that_crashes_in_a_rollout_loses_its_certificate():
     code = (
         "def filter_action(action, ctx):\n"
         "    if action.args['text'][::-1] == 'gnis':\n"
@@ -137,14 +143,14 @@ def test_a_contract_that_crashes_in_a_rollout_loses_its_certificate(monkeypatch)
         if not session.done:
             await session.step("sing")
 
-    drafting(monkeypatch, Draft((Component(contract=ContractSpec(code=code)),), "no_retry"))
-    result = envrig.rig(env=Corridor, agent=sings_when_blocked, task="4-a")
+    designer = Drafting(Draft((Component(contract=ContractSpec(code=code)),), "no_retry"))
+    result = envrig.rig(designer=designer, env=Corridor, agent=sings_when_blocked, task="4-a")
     assert result.tasks[0].outcome == "gave_up"
     assert "ZeroDivisionError" in result.tasks[0].reason
     assert result.errors > 0
 
 
-def test_a_harness_that_passes_only_with_the_runs_episodes_at_hand_is_refused(monkeypatch):
+def test_a_harness_that_passes_only_with_the_runs_episodes_at_hand_is_refused():
     async def agent(session):
         first = session.observation
         if "Hush" not in (await session.step("hum")).text or session.random.random() < 0.5:
@@ -152,8 +158,8 @@ def test_a_harness_that_passes_only_with_the_runs_episodes_at_hand_is_refused(mo
                 await session.step(first.choices[right_door(room)].replace("0", str(room)))
 
     # Only this agent ever hums, so a check of the file alone finds the contract inert.
-    drafting(monkeypatch, Draft((kit("block", pattern="^h.m$", message="Hush."),), "no_retry"))
-    (task,) = envrig.rig(env=Corridor, agent=agent, task="4-a").tasks
+    designer = Drafting(Draft((kit("block", pattern="^h.m$", message="Hush."),), "no_retry"))
+    (task,) = envrig.rig(designer=designer, env=Corridor, agent=agent, task="4-a").tasks
     assert task.outcome == "gave_up"
     assert "changed nothing" in task.reason
 
@@ -185,10 +191,10 @@ def test_a_secret_solution_that_the_agent_has_played_reaches_no_prompt():
     assert "zebra1" not in str(server.requests)
 
 
-def test_a_contract_that_reads_the_dial_is_calibrated(monkeypatch):
+def test_a_contract_that_reads_the_dial_is_calibrated():
     code = "def filter_action(action, ctx):\n    return Block('Busy.') if ctx.random.random() < ctx.dial else action\n"
-    drafting(monkeypatch, Draft((Component(contract=ContractSpec(code=code)),), "no_retry"))
-    (harness,) = envrig.rig(env=Corridor, agent=walker(1, retries=False), task="1-a").harnesses
+    designer = Drafting(Draft((Component(contract=ContractSpec(code=code)),), "no_retry"))
+    (harness,) = envrig.rig(designer=designer, env=Corridor, agent=walker(1, retries=False), task="1-a").harnesses
     assert 0.3 <= harness.dial <= 0.7
 
 

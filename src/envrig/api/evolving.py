@@ -1,74 +1,52 @@
 """`envrig evolve`: rig, learn, repeat, and compare the arms on held-out tasks."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from math import ceil
 from pathlib import Path
 from typing import Any
 
-from envrig.agents.learner import Learner
 from envrig.api.blocking import blocking
 from envrig.api.environments import open_envs
 from envrig.api.estimating import Estimate, estimate
 from envrig.api.evolving_generated import add_generated
+from envrig.api.evolving_methods import learning_calls, method_for
 from envrig.api.evolving_result import EvolveResult, Finished, figures
 from envrig.api.evolving_settings import EvolveSettings
-from envrig.api.evolving_skills import SKILL_SETTINGS, by_skills, learning_calls
 from envrig.api.evolving_tasks import divide
 from envrig.api.keywords import takes
 from envrig.api.progress import Reporter
 from envrig.api.rig_result import harness_path
-from envrig.api.run import RunContext, prepare
-from envrig.api.settings import listed
-from envrig.core.args import arg
-from envrig.core.band import Band
-from envrig.core.errors import InputError, RunStopped
+from envrig.api.rigger import require_clean_resets
+from envrig.api.run import prepare
+from envrig.core.errors import RunStopped
+from envrig.curriculum.metered import MeteredPool
+from envrig.design.brief import KINDS
 from envrig.harness.file import save_harness
-from envrig.harness.spec import Harness
-from envrig.runtime.conformance import reset_problem
-from envrig.runtime.pool import EnvPool
 from envrig.runtime.runner import Runner
+from envrig.train.config import Arm, ExperimentConfig
 from envrig.train.experiment import budgets, checkpoints
-from envrig.train.metered import Metered
-from envrig.train.study import KINDS, Arm, Method, Study
-from envrig.train.weights import RATES, Weights
+from envrig.train.loop import Method, Training
 
-_RESET_TESTS = 2
 _MESSAGES = 10
-
-
-@dataclass(frozen=True, slots=True)
-class Way:
-    """A way of learning, before its run is open."""
-
-    settings: dict[str, Any]
-    """What a resumed run must keep the same."""
-    method: Callable[[Runner], Method]
-    free: bool
 
 
 @takes(EvolveSettings)
 async def evolve_async(settings: EvolveSettings) -> EvolveResult:
     """Train on the original tasks and on rigged ones, with equal budgets, and examine both on held-out tasks."""
-    band = Band(*map(float, settings.band))
     async with prepare(settings) as ready:
         train, held_out = divide(ready.envs, settings)
-        _test_resets(Metered(ready.envs, settings.solutions), train)
+        require_clean_resets(MeteredPool(ready.envs, settings.solutions), train)
         generated, kept = add_generated(ready.envs, settings, train, held_out)
-        study = Study(
+        experiment = ExperimentConfig(
             *(train, held_out, range(settings.seed, settings.seed + settings.seeds), settings.steps),
             checkpoints=settings.checkpoints,
             rollouts=settings.rollouts,
             solutions=settings.solutions,
-            rerig=settings.rerig,
             metric=settings.metric,
-            band=band,
-            components=[kind for kind in KINDS if kind in settings.components],
             generated=generated,
         )
-        way = _way(ready, settings, study)
-        with ready.run("evolve", {**_stored(study), **way.settings, **kept}, way.free) as (runner, folder):
-            return await _conduct(study, way.method(runner), runner, folder, ready.reporter)
+        stored, free, method = method_for(ready, settings, experiment)
+        with ready.run("evolve", {**_stored(settings, experiment), **stored, **kept}, free) as (runner, folder):
+            return await _run_arms(experiment, method(runner), runner, folder, ready.reporter)
 
 
 evolve = blocking(evolve_async)
@@ -89,60 +67,41 @@ def estimate_evolve(settings: EvolveSettings) -> Estimate:
     return estimate(settings, tasks, (ceil(fewest * per_task), ceil(most * per_task)), learning=learning)
 
 
-def _way(ready: RunContext, settings: EvolveSettings, study: Study) -> Way:
-    agent = settings.agent
-    # Plain `learner` has practised, perhaps on what this experiment holds out.
-    player = ready.agents.player(Learner() if agent == "learner" else agent)
-    if not isinstance(start := player.agent, Learner):
-        return Way(*by_skills(ready, settings, study, player), free=False)
-    if unused := [name for name in SKILL_SETTINGS if getattr(settings, name) not in (None, "search")]:
-        raise InputError(f"{arg(unused[0])} is for a model or your own agent, not for the learner.")
-    rates = RATES
-    if given := listed(settings.learning_rate):
-        rates = {"original": given[0], "rigged": given[-1]}
-    stored = {"agent": player.name, "learning_rate": rates}
-    return Way(stored, lambda runner: Weights(study, runner, start, rates), free=True)
-
-
-def _stored(study: Study) -> dict[str, Any]:
+def _stored(settings: EvolveSettings, experiment: ExperimentConfig) -> dict[str, Any]:
     """The number of seeds is not among them, so a finished run can be given more."""
     return {
-        "tasks": [bare.task for bare in study.train],
-        "task_seed": study.train[0].seed,
-        **{f"held-out {split}": [bare.task for bare in tasks] for split, tasks in study.held_out.items()},
-        "band": [study.band.low, study.band.high],
-        "components": study.components,
+        "tasks": [bare.task for bare in experiment.train],
+        "task_seed": experiment.train[0].seed,
+        **{f"held-out {split}": [bare.task for bare in tasks] for split, tasks in experiment.held_out.items()},
+        "band": list(map(float, settings.band)),
+        "components": [kind for kind in KINDS if kind in settings.components],
     }
 
 
-def _test_resets(envs: EnvPool, tasks: Sequence[Harness]) -> None:
-    with envs.lease() as acquire:
-        for bare in tasks[:_RESET_TESTS]:
-            if problem := reset_problem(acquire(bare.env), bare.task, bare.seed):
-                raise InputError(f"The environment {bare.env} fails the reset test, so nothing was run. {problem}")
-
-
-async def _conduct(
-    study: Study, method: Method, runner: Runner, folder: Path | None, reporter: Reporter
+async def _run_arms(
+    experiment: ExperimentConfig, method: Method, runner: Runner, folder: Path | None, reporter: Reporter
 ) -> EvolveResult:
     finished: list[Finished] = []
     messages: set[str] = set()
 
     async def train(arm: Arm, seed: int, into: Finished) -> None:
-        pupil = method.pupil(arm, seed)
+        training = Training(experiment, method, runner, arm, seed)
         into.checkpoints[arm] = []
-        async for checkpoint in checkpoints(study, pupil, arm, seed, runner.store, runner.concurrency, messages.add):
+        async for checkpoint in checkpoints(
+            experiment, training, arm, seed, runner.store, runner.concurrency, messages.add
+        ):
             into.checkpoints[arm].append(checkpoint)
             reporter.advance()
         if folder and arm != "none":
-            into.learned[arm] = pupil.save(folder, f"{arm}-seed{seed}")
-            for harness in pupil.harnesses():
+            (folder / method.folder).mkdir(exist_ok=True)
+            into.learned[arm] = training.trainer.save(folder / method.folder / f"{arm}-seed{seed}")
+            for harness in training.curriculum.harnesses:
                 path = harness_path(folder, harness.model_copy(update={"components": (), "dial": 1.0}))
                 save_harness(harness, path.with_name(f"seed{seed}-{path.name}"))
 
     def result() -> EvolveResult:
         return EvolveResult(
-            **figures(study, finished),  # type: ignore[arg-type]
+            **figures(experiment, finished),  # type: ignore[arg-type]
             method=method.name,
             error_messages=tuple(sorted(messages))[:_MESSAGES],
             warnings=tuple(reporter.warnings),
@@ -151,10 +110,12 @@ async def _conduct(
         )
 
     try:
-        with reporter.counting("checkpoints", len(study.seeds) * sum(len(budgets(study, arm)) for arm in study.arms)):
-            for seed in study.seeds:
+        with reporter.counting(
+            "checkpoints", len(experiment.seeds) * sum(len(budgets(experiment, arm)) for arm in experiment.arms)
+        ):
+            for seed in experiment.seeds:
                 one = Finished()
-                for arm in study.arms:
+                for arm in experiment.arms:
                     await train(arm, seed, one)
                 finished.append(one)
     except RunStopped as stop:

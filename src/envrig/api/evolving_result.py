@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from envrig.runtime.ledger import Spending
+from envrig.train.config import Arm, ExperimentConfig, Spent
 from envrig.train.experiment import Checkpoint
-from envrig.train.study import Arm, Spent, Study
 from envrig.train.summary import Difference, Point, Standing, differences, mean_spent, point, standings
 
 _COMPARED: tuple[tuple[Arm, Arm], ...] = (
@@ -48,21 +48,21 @@ class Finished:
     learned: dict[Arm, str] = field(default_factory=dict)
 
 
-def figures(study: Study, seeds: Sequence[Finished]) -> Mapping[str, object]:
+def figures(experiment: ExperimentConfig, seeds: Sequence[Finished]) -> Mapping[str, object]:
     """The fields of a result that follow from its checkpoints."""
-    paths = {arm: list(zip(*(seed.checkpoints[arm] for seed in seeds), strict=True)) for arm in study.arms}
+    paths = {arm: list(zip(*(seed.checkpoints[arm] for seed in seeds), strict=True)) for arm in experiment.arms}
     last = {arm: path[-1] for arm, path in paths.items()}
     arms = {arm: standings(ends) for arm, ends in last.items()}
     start = point(last["none"])
     return {
         "arms": arms,
         "differences": {f"{a}-{b}": differences(last[a], last[b]) for a, b in _COMPARED if a in last and b in last},
-        "curves": {arm: [start, *map(point, paths[arm])] for arm in study.arms if arm != "none"},
+        "curves": {arm: [start, *map(point, paths[arm])] for arm in experiment.arms if arm != "none"},
         "spent": {arm: mean_spent(ends) for arm, ends in last.items()},
         "learned": {arm: [seed.learned[arm] for seed in seeds] for arm in seeds[0].learned},
-        "metric": study.metric,
-        "solutions": study.solutions,
+        "metric": experiment.metric,
+        "solutions": experiment.solutions,
         "seeds": len(seeds),
-        "training_tasks": len(study.train),
+        "training_tasks": len(experiment.train),
         "errors": sum(standing.errors for splits in arms.values() for standing in splits.values()),
     }

@@ -8,12 +8,13 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, ValidationError
 
 from envrig.api.keywords import Option, faults_by_field, fields_in_order, problem_of
-from envrig.api.rigging import DesignerArg
-from envrig.api.settings import Count, ModelArg, PathArg, Positive, Rates, RunSettings, Several, Word
+from envrig.api.rigger import DesignerArg
+from envrig.api.settings import Count, ModelArg, NameOr, PathArg, Positive, Rates, RunSettings, Several, Word
 from envrig.core.errors import InputError
+from envrig.design.brief import KINDS, Kind
 from envrig.harness import yaml_text
 from envrig.harness.wording import did_you_mean
-from envrig.train.study import KINDS, Kind
+from envrig.train.trainer import Trainer
 
 FORMAT = 1
 MAX_ROLLOUTS = 15
@@ -50,9 +51,14 @@ class EvolveSettings(RunSettings):
         Annotated[PathArg, AfterValidator(fspath), Field(min_length=1)] | None,
         Option("add an arm that trains on authored environments, such as duel author's", metavar="PATH"),
     ] = None
+    trainer: Annotated[
+        NameOr[Trainer | type[Trainer]] | None, Option("a trainer of your own, with its agent", metavar="py:FILE:NAME")
+    ] = None
     inducer: Annotated[ModelArg | None, Option("writes skills (default: the agent's model)", metavar="MODEL")] = None
     designer: DesignerArg = None
-    max_rollouts: Annotated[Count | None, Option(f"for rigging one task, with skills (default {MAX_ROLLOUTS})")] = None
+    max_rollouts: Annotated[
+        Count | None, Option(f"that a draft may stay out of the band (default {MAX_ROLLOUTS} with skills)")
+    ] = None
     check_skills: Annotated[Count | None, Option("drop a skill unless it helps in this many pairs of episodes")] = None
 
     @classmethod

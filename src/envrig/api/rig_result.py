@@ -1,15 +1,20 @@
 """What `rig` returns, and the harness files that it writes."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from envrig.api.rigger import Rigger
+from envrig.curriculum.config import RigConfig
 from envrig.curriculum.outcome import Outcome
 from envrig.harness.describe import describe
+from envrig.harness.file import save_harness
 from envrig.harness.spec import Harness
 from envrig.runtime.ledger import Spending
 from envrig.runtime.runner import harness_id
+from envrig.runtime.stops import count_stops
 
 _NAME_LENGTH = 150
 
@@ -81,6 +86,37 @@ class RigResult:
     """The finished episodes, by why they ended."""
     cut_offs: int = 0
     """Replies that were cut off at the token limit."""
+
+
+def result_of(
+    outcomes: Collection[Outcome], unfinished: dict[str, str], config: RigConfig, rigger: Rigger, folder: Path | None
+) -> RigResult:
+    store = config.runner.store
+    stops, cut_offs = count_stops(store.each_ending())
+    return RigResult(
+        tasks=tuple(RiggedTask.of(outcome, folder) for outcome in outcomes),
+        harnesses=tuple(outcome.harness for outcome in outcomes if outcome.harness),
+        unfinished=unfinished,
+        band=(config.band.low, config.band.high),
+        metric=config.metric,
+        objective=rigger.settings.objective,
+        agent=config.agent,
+        designer=rigger.designer_name,
+        same_model=config.agent.partition(" with skills")[0] == rigger.designer_name,
+        episodes=store.count(),
+        errors=store.count(errors=True),
+        warnings=tuple(rigger.ready.reporter.warnings),
+        spending=config.runner.ledger.rows,
+        run=str(folder) if folder else None,
+        stops=stops,
+        cut_offs=cut_offs,
+    )
+
+
+def save_accepted(outcome: Outcome | None, folder: Path | None) -> None:
+    if folder and outcome and outcome.harness:
+        (folder / "harnesses").mkdir(parents=True, exist_ok=True)
+        save_harness(outcome.harness, harness_path(folder, outcome.bare))
 
 
 def harness_path(folder: Path, bare: Harness) -> Path:

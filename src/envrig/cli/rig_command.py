@@ -7,11 +7,12 @@ from typing import Any
 from envrig.api import rigging
 from envrig.api.estimating import estimate
 from envrig.api.rig_result import RiggedTask, RigResult
+from envrig.api.rigger import designer_for
 from envrig.api.rigging import RigSettings
 from envrig.cli.costs import show_estimate, show_spending
 from envrig.cli.flags import add_dry_run, add_settings
 from envrig.cli.output import Output, share, shown_even_if_stopped
-from envrig.curriculum.paper_rule import ROLLOUTS
+from envrig.curriculum.rules.paper import ROLLOUTS
 from envrig.runtime.stops import describe_stops
 
 
@@ -23,7 +24,7 @@ def add_options(parser: ArgumentParser) -> None:
 def run(given: dict[str, Any], output: Output) -> int:
     if given.pop("dry_run", False):
         settings = rigging.demo_sized(RigSettings.of(given))
-        most, designer = rigging.rollouts_for(settings), rigging.designer_for(settings, settings.designer)
+        most, designer = rigging.rollouts_for(settings), designer_for(settings.agent, settings.designer)
         rollouts = min(ROLLOUTS, most), most
         show_estimate(output, estimate(settings, (), rollouts, designer, settings.rounds, settings.baseline))
         return 0

@@ -38,4 +38,4 @@ class Outcome(Data):
     rollouts: int
     designer_calls: int = 0
     curves: dict[str, tuple[Point, ...]] = Field(default_factory=dict)
-    """For each kind of ladder climbed."""
+    """For each kind of draft that was calibrated."""

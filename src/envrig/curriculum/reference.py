@@ -1,41 +1,85 @@
-"""A short win of the bare task, which Stages are cut from and diagnoses are read against."""
+"""Finds a task's reference: a short win, which Stages are cut from and diagnoses are compared with."""
+
+from contextlib import suppress
 
 from pydantic import TypeAdapter
 
 from envrig.certify import find_witness, shortened
+from envrig.core.errors import EpisodeError, InputError, RunStopped
 from envrig.core.threads import run_in_thread
-from envrig.core.types import Action
-from envrig.curriculum.trials import Trials
+from envrig.core.types import Action, as_action
+from envrig.curriculum.certifier import TaskCertifier
+from envrig.curriculum.task import Task
+from envrig.design.brief import Aim
 from envrig.harness.spec import FileAction
 
 _ACTIONS: TypeAdapter[tuple[Action, ...]] = TypeAdapter(tuple[FileAction, ...])
 
 
-async def reference_of(trials: Trials) -> tuple[Action, ...] | None:
+async def find_reference(certifier: TaskCertifier, aim: Aim) -> tuple[Action, ...] | None:
     """From `solution()` unless that is secret; else from the agent's wins, a demonstration, a search or the prover."""
-    store = trials.plan.runner.store
-    key = f"{trials.bare.env} {trials.bare.task}"
+    task = certifier.task
+    if not task.config.rule.settles:
+        return await _without_search(certifier, aim)
+    store, inline = task.config.runner.store, task.config.envs.inline
+    key = f"{task.bare.harness.env} {task.bare.harness.task}"
     if known := store.note("reference", key):
         return _ACTIONS.validate_python(known)
-    inline = trials.plan.runner.envs.inline
-    actions = await run_in_thread(inline, _known_win, trials)
-    if actions is None and await trials.win_live(trials.bare):
-        actions = await run_in_thread(inline, _known_win, trials)
+    actions = await run_in_thread(inline, _known_win, certifier)
+    if actions is None and await certifier.find_wins(task.bare):
+        actions = await run_in_thread(inline, _known_win, certifier)
     if actions:
         store.put_note("reference", key, _ACTIONS.dump_python(tuple(actions), mode="json"))
     return tuple(actions) if actions else None
 
 
-def _known_win(trials: Trials) -> list[Action] | None:
-    envs, bare = trials.plan.runner.envs, trials.bare
-    with envs.lease() as acquire:
-        env = acquire(bare.env, bare.options)
-        deterministic, secret = env.deterministic, env.secret_solution
-    recorded = [*trials.episodes(bare).values(), *trials.proofs]
-    if deterministic and not secret:
-        witness = find_witness(bare, envs, recorded, trials.leads)
+async def knows_a_win(task: Task) -> bool:
+    """In training, whether the task has a reference. The environment, demonstrations and prover are asked once."""
+    state, traits = task.state, task.traits
+    if not state.asked_for_solution:
+        state.asked_for_solution = True
+        may_ask = traits.deterministic and not traits.secret
+        if may_ask and (solution := await run_in_thread(task.config.envs.inline, _solution, task)):
+            state.reference, state.shortened, task.shared.has_solutions = solution, True, True
+        elif not state.reference and (wins := await TaskCertifier(task).find_wins(task.bare)):
+            state.reference = tuple(step.action for step in wins[0].steps if step.action and step.worked)
+    return bool(state.reference)
+
+
+async def _without_search(certifier: TaskCertifier, aim: Aim) -> tuple[Action, ...] | None:
+    """Training does not search for wins: that would cost more steps than the agent takes."""
+    task, state = certifier.task, certifier.task.state
+    if await knows_a_win(task) and aim is Aim.EASIER and not state.shortened:
+        state.shortened, envs = True, task.config.envs
+        with suppress(EpisodeError):
+            state.reference = tuple(
+                await run_in_thread(envs.inline, shortened, task.bare.harness, envs, state.reference)
+            )
+    certifier.hints += [state.reference] if state.reference else []
+    return state.reference or None
+
+
+def _solution(task: Task) -> tuple[Action, ...]:
+    bare = task.bare.harness
+    try:
+        with task.config.envs.lease() as acquire:
+            env = acquire(bare.env, bare.options)
+            env.reset(bare.task, bare.seed)
+            return tuple(map(as_action, env.solution() or ()))
+    except (InputError, RunStopped):
+        raise
+    except Exception:  # the task can still be trained on, and its episodes will show the fault
+        return ()
+
+
+def _known_win(certifier: TaskCertifier) -> list[Action] | None:
+    task = certifier.task
+    envs, bare, traits = task.config.envs, task.bare.harness, task.traits
+    recorded = [*task.rollouts.episodes(task.bare).values(), *certifier.proofs]
+    if traits.deterministic and not traits.secret:
+        witness = find_witness(bare, envs, recorded, certifier.hints)
         return witness and shortened(bare, envs, witness)
     wins = [[step.action for step in e.steps if step.action and step.worked] for e in recorded if e.won]
     if not wins:
         return None
-    return shortened(bare, envs, min(wins, key=len)) if deterministic else min(wins, key=len)
+    return shortened(bare, envs, min(wins, key=len)) if traits.deterministic else min(wins, key=len)

@@ -1,4 +1,4 @@
-"""Refuses for nothing a draft that the agent's recorded episodes would never have met."""
+"""Rejects a draft, without new rollouts, if replaying the recorded episodes through it changes nothing."""
 
 from envrig.certify import Fault
 from envrig.certify.static import contract_faults

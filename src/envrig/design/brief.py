@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeAlias
 
 from envrig.certify import Fault
 from envrig.core.band import Band
@@ -11,6 +11,9 @@ from envrig.core.episode import Episode
 from envrig.core.types import Action
 from envrig.diagnosis import Finding
 from envrig.harness.spec import Component, Harness
+
+Kind: TypeAlias = Literal["stage", "contract", "chain"]
+KINDS: tuple[Kind, ...] = ("stage", "contract", "chain")
 
 
 class Aim(StrEnum):
@@ -59,10 +62,13 @@ class Neighbour:
     goal: str
     rate: float
     findings: tuple[Finding, ...]
+    reference: tuple[Action, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Brief:
+    """What a designer is told about one task."""
+
     bare: Harness
     """The task with no components."""
     aim: Aim
@@ -79,8 +85,14 @@ class Brief:
     neighbours: tuple[Neighbour, ...] = ()
     focus: str | None = None
     refusals: tuple[Refusal, ...] = ()
+    max_steps: int | None = None
     secret: bool = False
-    """Whether the environment's solution is."""
+    """Whether the environment's solution is secret."""
+    offers_choices: bool = False
+    components: tuple[Kind, ...] = KINDS
+    """The kinds that a draft may use."""
+    learning: bool = False
+    """Whether the agent is being trained on the draft, and not measured with it."""
 
     def after(self, refusal: Refusal) -> "Brief":
         return replace(self, refusals=(*self.refusals, refusal))
@@ -90,7 +102,7 @@ class Brief:
 
 
 class Designer(Protocol):
-    name: str
+    """Writes drafts. It has no say in whether one is accepted."""
 
     async def write(self, brief: Brief) -> Draft | None:
         """The next draft, in the light of the brief's refusals; None when there is nothing left to try."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from envrig.core.types import Action, Choice, as_action
+from envrig.design.brief import Kind
 from envrig.harness.dial import resolve
 from envrig.harness.spec import Component, ContractSpec, Harness, StageSpec, Tied
 
@@ -25,6 +26,10 @@ def head_start(reference: Sequence[Action] | None, *, as_turns: bool = True) -> 
     if not reference or len(reference) < 2:
         return None
     return stage(reference[:-1], Tied(easy=len(reference) - 1, hard=0), as_turns=as_turns)
+
+
+def kind_of(component: Component) -> Kind:
+    return "stage" if component.stage else "contract" if component.contract else "chain"
 
 
 def is_idle(component: Component) -> bool:

@@ -5,9 +5,10 @@ from typing import TypeAlias
 
 from envrig.core.threads import run_in_thread
 from envrig.design.brief import Aim, Brief, Draft
-from envrig.design.components import head_start, kit
+from envrig.design.components import head_start, kind_of, kit
 from envrig.design.explore import setback
 from envrig.design.free_form import free_form_drafts
+from envrig.design.training import training_drafts
 from envrig.diagnosis import Finding, focus_on
 from envrig.harness.spec import ChainSpec, Component, Leg, Tied
 from envrig.runtime.pool import EnvPool
@@ -24,13 +25,13 @@ def _carry(brief: Brief, finding: Finding | None, envs: EnvPool) -> Component | 
 
 
 def _narrow(brief: Brief, finding: Finding | None, envs: EnvPool) -> Component | None:
-    if not brief.reference or not _has_choices(brief):
+    if not brief.reference or not brief.offers_choices:
         return None
     return kit("thin_choices", share=Tied(easy=0.98, hard=0), keep=[str(action) for action in brief.reference])
 
 
 def _hide_repeats(brief: Brief, finding: Finding | None, envs: EnvPool) -> Component | None:
-    return kit("refuse_repeats", allowed=2, hide=_has_choices(brief), share=_FALLING)
+    return kit("refuse_repeats", allowed=2, hide=brief.offers_choices, share=_FALLING)
 
 
 def _remind(brief: Brief, finding: Finding | None, envs: EnvPool) -> Component | None:
@@ -41,7 +42,7 @@ def _remind(brief: Brief, finding: Finding | None, envs: EnvPool) -> Component |
 def _guard(brief: Brief, finding: Finding | None, envs: EnvPool) -> Component | None:
     if not finding or not finding.action or not finding.first:
         return None
-    if brief.aim is Aim.EASIER and _has_choices(brief) and not any(e.won for e in brief.episodes.values()):
+    if brief.aim is Aim.EASIER and brief.offers_choices and not any(e.won for e in brief.episodes.values()):
         return None  # a guard only sends the agent back, to a step that it has never been seen to find
     share = _RISING if brief.aim is Aim.HARDER else _FALLING
     return kit("require_before", action=finding.action, first=finding.first, share=share)
@@ -56,7 +57,7 @@ def _no_repeats(brief: Brief, finding: Finding | None, envs: EnvPool) -> Compone
 
 
 def _withhold(brief: Brief, finding: Finding | None, envs: EnvPool) -> Component | None:
-    return kit("withhold_choices", share=_RISING) if _has_choices(brief) else None
+    return kit("withhold_choices", share=_RISING) if brief.offers_choices else None
 
 
 def _set_back(brief: Brief, finding: Finding | None, envs: EnvPool) -> Component | None:
@@ -80,10 +81,6 @@ def _chain(brief: Brief, finding: Finding | None, envs: EnvPool) -> Component | 
         for n in able[:_CHAIN_LEGS]
     )
     return Component(chain=ChainSpec(then=legs, legs=Tied(easy=0, hard=len(legs)))) if legs else None
-
-
-def _has_choices(brief: Brief) -> bool:
-    return any(episode.first.choices for episode in brief.episodes.values())
 
 
 _ADVICE = {
@@ -132,8 +129,6 @@ _MOVES: dict[Aim, tuple[dict[str, list[Move]], list[tuple[str, Move]]]] = {
 
 
 class SearchDesigner:
-    name = "search"
-
     def __init__(self, envs: EnvPool) -> None:
         self._envs = envs
 
@@ -142,15 +137,23 @@ class SearchDesigner:
 
     def _first_untried(self, brief: Brief) -> Draft | None:
         tried = [refusal.draft.components for refusal in brief.refusals]
+        if brief.learning:
+            untried = (draft for draft in training_drafts(brief) if draft.components not in tried)
+            if (draft := next(untried, None)) or brief.offers_choices or not brief.episodes:
+                return draft
         probes = self._probes(brief)
         witnesses = {repr(probe.components): probe.witness for probe in probes}
         for weakness, move, finding in _candidates(brief, probes):
-            if (component := move(brief, finding, self._envs)) and (component,) not in tried:
+            if (
+                (component := move(brief, finding, self._envs))
+                and (component,) not in tried
+                and kind_of(component) in brief.components
+            ):
                 return Draft((component,), weakness, witnesses.get(repr((component,)), ()))
         return None
 
     def _probes(self, brief: Brief) -> list[Draft]:
-        if _has_choices(brief):
+        if brief.offers_choices:
             return []
         with self._envs.lease() as acquire:
             env = acquire(brief.bare.env, brief.bare.options)

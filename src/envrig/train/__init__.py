@@ -1,1 +1,1 @@
-"""Learning from harnesses: skills, training runs and co-evolution."""
+"""Trainers, and the experiment that compares training with and without harnesses. Start at `loop.py`."""

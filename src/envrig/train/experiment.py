@@ -9,10 +9,11 @@ from pydantic import TypeAdapter
 from envrig.core.episode import Episode
 from envrig.runtime.runner import all_of
 from envrig.runtime.store import Store
-from envrig.train.study import Arm, Pupil, Spent, Study
+from envrig.train.config import Arm, ExperimentConfig, Spent
+from envrig.train.loop import Training
 
 
-class Mark(NamedTuple):
+class TaskTotals(NamedTuple):
     """Sums over the episodes of one held-out task. Those that ended in `errors` are in no other field."""
 
     episodes: int
@@ -22,7 +23,7 @@ class Mark(NamedTuple):
     errors: int
 
     @classmethod
-    def of(cls, episodes: Sequence[Episode]) -> "Mark":
+    def of(cls, episodes: Sequence[Episode]) -> "TaskTotals":
         judged = [(episode.verdict, len(episode.steps)) for episode in episodes if episode.verdict]
         wins, score = sum(v.success for v, _ in judged), sum(min(max(v.score, 0.0), 1.0) for v, _ in judged)
         return cls(len(judged), wins, score, sum(steps for _, steps in judged), len(episodes) - len(judged))
@@ -32,23 +33,23 @@ class Mark(NamedTuple):
 class Checkpoint:
     budget: int
     spent: Spent
-    marks: dict[str, list[Mark]]
+    marks: dict[str, list[TaskTotals]]
     """For each split, in the order of its tasks."""
 
 
 _CHECKPOINT = TypeAdapter(Checkpoint)
 
 
-def budgets(study: Study, arm: Arm) -> list[int]:
+def budgets(experiment: ExperimentConfig, arm: Arm) -> list[int]:
     """The agent steps after which an arm is examined."""
     if arm == "none":
         return [0]
-    return sorted({study.steps * n // study.checkpoints for n in range(1, study.checkpoints + 1)} - {0})
+    return sorted({experiment.steps * n // experiment.checkpoints for n in range(1, experiment.checkpoints + 1)} - {0})
 
 
 async def checkpoints(
-    study: Study,
-    pupil: Pupil,
+    experiment: ExperimentConfig,
+    training: Training,
     arm: Arm,
     seed: int,
     store: Store,
@@ -56,33 +57,33 @@ async def checkpoints(
     on_error: Callable[[str], None] = lambda _: None,
 ) -> AsyncIterator[Checkpoint]:
     """One seed of one arm. What the store holds of it is not examined again."""
-    stops = budgets(study, arm)
+    stops = budgets(experiment, arm)
     for budget in stops:
-        spent = await pupil.learn(budget) if budget else Spent()
+        spent = await training.train(budget) if budget else Spent()
         key = f"{arm}/{seed}/{budget}"
         if known := store.note("checkpoint", key):
             yield _CHECKPOINT.validate_python(known)
             continue
-        checkpoint = Checkpoint(budget, spent, await _examine(study, pupil, concurrency, on_error))
-        # Only the last state of a pupil is kept, so only the last examination can be repeated.
+        checkpoint = Checkpoint(budget, spent, await _examine(experiment, training, concurrency, on_error))
+        # Only the last state of a trainer is kept, so only the last examination can be repeated.
         if budget != stops[-1] or not any(mark.errors for marks in checkpoint.marks.values() for mark in marks):
             store.put_note("checkpoint", key, _CHECKPOINT.dump_python(checkpoint, mode="json"))
         yield checkpoint
 
 
 async def _examine(
-    study: Study, pupil: Pupil, concurrency: int, on_error: Callable[[str], None]
-) -> dict[str, list[Mark]]:
-    marks: dict[tuple[str, int], Mark] = {}
-    jobs = ((split, place, task) for split, tasks in study.held_out.items() for place, task in enumerate(tasks))
+    experiment: ExperimentConfig, training: Training, concurrency: int, on_error: Callable[[str], None]
+) -> dict[str, list[TaskTotals]]:
+    marks: dict[tuple[str, int], TaskTotals] = {}
+    jobs = ((split, place, task) for split, tasks in experiment.held_out.items() for place, task in enumerate(tasks))
 
     async def work() -> None:
         for split, place, task in jobs:
-            episodes = await pupil.play(task, study.rollouts)
-            marks[split, place] = Mark.of(episodes)
+            episodes = await training.player.examine(task, experiment.rollouts)
+            marks[split, place] = TaskTotals.of(episodes)
             for episode in episodes:
                 if episode.error:
                     on_error(episode.error)
 
     await all_of(work() for _ in range(concurrency))
-    return {split: [marks[split, place] for place in range(len(tasks))] for split, tasks in study.held_out.items()}
+    return {split: [marks[split, place] for place in range(len(tasks))] for split, tasks in experiment.held_out.items()}

@@ -5,9 +5,9 @@ from dataclasses import astuple, dataclass
 from statistics import fmean
 from typing import TypeAlias
 
-from envrig.train.experiment import Checkpoint, Mark
+from envrig.train.config import Spent
+from envrig.train.experiment import Checkpoint, TaskTotals
 from envrig.train.intervals import Table, mean, mean_interval, rate_interval
-from envrig.train.study import Spent
 
 Interval: TypeAlias = tuple[float, float] | None
 
@@ -68,7 +68,7 @@ def mean_spent(seeds: Sequence[Checkpoint]) -> Spent:
     return Spent(*map(fmean, zip(*(astuple(seed.spent) for seed in seeds), strict=True)))
 
 
-def _standing(marks: Sequence[Sequence[Mark]]) -> Standing:
+def _standing(marks: Sequence[Sequence[TaskTotals]]) -> Standing:
     wins, scores, steps = (_table(marks, field) for field in _FIELDS)
     flat = [mark for row in marks for mark in row]
     return Standing(
@@ -79,7 +79,7 @@ def _standing(marks: Sequence[Sequence[Mark]]) -> Standing:
     )
 
 
-def _difference(ours: Sequence[Sequence[Mark]], theirs: Sequence[Sequence[Mark]]) -> Difference:
+def _difference(ours: Sequence[Sequence[TaskTotals]], theirs: Sequence[Sequence[TaskTotals]]) -> Difference:
     wins, scores, steps = (_minus(_table(ours, field), _table(theirs, field)) for field in _FIELDS)
     longest = max((mark.steps / max(mark.episodes, 1) for row in (*ours, *theirs) for mark in row), default=0)
     return Difference(
@@ -88,10 +88,10 @@ def _difference(ours: Sequence[Sequence[Mark]], theirs: Sequence[Sequence[Mark]]
     )
 
 
-_FIELDS: tuple[Callable[[Mark], float], ...] = (lambda m: m.wins, lambda m: m.score, lambda m: m.steps)
+_FIELDS: tuple[Callable[[TaskTotals], float], ...] = (lambda m: m.wins, lambda m: m.score, lambda m: m.steps)
 
 
-def _table(marks: Sequence[Sequence[Mark]], field: Callable[[Mark], float]) -> Table:
+def _table(marks: Sequence[Sequence[TaskTotals]], field: Callable[[TaskTotals], float]) -> Table:
     return [[field(mark) / mark.episodes if mark.episodes else None for mark in row] for row in marks]
 
 

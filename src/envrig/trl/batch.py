@@ -1,17 +1,12 @@
 """Plays one generation batch, and puts it in the form that TRL trains on."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from envrig.api.blocking import blocking
 from envrig.core.episode import Episode
-from envrig.core.errors import InputError, RunStopped
-from envrig.core.playthrough import unstarted
-from envrig.core.session import play_episode
-from envrig.core.threads import run_in_thread
-from envrig.harness.build import build
 from envrig.harness.spec import Harness
+from envrig.runtime.play import play_harness
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.runner import all_of
 from envrig.trl.policy import Policy, Transcript
@@ -30,15 +25,8 @@ async def play_batch(envs: EnvPool, policy: Policy, jobs: Sequence[tuple[Harness
 
 async def _play(envs: EnvPool, policy: Policy, harness: Harness, seed: int) -> Played:
     transcript = Transcript(policy)
-    with policy.sampler.seat(), ExitStack() as stack:
-        built = build(harness, stack.enter_context(envs.lease()), seed)
-        try:
-            env = await run_in_thread(envs.inline, stack.enter_context, built)
-        except (InputError, RunStopped):
-            raise
-        except Exception as error:
-            return Played(unstarted(harness.task, error), transcript)
-        return Played(await play_episode(env, harness.task, harness.seed, transcript.play), transcript)
+    with policy.sampler.seat():
+        return Played(await play_harness(harness, envs, transcript.play, seed, 0), transcript)
 
 
 def token_columns(played: Sequence[Played], filler: int, with_logprobs: bool) -> dict[str, Any]:

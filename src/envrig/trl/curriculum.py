@@ -3,8 +3,9 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from accelerate.utils import gather_object
 from datasets import Dataset
@@ -18,15 +19,18 @@ from envrig.api.settings import (
     Word,
 )
 from envrig.core.episode import Episode, Stop
-from envrig.core.errors import InputError, RunStopped
+from envrig.core.errors import InputError
 from envrig.core.rates import seed_of
 from envrig.harness.spec import Harness
 from envrig.models.chat import Message
+from envrig.runtime.error_limit import ErrorLimit
 from envrig.runtime.runner import harness_id
 from envrig.trl.batch import play_batch, token_columns
 from envrig.trl.policy import Policy
 
-_ERRORS_IN_A_ROW = 24
+if TYPE_CHECKING:
+    from envrig.trl.rerig import Rerig
+
 _log = logging.getLogger("envrig.trl")
 
 
@@ -44,6 +48,7 @@ class Curriculum:
         self._setup = _Settings.of(options)
         given = [one for _, one in chosen_harnesses(self._setup.harness, self._setup)]
         self._envs = open_envs(self._setup, given)
+        self._rerig: Rerig | None = None
         try:
             for one in given:
                 self._envs.source(one.env)
@@ -55,7 +60,7 @@ class Curriculum:
         self._held_out: dict[str, Harness] = {}
         self._latest: dict[str, float] = {}
         """The mean reward of each row's latest group."""
-        self._errors_in_a_row = 0
+        self._errors = ErrorLimit()
         self._warned: set[str] = set()
         self.dataset = _dataset(self._rows)
 
@@ -78,6 +83,9 @@ class Curriculum:
             raise InputError("The environment brings the tools. Give GRPOTrainer no tools or environment_factory.")
         training = trainer.model.training
         names = [self._name(prompt) for prompt in prompts]
+        rerig = self._rerig if training else None
+        if rerig:
+            self._rows.update(rerig._draw(names))
         harnesses = [self._rows.get(name) or self._held_out[name] for name in names]
         # A group's members may be in different processes, so its seed comes from what they all know.
         seeds = [seed_of(trainer.args.seed, trainer.state.global_step if training else None, name) for name in names]
@@ -85,6 +93,11 @@ class Curriculum:
         played = play_batch(self._envs, policy, list(zip(harnesses, seeds, strict=True)))
         episodes = [episode for episode, _ in played]
         self._review(names, episodes, training)
+        if rerig and (refused := rerig._report(names, episodes)):
+            episodes = [
+                _masked(episode) if name in refused else episode for name, episode in zip(names, episodes, strict=True)
+            ]
+            played = [one._replace(episode=episode) for one, episode in zip(played, episodes, strict=True)]
         tokens = token_columns(played, trainer.eos_token_ids[0], with_logprobs=trainer.args.use_vllm)
         return {**tokens, "episode": episodes, "harness": harnesses}
 
@@ -102,6 +115,8 @@ class Curriculum:
         return [self._value(one) for one in episode]
 
     def close(self) -> None:
+        if self._rerig:
+            self._rerig.close()
         self._envs.close()
 
     def __enter__(self) -> Self:
@@ -117,9 +132,7 @@ class Curriculum:
         raise InputError(f"{prompt!r:.200} is no row of this Curriculum. Use its dataset, with the prompts unchanged.")
 
     def _value(self, episode: Episode) -> float | None:
-        if episode.verdict is None:
-            return None
-        return min(max(episode.verdict.score, 0.0), 1.0) if self._setup.metric == "score" else float(episode.won)
+        return episode.reward(self._setup.metric) if episode.verdict else None
 
     def _review(self, names: Sequence[str], episodes: Sequence[Episode], training: bool) -> None:
         """Every process reads every process's results, so that all go on with the same rows."""
@@ -130,9 +143,8 @@ class Curriculum:
         values = defaultdict(list)
         broken = set()
         for name, value, error, harness_broke in gather_object(own):
-            self._errors_in_a_row = self._errors_in_a_row + 1 if error and not harness_broke else 0
-            if self._errors_in_a_row >= _ERRORS_IN_A_ROW:
-                raise RunStopped(f"{_ERRORS_IN_A_ROW} episodes in a row broke. The last one: {error}")
+            if stop := self._errors.record(error, harness_broke):
+                raise stop
             if harness_broke:
                 self._warn(f"{name}: the harness broke and has lost its certificate; the task goes on bare. {error}")
                 broken.add(name)
@@ -153,6 +165,12 @@ class Curriculum:
         if message not in self._warned:
             self._warned.add(message)
             _log.warning("%s", message)
+
+
+def _masked(episode: Episode) -> Episode:
+    return replace(
+        episode, verdict=None, error=episode.error or "The harness has no certificate, so it teaches nothing."
+    )
 
 
 def bare(harness: Harness) -> Harness:

@@ -1,32 +1,32 @@
-"""The callback that rigs a curriculum's tasks again as the model learns."""
+"""The callback that lets envrig's curriculum choose each row's harness, from the groups that TRL trains on."""
 
-import json
+import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Coroutine, Sequence
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import torch
 from accelerate.utils import gather_object
 from transformers import TrainerCallback
 
+from envrig.api import curriculum as api
 from envrig.api.keywords import Settings
-from envrig.api.rig_result import RigResult
-from envrig.api.rigging import RigSettings, rig
-from envrig.api.settings import Count, RunSettings
-from envrig.core.band import Band
+from envrig.api.rig_result import RigResult, result_of, save_accepted
+from envrig.api.rigger import RiggerSettings
+from envrig.api.settings import BudgetSettings, Count, EnvSettings
+from envrig.core.episode import Episode
 from envrig.core.errors import InputError
-from envrig.core.rates import seed_of
-from envrig.core.session import Agent, Session
+from envrig.core.threads import Worker
+from envrig.curriculum.outcome import Outcome
 from envrig.harness.spec import Harness
 from envrig.trl.curriculum import Curriculum, bare
-from envrig.trl.policy import NAME, Policy, Transcript
+from envrig.trl.policy import NAME
 
-_FORMAT = 1
+T = TypeVar("T")
+_FORMAT = 2
 _KEY = "envrig"
-_SAMPLING = ("temperature", "top_p", "top_k", "max_completion_length", "generation_kwargs", "chat_template_kwargs")
-_FOR_RIG = {"model_options", "concurrency", "max_tokens", "max_cost", "progress"}
-_FOR_RIG |= RigSettings.model_fields.keys() - {*RunSettings.model_fields, "baseline"}
+_OPTIONS = {"max_rollouts", "rule", *RiggerSettings.model_fields, *BudgetSettings.model_fields}
 
 
 class _Schedule(Settings):
@@ -35,7 +35,10 @@ class _Schedule(Settings):
 
 
 class Rerig(TrainerCallback):
-    """At step `start` and `every` steps after it, runs `envrig.rig` with the model in training as the agent."""
+    """Reports every training group to an `envrig.Curriculum`, and plays the harnesses that it draws.
+
+    A round begins at step `start` and every `every` steps after it. In a round, up to `limit` rows get a new draft.
+    """
 
     def __init__(
         self,
@@ -48,90 +51,123 @@ class Rerig(TrainerCallback):
         band: Sequence[float] = (0.3, 0.7),
         **options: Any,
     ) -> None:
-        if unknown := options.keys() - _FOR_RIG:
+        if unknown := options.keys() - _OPTIONS:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         _Schedule.of({"every": every, "limit": limit})
         self.results: dict[int, list[RigResult]] = {}
-        """What this process's `rig` runs returned, by step."""
-        self._curriculum, self._trainer = curriculum, trainer
-        self._every, self._start, self._limit = every, start, limit
-        self._band, self._options = Band(*band), options
-        self._rigged_at: dict[str, int] = {}
+        """In the main process, the rows that each round drafted for, by the round's first step."""
+        self._rows, self._every, self._start, self._limit = curriculum, every, start, limit
+        self._folder = Path(trainer.args.output_dir, "envrig")
+        shared = {name: getattr(curriculum._setup, name) for name in (*EnvSettings.model_fields, "metric")}
+        self._curriculum = api.Curriculum(**shared, **options, band=band, seed=trainer.args.seed, runs=self._folder)
+        self._is_main = trainer.args.process_index == 0
+        self._given: set[str] = set()
+        """Rows that still play a harness that the user brought."""
+        self._round: int | None = None
+        self._drafted: dict[str, Outcome] = {}
+        self._batches = count()
+        self._keys: dict[str, tuple[int, str]] = {}
+        self._loop: tuple[Worker, asyncio.Runner] | None = None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        rows = self._rows._rows
         saved = state.stateful_callbacks.get(_KEY, {"format": _FORMAT, "rows": {}})
-        if saved["format"] != _FORMAT:
+        if saved["format"] > _FORMAT:
             raise InputError(f"The checkpoint has format {saved['format']}, not {_FORMAT}. Upgrade envrig.")
-        rows = {name: row for name, row in saved["rows"].items() if name in self._curriculum._rows}
-        self._rigged_at = {name: row["step"] for name, row in rows.items()}
-        self._curriculum._assign({name: Harness.model_validate(row["harness"]) for name, row in rows.items()})
+        self._rows._assign({n: Harness.model_validate(row["harness"]) for n, row in saved["rows"].items() if n in rows})
+        # Format 1 holds only each row's harness, which is then treated like one that the user brought.
+        self._given = set(saved.get("given", [name for name, harness in rows.items() if harness.components]))
+        self.close()
+        self._rows._rerig = self
+        if self._is_main:
+            self._loop = Worker(), asyncio.Runner()
+            self._call(self._curriculum._open({name: bare(harness) for name, harness in rows.items()}, NAME))
+            if "curriculum" in saved:
+                self._curriculum.restore(saved["curriculum"])
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         step = state.global_step
-        if step < self._start or (step - self._start) % self._every:
+        if not self._is_main or step < self._start:
             return
-        due = self._due()
-        found = self._rig(due[args.process_index :: args.world_size], step)
-        self._curriculum._assign(dict(gather_object(list(found.items()))))
-        self._curriculum._latest.clear()
-        self._rigged_at |= dict.fromkeys(due, step)
-        rows = {
-            name: {"step": at, "harness": self._curriculum._rows[name].model_dump(mode="json")}
-            for name, at in self._rigged_at.items()
-        }
-        # A checkpoint holds the trainer's state, so the rows come back with the weights that they were rigged for.
-        state.stateful_callbacks[_KEY] = {"format": _FORMAT, "rows": rows}
+        if (first := step - (step - self._start) % self._every) != self._round:
+            self._round, self._drafted = first, {}
+            band, latest = self._curriculum._config.band, self._rows._latest
+            outside = [name for name in latest if not band.holds(latest[name])]
+            self._given -= set(outside)
+            for name in outside[: self._limit] if self._curriculum._config.rule.settles else ():
+                self._curriculum._reopen(name)
 
-    def _due(self) -> list[str]:
-        """The rows that have waited longest, but for those that training itself has just found in the band."""
-        latest = self._curriculum._latest
-        rows = [name for name in self._curriculum._rows if name not in latest or not self._band.holds(latest[name])]
-        return sorted(rows, key=lambda name: (self._rigged_at.get(name, -1), name not in latest))[: self._limit]
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        """A checkpoint holds the trainer's state, so the curriculum comes back with the weights that it followed."""
+        if control.should_save and self._loop:
+            harnessed = {name: harness for name, harness in self._rows._rows.items() if harness.components}
+            state.stateful_callbacks[_KEY] = {
+                "format": _FORMAT,
+                "rows": {name: {"harness": harness.model_dump(mode="json")} for name, harness in harnessed.items()},
+                "given": sorted(self._given),
+                "curriculum": self._curriculum.state(),
+            }
 
-    def _rig(self, names: Sequence[str], step: int) -> dict[str, Harness]:
-        """The harness that each row gets. A row on which the rigger gives up keeps the one that it has."""
-        alike: defaultdict[str, dict[str, Harness]] = defaultdict(dict)
-        for name in names:
-            one = bare(self._curriculum._rows[name])
-            alike[json.dumps(one.model_dump(exclude={"task"}), sort_keys=True)][name] = one
-        found: dict[str, Harness] = {}
-        for rows in alike.values():
-            result = self._run(list(rows.values()), step)
-            self.results.setdefault(step, []).append(result)
-            rigged = {harness.task: harness for harness in result.harnesses}
-            settled = {task.task for task in result.tasks if task.outcome != "gave_up"}
-            found |= {name: rigged.get(one.task, one) for name, one in rows.items() if one.task in settled}
-        return found
+    on_epoch_end = on_step_end
 
-    def _run(self, tasks: Sequence[Harness], step: int) -> RigResult:
-        setup, envs, args = self._curriculum._setup, self._curriculum._envs, self._trainer.args
-        first = tasks[0]
-        main = envs.source(first.env)
-        return rig(
-            env=[main.target, *(source.target for source in envs.sources if source.name != main.name)],
-            options={**first.options, **setup.options},
-            task=[one.task for one in tasks],
-            task_seed=first.seed,
-            success_at=setup.success_at if first.success_at is None else first.success_at,
-            max_steps=setup.max_steps,
-            timeout=setup.timeout,
-            metric=setup.metric,
-            agent=self._agent(step),
-            band=(self._band.low, self._band.high),
-            seed=seed_of(args.seed, step),
-            runs=Path(args.output_dir, "envrig", f"step-{step}"),
-            **{"concurrency": args.generation_batch_size // args.world_size, **self._options},
-        )
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.close()
 
-    def _agent(self, step: int) -> Agent:
-        policy = Policy(self._trainer, self._curriculum._setup.action_format)
+    def close(self) -> None:
+        self._rows._rerig = None
+        if self._loop:
+            self._call(self._curriculum.__aexit__(None, None, None))
+            (worker, runner), self._loop = self._loop, None
+            worker.submit(runner.close).result()
+            worker.close()
 
-        async def agent(session: Session) -> None:
-            with policy.sampler.seat():
-                await Transcript(policy).play(session)
+    def _draw(self, names: Sequence[str]) -> dict[str, Harness]:
+        """The harnesses of a batch's rows, the same in every process."""
+        everyone = list(dict.fromkeys(gather_object(list(names))))
+        return dict(self._on_main(lambda: self._draw_all(everyone)))
 
-        # A run resumes if its agent has the same name, and another training's episodes must not count as this one's.
-        weights = [float(weight.detach().norm(dtype=torch.float32)) for weight in self._trainer.model.parameters()]
-        sampling = [getattr(self._trainer.args, name) for name in _SAMPLING]
-        agent.__name__ = f"{NAME} at step {step} #{seed_of(weights, sampling, policy.action_format):08x}"
-        return agent
+    def _report(self, names: Sequence[str], episodes: Sequence[Episode]) -> set[str]:
+        """Report a batch, and return the rows that earned a reward through a harness with no certificate."""
+        groups = defaultdict(list)
+        for name, episode in gather_object(list(zip(names, episodes, strict=True))):
+            groups[name].append(episode)
+        return set(self._on_main(lambda: self._report_all(groups)))
+
+    async def _draw_all(self, names: Sequence[str]) -> list[tuple[str, Harness]]:
+        batch, drawn = next(self._batches), []
+        waits = self._round is None and self._curriculum._config.rule.settles
+        self._keys = {name: (batch, name) for name in names if name not in self._given and not waits}
+        for name, key in self._keys.items():
+            room = self._limit is None or len(self._drafted) < self._limit
+            calls = self._curriculum._named(name).state.designer_calls
+            drawn.append((name, await self._curriculum.draw(key, task=name, design=self._round is not None and room)))
+            self._note(name, calls)
+        return drawn
+
+    async def _report_all(self, groups: dict[str, list[Episode]]) -> list[str]:
+        refused = []
+        for name, key in self._keys.items():
+            rewarded = any(episode.verdict and (episode.won or episode.verdict.score) for episode in groups[name])
+            if not await self._curriculum.report(key, groups[name]) and rewarded:
+                refused.append(name)
+        return refused
+
+    def _note(self, name: str, calls_before: int) -> None:
+        """Add a row that has just been drafted for, or has settled, to the round's result."""
+        curriculum, task = self._curriculum, self._curriculum._named(name)
+        is_new = curriculum._config.rule.settles or task.state.designer_calls > calls_before
+        if self._round is not None and task.outcome and is_new:
+            self._drafted[name], folder = task.outcome, self._folder / f"step-{self._round}"
+            save_accepted(task.outcome, folder)
+            self.results[self._round] = [
+                result_of(self._drafted.values(), {}, curriculum._config, curriculum._rigger, folder)
+            ]
+
+    def _on_main(self, work: Callable[[], Coroutine[Any, Any, list[T]]]) -> list[T]:
+        return list(gather_object(self._call(work()) if self._is_main else []))
+
+    def _call(self, work: Coroutine[Any, Any, T]) -> T:
+        """The curriculum lives on one event loop, in a thread, since a notebook's own thread already runs a loop."""
+        assert self._loop
+        worker, runner = self._loop
+        return worker.submit(lambda: runner.run(work)).result()

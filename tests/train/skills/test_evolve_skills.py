@@ -1,6 +1,7 @@
 import json
 import re
 from dataclasses import replace
+from itertools import groupby
 
 import pytest
 from scripted import Scripted, error
@@ -57,19 +58,20 @@ def test_the_saved_bank_is_the_one_that_was_examined(experiment):
 def test_the_inducer_sees_only_what_the_agent_saw_of_training_tasks(experiment):
     _, requests = experiment
     assert len({request["messages"][0]["content"] for request in requests}) == 1
-    line = r'|An episode that was (won|lost)\.|Goal: ".*"|First: "Locker \w+-train.*"|"\w+" -> ".*"|New goal: ".*"'
+    line = r"|An episode that was (won|lost)( with a score of 0.50)?\."
+    line += r'|Goal: ".*"|First: "Locker \w+-train.*"|"\w+" -> ".*"|New goal: ".*"'
     line += r'|(\(given\) )?"\w+" -> (".*"|(".*" )?\(harness: ".*"\))'
-    assert all(re.fullmatch(line, text) for request in requests for text in record(request).split("\n"))
+    assert not [text for request in requests for text in record(request).split("\n") if not re.fullmatch(line, text)]
 
 
 @pytest.mark.slow
 def test_every_step_while_rigging_is_counted_and_later_batches_meet_the_current_skills(tmp_path):
     write_bank(tmp_path, [Skill("Start", "Always.", "Stay calm.")])
     sessions = []
-    result, _ = evolved(agent=watching(sessions), skills=tmp_path, concurrency=1)
+    result, _ = evolved(agent=watching(sessions), skills=tmp_path, concurrency=1, components=["stage"], checkpoints=4)
     training = [session for session in sessions if "train" in session.privileged.task]
-    staged = [session for session in training if session.staged]
-    assert sum(len(session.staged) for session in staged) == result.spent["rigged"].replay_steps > 0
+    staged = [session for session in training if session.privileged.staged]
+    assert sum(len(session.privileged.staged) for session in staged) == result.spent["rigged"].replay_steps > 0
     spent = [result.spent[arm].agent_steps for arm in ("original", "rigged")]
     # An episode that is the same in both arms is played once, and counts in each.
     assert max(spent) < training_steps(sessions) <= sum(spent)
@@ -80,8 +82,8 @@ def test_held_out_episodes_have_the_same_seeds_in_every_arm():
     sessions, calls = [], iter(range(1000))
     evolved(lambda _: skills((f"Idea {next(calls)}", "x", "y")), agent=watching(sessions), seeds=2, steps=60)
     seeds = [session.seed for session in sessions if session.privileged.task == "brass-test-0"]
-    assert len(seeds) == 6
-    assert len(set(seeds[:3])) == len(set(seeds[3:])) == 1 < len(set(seeds))
+    # Two arms that end with the same skills share their held-out episodes.
+    assert [len(list(same)) >= 2 for _, same in groupby(seeds)] == [True, True]
 
 
 @pytest.mark.slow
@@ -186,16 +188,14 @@ def test_a_model_as_designer_is_counted_apart():
         runs_in = "thread"
 
     with Scripted(lambda _: "no draft", name="designer") as designer:
-        result, _ = evolved(lambda _: skills(), env=Threaded, designer=designer.spec, steps=120)
+        result, _ = evolved(lambda _: skills(), env=Threaded, designer=designer.spec, steps=120, checkpoints=3)
     calls = {row.role: row.calls for row in result.spending}
     assert calls["designer"] == len(designer.requests) > 0
     assert result.arms["rigged"] == result.arms["none"]
 
 
-def test_a_hint_reaches_the_agent_and_not_the_inducer(monkeypatch):
+def test_a_hint_reaches_the_agent_and_the_inducer_is_told_that_the_harness_wrote_it():
     class Hinting:
-        name = "hinting"
-
         async def write(self, brief):
             return Draft((kit("hint", text="Psst: oil it.", share={"easy": 1, "hard": 0}),), "")
 
@@ -205,11 +205,11 @@ def test_a_hint_reaches_the_agent_and_not_the_inducer(monkeypatch):
             await session.step(move)
 
     hinted = []
-    monkeypatch.setattr("envrig.api.evolving_skills.make_designer", lambda *_: Hinting())
-    _, requests = evolved(lambda _: skills(), agent=agent, limit=1, steps=120)
+    _, requests = evolved(lambda _: skills(), agent=agent, designer=Hinting, limit=1, steps=120)
     assert any(hinted)
     assert any("was won" in record(request) for request in requests)
-    assert "Psst" not in json.dumps(requests)
+    mentions = [line for request in requests for line in record(request).split("\n") if "Psst" in line]
+    assert set(mentions) == {'First: "Locker brass-train-0." (harness: "Psst: oil it.")'}
 
 
 async def silent(session):

@@ -23,7 +23,6 @@ class ModelDesigner:
     """Keeps nothing between calls: the same brief gives the same requests, so a resumed run pays for none again."""
 
     def __init__(self, model: RecordedModel, envs: EnvPool) -> None:
-        self.name = model.name
         self._model = model
         self._envs = envs
 
@@ -53,4 +52,6 @@ class ModelDesigner:
                 return await self._model.ask(messages_of(offer, trials, trials_left, room), schema)
             except ContextFull:
                 continue
-        raise EpisodeError(f"Even the shortest brief does not fit the context of {self.name}. Give it a larger one.")
+        raise EpisodeError(
+            f"Even the shortest brief does not fit the context of {self._model.name}. Give it a larger one."
+        )

@@ -1,41 +1,22 @@
 """Tries new skills on training tasks: the same episodes with and without each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from envrig.core.episode import Episode
-from envrig.harness.spec import Harness
-from envrig.runtime.runner import NamedAgent
-from envrig.train.skills.bank import Bank
-from envrig.train.skills.purse import OutOfSteps, Purse
 from envrig.train.skills.skill import Skill
 
 
 async def helpful(
     skills: Sequence[Skill],
-    bank: Bank,
-    player: NamedAgent,
-    tasks: Sequence[Harness],
-    pairs: int,
-    purse: Purse,
+    play: Callable[[Sequence[Skill]], Awaitable[Sequence[Episode] | None]],
     value: Callable[[Episode], float],
 ) -> list[Skill]:
-    """Those that help when shown beside the bank's own. The tasks take turns; a skill that goes untried is dropped."""
-
-    async def play(extra: Sequence[Skill]) -> list[Episode]:
-        skilled = bank.given_to(player, extra)
-        episodes: list[Episode] = []
-        for place, task in enumerate(tasks[:pairs]):
-            episodes += (await purse.play(task, skilled, "check", range(place, pairs, len(tasks)))).values()
-        return episodes
-
+    """The skills that help. `play` shows some beside the bank's own, and gives None once its budget has run out."""
+    without = await play(()) if skills else None
     kept = []
-    try:
-        without = await play(()) if skills else []
-        for skill in skills:
-            if _helps(await play([skill]), without, value):
-                kept.append(skill)
-    except OutOfSteps:
-        pass
+    for skill in skills if without else ():
+        if (shown := await play([skill])) and without and _helps(shown, without, value):
+            kept.append(skill)
     return kept
 
 

@@ -9,7 +9,7 @@ from envrig.core.types import Action, Choice, Observation
 from envrig.runtime.pool import EnvPool
 
 
-class Metered(EnvPool):
+class MeteredPool(EnvPool):
     """Lends the instances of `envs`. Without `solutions`, their `solution()` is never called."""
 
     def __init__(self, envs: EnvPool, solutions: bool) -> None:
@@ -35,7 +35,7 @@ class Metered(EnvPool):
 
 
 class _Counted(Wrapper):
-    def __init__(self, env: Env, meter: Metered) -> None:
+    def __init__(self, env: Env, meter: MeteredPool) -> None:
         super().__init__(env)
         self._meter = meter
 

@@ -1,12 +1,12 @@
-"""What earlier waves of tasks taught: drafts that worked, and where on their dials the band lay."""
+"""What earlier tasks have shown: drafts that worked, and where on their dials the band lay."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from envrig.curriculum.curve import Tally
-from envrig.curriculum.ladder import Ladder
+from envrig.curriculum.grid import DialGrid
 from envrig.curriculum.outcome import Outcome, Point
+from envrig.curriculum.posterior import Tally
 from envrig.design.brief import Aim, Brief, Draft
 from envrig.design.components import head_start, kit
 from envrig.design.explore import setback
@@ -18,7 +18,7 @@ _REUSES = 2
 _BORROWED_ROLLOUTS = 4.0  # tasks differ, so all the others together weigh as much as so few of this task's own
 
 
-class Library:
+class DraftCache:
     """One task's view of the outcomes so far."""
 
     def __init__(self, outcomes: Sequence[Outcome]) -> None:
@@ -27,7 +27,7 @@ class Library:
         """This task's own, for later waves."""
 
     def drafts(self, brief: Brief, envs: EnvPool) -> list[Draft]:
-        """Drafts accepted on tasks with the same worst weakness, recut for this one, the most reliable kind first."""
+        """Drafts accepted on tasks with the same worst weakness, rebound to this one, the most reliable kind first."""
         tried: Counter[str] = Counter()
         accepted: defaultdict[str, list[Outcome]] = defaultdict(list)
         for outcome in self._outcomes:
@@ -41,26 +41,26 @@ class Library:
         for kind in sorted(accepted, key=lambda kind: -(len(accepted[kind]) + 1) / (tried[kind] + 2)):
             source = accepted[kind][-1]
             attempt = source.attempts[-1]
-            recut = [_recut(component, source, brief, envs) for component in attempt.components]
-            if all(recut):
-                drafts.append(Draft(tuple(filter(None, recut)), attempt.weakness, calls=0))
+            rebind = [_rebind(component, source, brief, envs) for component in attempt.components]
+            if all(rebind):
+                drafts.append(Draft(tuple(filter(None, rebind)), attempt.weakness, calls=0))
             if len(drafts) == _REUSES:
                 break
         return drafts
 
-    def note_curve(self, ladder: Ladder) -> None:
-        self.curves[_ladder_kind(ladder)] = ladder.points()
+    def note_curve(self, grid: DialGrid) -> None:
+        self.curves[_grid_kind(grid)] = grid.points()
 
-    def borrowed(self, ladder: Ladder) -> list[Tally] | None:
-        """Other tasks' rollouts on this kind of ladder, moved to the nearest rung and weighed down."""
-        kind = _ladder_kind(ladder)
+    def prior(self, grid: DialGrid) -> list[Tally] | None:
+        """Other tasks' rollouts on this kind of grid, moved to the nearest setting and weighted down."""
+        kind = _grid_kind(grid)
         points = [point for outcome in self._outcomes for point in outcome.curves.get(kind, ())]
-        if not points or not ladder.own:
+        if not points or not grid.own:
             return None
         weight = min(_BORROWED_ROLLOUTS / sum(rollouts for _, _, rollouts in points), 0.5)
-        tallies = [Tally()] * len(ladder.rungs)
+        tallies = [Tally()] * len(grid.settings)
         for dial, wins, rollouts in points:
-            nearest = min(ladder.own, key=lambda i: abs(ladder.rungs[i].dial - dial))
+            nearest = min(grid.own, key=lambda i: abs(grid.settings[i].harness.dial - dial))
             tallies[nearest] += Tally(wins * weight, rollouts * weight)
         return tallies
 
@@ -76,13 +76,13 @@ def _kind(components: Sequence[Component]) -> str:
     )
 
 
-def _ladder_kind(ladder: Ladder) -> str:
+def _grid_kind(grid: DialGrid) -> str:
     """With the end at which it meets a known harness, which tells a dial that eases from one that hardens."""
-    return f"{_kind(ladder.harness.components)} {0 in ladder.own:d}"
+    return f"{_kind(grid.harness.components)} {0 in grid.own:d}"
 
 
-def _recut(component: Component, source: Outcome, brief: Brief, envs: EnvPool) -> Component | None:
-    """The component with what it took from its own task taken from this one; None if it cannot travel."""
+def _rebind(component: Component, source: Outcome, brief: Brief, envs: EnvPool) -> Component | None:
+    """The component with what it took from its own task taken from this one; None if that is not possible."""
     if stage := component.stage:
         if brief.aim is Aim.HARDER:
             return setback(brief, envs)
@@ -93,7 +93,7 @@ def _recut(component: Component, source: Outcome, brief: Brief, envs: EnvPool) -
     contract = component.contract
     if contract is None or contract.kit is None:
         return component
-    if contract.kit == "hint":  # what is true of one task misleads on another
+    if contract.kit == "hint":  # a hint about one task misleads on another
         return None
     params = {
         name: _rebound(name, value, source, brief) for name, value in contract.params.items() if value is not None

@@ -1,0 +1,52 @@
+"""Dial rules: each decides whether a task needs a harness, and at which setting of a draft's dial."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from envrig.curriculum.grid import Calibration, DialGrid
+from envrig.curriculum.posterior import Tally
+from envrig.curriculum.rollouts import Setting
+from envrig.curriculum.task import Task
+from envrig.design.brief import Aim, Brief
+from envrig.harness.spec import Rate
+
+
+@dataclass(frozen=True, slots=True)
+class Baseline:
+    """The agent's rate on the bare task, and which way that has to move. With no `aim` it needs no harness."""
+
+    rate: Rate
+    aim: Aim | None
+
+
+@dataclass(frozen=True, slots=True)
+class Guidance:
+    """What a rule may consult besides the grid's own rollouts."""
+
+    brief: Brief
+    prior: Callable[[DialGrid], Sequence[Tally] | None]
+    """What other tasks suggest about each setting. It steers the search, and is in no reported rate."""
+    note: Callable[[DialGrid], None]
+    """Keeps a grid's rollouts for later tasks."""
+    tests_weakness: Callable[[DialGrid, Setting], bool]
+
+
+class DialRule(Protocol):
+    settles: bool
+    """True for a frozen agent: the rule asks for rollouts, pools them, and reaches a final outcome.
+
+    False for an agent that is learning: the rule asks for none, and its outcome holds until the next report.
+    """
+    points: int
+    """How many positions of a dial it tells apart."""
+    least_rollouts: int
+    """What it needs to judge a draft."""
+
+    async def observe(self, task: Task) -> Baseline: ...
+
+    async def calibrate(self, grid: DialGrid, guidance: Guidance) -> Calibration: ...
+
+
+def aim_for(task: Task, rate: float) -> Aim:
+    return Aim.HARDER if rate > task.config.band.centre else Aim.EASIER

@@ -1,0 +1,85 @@
+"""What a curriculum keeps in the run store, so that it resumes."""
+
+from collections.abc import Iterable, Mapping
+
+from pydantic import BaseModel
+
+from envrig.core.episode import Episode
+from envrig.core.errors import InputError
+from envrig.curriculum.outcome import Outcome
+from envrig.curriculum.rollouts import Setting
+from envrig.curriculum.state import FORMAT, SharedState, Snapshot
+from envrig.curriculum.task import Task
+from envrig.harness.spec import Harness
+from envrig.runtime.keys import EpisodeKey
+from envrig.runtime.runner import note_harness
+from envrig.runtime.store import Store
+
+
+class Group(BaseModel):
+    """A group that was drawn."""
+
+    number: int
+    task: str
+    harness: Harness
+    helped: bool
+    trainable: bool | None = None
+    """None until it is reported."""
+
+
+class Storage:
+    """With `groups`, every draw and report is stored at once. Otherwise the caller keeps `state()` with its weights.
+
+    With `outcomes`, a task that has settled is not rigged again. `label` keeps apart the curricula of one run.
+    """
+
+    def __init__(self, store: Store, *, groups: bool = False, outcomes: bool = False, label: str = "") -> None:
+        self._store, self._groups, self._outcomes, self._label = store, groups, outcomes, label
+
+    def snapshot(self) -> Snapshot:
+        if self._groups and (shared := self._store.note("curriculum", "shared")):
+            return Snapshot.read({**shared, "tasks": self._store.notes("curriculum task")})
+        return Snapshot()
+
+    def outcome(self, bare: Setting) -> Outcome | None:
+        known = self._outcomes and self._store.note("outcome", bare.id)
+        return Outcome.model_validate(known) if known else None
+
+    def group(self, key: str) -> Group | None:
+        known = self._groups and self._store.note("curriculum group", key)
+        return Group.model_validate(known) if known else None
+
+    def reported(self, setting: Setting) -> Mapping[str, Episode]:
+        """The episodes that were reported for a setting before a restart."""
+        return self._store.episodes(harness=setting.id, purposes=[setting.purpose]) if self._groups else {}
+
+    def identify(self, group: Group, setting: Setting, episodes: Iterable[Episode]) -> dict[str, Episode]:
+        """Check a caller's episodes, and give each its id in the store."""
+        identified = {}
+        for place, episode in enumerate(episodes):
+            if not isinstance(episode, Episode):
+                raise InputError(f"report() takes the group's Episodes, not {episode!r:.100}.")
+            if episode.task != setting.harness.task:
+                raise InputError(f"The group drew {setting.harness.task!r}, and has an episode of {episode.task!r}.")
+            key = EpisodeKey(setting.id, setting.purpose, f"{group.number}.{place}", self._label)
+            identified[key.id] = episode
+        return identified
+
+    def save_outcome(self, bare: Setting, outcome: Outcome) -> None:
+        if self._outcomes:
+            self._store.put_note("outcome", bare.id, outcome.model_dump(mode="json"))
+
+    def save(self, key: str, group: Group, shared: SharedState, task: Task, episodes: Mapping[str, Episode]) -> None:
+        """Without `groups`, only the episodes that a draft may be written from are kept."""
+        store = self._store
+        kept = {key: episode for key, episode in episodes.items() if self._groups or key in task.state.episodes}
+        if not kept and not self._groups:
+            return
+        with store.together():
+            for episode_id, episode in kept.items():
+                purpose = EpisodeKey.parse(episode_id).stored_purpose
+                store.put_episode(episode_id, note_harness(store, group.harness), purpose, episode)
+            if self._groups:
+                store.put_note("curriculum group", key, group.model_dump(mode="json"))
+                store.put_note("curriculum", "shared", {"format": FORMAT, "shared": shared.model_dump(mode="json")})
+                store.put_note("curriculum task", task.name, task.state.model_dump(mode="json"))

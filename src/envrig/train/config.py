@@ -1,0 +1,51 @@
+"""What an experiment compares, and what its training has cost."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from envrig.core.episode import Metric
+from envrig.harness.spec import Harness
+
+Arm: TypeAlias = Literal["none", "original", "rigged", "generated"]
+ARMS: tuple[Arm, ...] = ("none", "original", "rigged")
+
+
+@dataclass(frozen=True, slots=True)
+class ExperimentConfig:
+    """Tasks are harnesses with no components."""
+
+    train: Sequence[Harness]
+    held_out: Mapping[str, Sequence[Harness]]
+    seeds: Sequence[int]
+    steps: int
+    """The agent's steps for one seed of an arm."""
+    checkpoints: int = 1
+    rollouts: int = 1
+    """Episodes of each held-out task at a checkpoint."""
+    metric: Metric = "success"
+    solutions: bool = True
+    generated: Sequence[Harness] = ()
+    """Tasks of authored environments. With any, a fourth arm trains on them as `original` does on `train`."""
+
+    @property
+    def arms(self) -> tuple[Arm, ...]:
+        return (*ARMS, "generated") if self.generated else ARMS
+
+    def tasks_of(self, arm: Arm) -> Sequence[Harness]:
+        return self.generated if arm == "generated" else self.train
+
+
+@dataclass(frozen=True, slots=True)
+class Spent:
+    """What training has taken so far. Only `agent_steps` count against the budget."""
+
+    agent_steps: float = 0
+    replay_steps: float = 0
+    """Actions that Stages played before the agent's episodes."""
+    search_steps: float = 0
+    """Actions that the designer and the certifier played."""
+    episodes: float = 0
+    errors: float = 0
+    environments: float = 0
+    """Distinct tasks and harness settings that were trained on."""

@@ -1,0 +1,51 @@
+"""Plays groups without storing them, for agents whose episodes are of no use once their weights have moved."""
+
+from collections.abc import Sequence
+
+from envrig.core.episode import Episode, Stop
+from envrig.core.rates import seed_of
+from envrig.core.session import Agent
+from envrig.harness.spec import Harness
+from envrig.runtime.play import play_harness
+from envrig.runtime.runner import Runner
+from envrig.train.trainer import Trainer
+
+GROUP = 8
+
+
+class DirectPlayer:
+    """One group at a time, and the last episode is cut short so that an arm takes exactly its budget."""
+
+    saves_every_batch = False
+
+    def __init__(self, runner: Runner, trainer: Trainer, seed: int) -> None:
+        self.played: list[Episode] = []
+        self._runner, self._trainer, self._seed = runner, trainer, seed
+
+    async def budgets(self, to_checkpoint: int, left: int) -> list[int]:
+        return [left]
+
+    async def play(self, harness: Harness, number: int, steps: int) -> list[Episode]:
+        group: list[Episode] = []
+        while len(group) < GROUP and steps > 0:
+            seed = seed_of(self._seed, number, len(group))
+            group.append(await play_unstored(self._runner, harness, self._trainer.agent, seed, seed, steps))
+            steps -= len(group[-1].steps)
+        self.played += group
+        # An episode that the end of the budget stopped is no failure of the agent's.
+        return group[:-1] if not steps and group[-1].stop is Stop.MAX_STEPS else group
+
+    async def examine(self, task: Harness, rollouts: int) -> Sequence[Episode]:
+        seeds = [seed_of(self._seed, task.task, number) for number in range(rollouts)]
+        return [await play_unstored(self._runner, task, self._trainer.agent, seed, seed) for seed in seeds]
+
+
+async def play_unstored(
+    runner: Runner, harness: Harness, agent: Agent, contract_seed: int, agent_seed: int, max_steps: int | None = None
+) -> Episode:
+    """Play one episode within the run's limits, and count its tokens."""
+    async with runner.turn():
+        episode = await play_harness(harness, runner.envs, agent, contract_seed, agent_seed, max_steps)
+        runner.ledger.add("agent", episode.tokens)
+    runner.on_episode(episode)
+    return episode

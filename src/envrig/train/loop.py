@@ -1,0 +1,120 @@
+"""The training loop: draw harnesses from a curriculum, play them, report the episodes, and update the trainer."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from envrig.core.args import arg
+from envrig.core.episode import Episode
+from envrig.core.errors import InputError
+from envrig.curriculum.config import RigConfig
+from envrig.curriculum.loop import BaseCurriculum
+from envrig.curriculum.metered import MeteredPool
+from envrig.curriculum.storage import Storage
+from envrig.runtime.error_limit import ErrorLimit
+from envrig.runtime.pool import EnvPool
+from envrig.runtime.runner import Runner, all_of, harness_id
+from envrig.train.config import Arm, ExperimentConfig, Spent
+from envrig.train.progress import Progress, read_progress, write_progress
+from envrig.train.trainer import GroupPlayer, Trainer
+
+TrainerFactory: TypeAlias = Callable[[Arm, int], tuple[Trainer, GroupPlayer]]
+"""Makes the trainer of an arm and a seed, and what plays its groups."""
+
+
+@dataclass(frozen=True, slots=True)
+class Method:
+    """How an experiment's agent learns."""
+
+    name: str
+    folder: str
+    """Where in the run what was learnt is saved."""
+    trainer: TrainerFactory
+    rigging: Callable[[EnvPool], RigConfig]
+    """The rigged arm's curriculum, which replays and checks in the given environments."""
+
+
+class Training:
+    """One seed of one arm. It goes on from what the run store holds of it."""
+
+    def __init__(self, experiment: ExperimentConfig, method: Method, runner: Runner, arm: Arm, seed: int) -> None:
+        self.trainer, self.player = method.trainer(arm, seed)
+        self._experiment, self._store, self._arm, self._seed = experiment, runner.store, arm, seed
+        self._envs = MeteredPool(runner.envs, experiment.solutions)
+        config = method.rigging(self._envs)
+        tasks = {bare.task: bare for bare in experiment.tasks_of(arm)}
+        storage = Storage(runner.store, label=f"{arm}-seed{seed}")
+        # The other arms differ only in having no designer.
+        config = config if arm == "rigged" else replace(config, designer=None)
+        self.curriculum = BaseCurriculum(config, tasks, storage, seed=seed)
+        self._progress = Progress()
+        if stored := read_progress(runner.store, arm, seed, list(tasks)):
+            self._progress, self._envs.steps = stored, int(stored.spent.search_steps)
+            self.trainer.restore(stored.trainer)
+            self.curriculum.restore(stored.curriculum)
+        self._errors = ErrorLimit()
+
+    async def train(self, steps: int) -> Spent:
+        """Train until the agent has taken `steps` in all, and never more than the experiment's."""
+        progress, began = self._progress, self._progress.groups
+        while (spent := int(progress.spent.agent_steps)) < steps:
+            if not (budgets := await self.player.budgets(steps - spent, self._experiment.steps - spent)):
+                break
+            judged = await self._batch(budgets)
+            if judged and self.player.saves_every_batch:
+                self._save()
+            await asyncio.sleep(0)  # an inline environment never yields, and Ctrl-C is heard only here
+        if progress.groups > began:
+            self._save()
+        return progress.spent
+
+    async def _batch(self, budgets: Sequence[int]) -> bool:
+        """Say whether any episode was judged."""
+        curriculum, progress = self.curriculum, self._progress
+        numbers = range(progress.groups + 1, progress.groups + 1 + len(budgets))
+        harnesses = [await curriculum.draw(number) for number in numbers]
+        played = await all_of(map(self.player.play, harnesses, numbers, budgets))
+        episodes = list(self.player.played)
+        groups = [await curriculum.report(number, group) for number, group in zip(numbers, played, strict=True)]
+        await self.trainer.update(groups)
+        progress.groups += len(budgets)
+        progress.trained |= {harness_id(harness) for harness, group in zip(harnesses, groups, strict=True) if group}
+        self._charge(self.player.played)
+        self.player.played.clear()
+        return self._review(episodes)
+
+    def _charge(self, episodes: Sequence[Episode]) -> None:
+        spent = self._progress.spent
+        self._progress.spent = Spent(
+            agent_steps=spent.agent_steps + sum(len(episode.steps) for episode in episodes),
+            replay_steps=spent.replay_steps + sum(len(episode.staged) for episode in episodes),
+            search_steps=self._envs.steps,
+            episodes=spent.episodes + sum(episode.error is None for episode in episodes),
+            errors=spent.errors + sum(episode.error is not None for episode in episodes),
+            environments=len(self._progress.trained),
+        )
+
+    def _review(self, episodes: Sequence[Episode]) -> bool:
+        """A batch with nothing to learn from counts as one error, so that training cannot go on for ever."""
+        if any(episode.steps and episode.verdict for episode in episodes):
+            self._errors.record(None)
+            return True
+        errors = [episode.error for episode in episodes if episode.error]
+        if stop := self._errors.record(errors[-1] if errors else "no step"):
+            raise stop if errors else _took_no_step(episodes)
+        return False
+
+    def _save(self) -> None:
+        self._progress.trainer, self._progress.curriculum = self.trainer.state(), self.curriculum.state()
+        write_progress(self._store, self._arm, self._seed, self._progress)
+
+
+def _took_no_step(episodes: Sequence[Episode]) -> InputError:
+    message = "The agent took no step on many tasks in a row, so there is nothing to learn from."
+    if episodes and episodes[-1].first.choices is None:
+        message += (
+            f" The learner picks among an observation's `choices`, and {episodes[-1].task} offers none: in its place, "
+            f"give {arg('agent')} a model or py:FILE:NAME."
+        )
+    return InputError(message)

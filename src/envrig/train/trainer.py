@@ -1,0 +1,46 @@
+"""The protocol of a trainer, and of what plays its groups."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from envrig.core.episode import Episode
+from envrig.core.session import Agent
+from envrig.harness.spec import Harness
+
+
+class Trainer(Protocol):
+    """Holds an agent, and updates it from groups of episodes. `evolve` restores its first state before each arm."""
+
+    @property
+    def agent(self) -> Agent:
+        """The agent as it is now."""
+
+    async def update(self, groups: Sequence[Sequence[Episode]]) -> None:
+        """Learn from groups. Each holds tries at one harness, without errors, and may be empty."""
+
+    def state(self) -> Any:
+        """What it has learnt, as JSON data. A large model can write a file, and return its path."""
+
+    def restore(self, state: Any) -> None:
+        """Go back to what `state` returned."""
+
+    def save(self, path: Path) -> str:
+        """Write the final agent at `path`, which has no suffix yet, and return how to name it to `evaluate`."""
+
+
+class GroupPlayer(Protocol):
+    """Plays a trainer's agent within a step budget. Free episodes are played again on resuming; paid ones are kept."""
+
+    played: list[Episode]
+    """Every training episode since the loop last emptied this list."""
+    saves_every_batch: bool
+
+    async def budgets(self, to_checkpoint: int, left: int) -> list[int]:
+        """The most steps for each group of the next batch. It is empty if what is left does not cover a group."""
+
+    async def play(self, harness: Harness, number: int, steps: int) -> Sequence[Episode] | Mapping[str, Episode]:
+        """The group with this number. A mapping gives the ids under which the run has stored the episodes."""
+
+    async def examine(self, task: Harness, rollouts: int) -> Sequence[Episode]:
+        """Play a held-out task. Every arm uses the same seeds for one seed of the experiment."""
