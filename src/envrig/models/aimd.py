@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 from envrig.models.endpoints import Endpoint
 
-_RAMP = 500  # the n-th success in a row raises the limit by n / _RAMP: by one after 32 successes, by ten after 100
+_RAMP = 25  # the n-th success in a row raises the limit by n / _RAMP, and by one at most
 _QUIET_SECONDS = 60.0  # rate limits are set by the minute, so after one without a rejection each success adds one
 _DECREASE = 0.85
 _LONGEST_COOLDOWN = 60.0
