@@ -1,5 +1,5 @@
 import pytest
-from certify.benches import (
+from certify.builders import (
     FINISH,
     MUG,
     REFUND,

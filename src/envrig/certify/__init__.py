@@ -2,5 +2,6 @@
 
 from envrig.certify.check import certify, find_witness, shortened
 from envrig.certify.faults import Check, Fault
+from envrig.certify.static import precheck
 
-__all__ = ["Check", "Fault", "certify", "find_witness", "shortened"]
+__all__ = ["Check", "Fault", "certify", "find_witness", "precheck", "shortened"]

@@ -1,27 +1,36 @@
-"""The order of the checks: those that cost least come first."""
+"""The certifier's entry points, and the order of its checks."""
 
-import itertools
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
-from envrig.certify.bench import Bench, Probe
+from envrig.certify.blind import blind_players, check_blind_play, is_called_harder
+from envrig.certify.cache import ProbeEnvs
+from envrig.certify.fairness import fairness_faults
 from envrig.certify.faults import Check, Fault
-from envrig.certify.follow import Follower
-from envrig.certify.inert import empty_faults, inert_faults
-from envrig.certify.luck import gambles, luck_or_nothing, weigh_luck
-from envrig.certify.probes import baits, probes
+from envrig.certify.inert import inert_faults
+from envrig.certify.luck import check_luck, draws_affect_actions, luck_without_witness
+from envrig.certify.parts import legs_of, parts_of
+from envrig.certify.plans import PlanPlayer
+from envrig.certify.probes import edge_probes, probes
+from envrig.certify.resets import OutOfResets, ResetBudget
+from envrig.certify.runner import Probe, ProbeRunner
+from envrig.certify.schedule import Job, Report, run_jobs
 from envrig.certify.shorten import shorten
-from envrig.certify.static import action_faults, contract_faults
-from envrig.certify.trivial import blind_faults, helping_faults, play_blind, play_copying
-from envrig.certify.witness import Finder, Witness
+from envrig.certify.static import action_faults, contract_faults, empty_faults
+from envrig.certify.winning_move import winning_move_faults
+from envrig.certify.witness import Witness, WitnessFinder
 from envrig.core.episode import Episode
 from envrig.core.errors import ContractError, EnvrigError, EpisodeError, StageError
 from envrig.core.playthrough import describe
-from envrig.core.types import Action, Choice, as_action
+from envrig.core.types import NEXT_LEG, Action, Choice, as_action
 from envrig.harness.dial import resolve
 from envrig.harness.spec import Certificate, Harness
 from envrig.runtime.pool import EnvPool
+
+_RESERVED = 0.25
+"""The share of the remaining resets that the search for a witness, and then each check of it, leaves for later."""
 
 
 def certify(
@@ -31,57 +40,105 @@ def certify(
     recorded: Sequence[Episode] = (),
     hints: Sequence[Sequence[Choice]] = (),
     live_wins: Sequence[Episode] = (),
+    played: Sequence[Episode] = (),
+    harder: bool | None = None,
+    resets: int | None = None,
+    instances: int = 4,
 ) -> Check:
     """Certify the harness at its dial's setting.
 
-    `recorded` are episodes of this task under any harness or none, `hints` are action lists that may win, and
-    `live_wins` are episodes just won through this very harness.
+    Args:
+        recorded: Episodes of this task under any harness or none.
+        hints: Action lists that may win, such as a designer's witness. Each is first replayed as written.
+        live_wins: Episodes just won through this very harness, for an environment that is not deterministic.
+        played: Episodes, won or lost, through this very harness at this dial. A win among them becomes the witness,
+            and probes that repeat their steps are answered from the record.
+        harder: Whether the harness is meant to make the task harder. None reads that from its `measured`.
+        resets: The most resets to make. The certificate lists the checks that this cap cut short.
+        instances: How many instances of a hosted environment to use at once under a cap. The result is the same.
     """
     if faults := tuple(contract_faults(harness)):
         return Check(faults)
-    live_wins = [episode for episode in live_wins if episode.won and episode.task == harness.task]
+    played = _usable(played, harness)
+    live_wins = [episode for episode in (*_usable(live_wins, harness), *played) if episode.won]
+    harder = is_called_harder(harness) if harder is None else harder
+    budget = ResetBudget(resets)
     try:
-        with _bench(harness, envs) as bench:
-            if faults := tuple(action_faults(bench, harness)):
-                return Check(faults)
-            return _play(Finder(bench, harness, [*live_wins, *recorded], hints), live_wins)
+        with _open_runner(harness, envs, budget, played) as runner:
+            finder = WitnessFinder(runner, harness, [*live_wins, *recorded], hints, played)
+            at_once = 1 if _runs_inline(runner) else instances
+            check = _Certification(finder, envs, live_wins, harder, at_once).run()
     except ContractError as error:
-        return Check((Fault("invalid" if error.kind == "invalid" else "crash", str(error)),))
+        check = Check((Fault("invalid" if error.kind == "invalid" else "crash", str(error)),))
     except StageError as error:
-        return Check((Fault("trivial" if error.solved else "stage_failed", str(error)),))
+        check = Check((Fault("trivial" if error.solved else "stage_failed", str(error)),))
+    except OutOfResets:
+        check = Check((Fault("unsolved", f"The cap of {resets} resets was reached before a witness was played."),))
+    return replace(check, resets=budget.used)
 
 
 def find_witness(
-    harness: Harness, envs: EnvPool, recorded: Sequence[Episode] = (), hints: Sequence[Sequence[Choice]] = ()
+    harness: Harness,
+    envs: EnvPool,
+    recorded: Sequence[Episode] = (),
+    hints: Sequence[Sequence[Choice]] = (),
+    *,
+    played: Sequence[Episode] = (),
+    resets: int | None = None,
 ) -> list[Action] | None:
-    """Actions that won through the harness with contract seed 0; None also if a component breaks.
+    """Actions that win through the harness with contract seed 0, or None if none are found or a component breaks.
 
-    A secret solution is not consulted, since the answer would be that secret. Where the environment is not
-    deterministic nothing is replayed, and so nothing is found.
+    The keywords are those of `certify`, but the environment's solution comes before a win in `played`, being shorter
+    as a rule. A secret solution is not consulted. Nothing is found where the environment is not deterministic.
     """
+    played = _usable(played, harness)
     try:
-        with _bench(harness, envs) as bench:
-            finder = Finder(bench, harness, recorded, hints, may_use_solution=not bench.secret)
-            witness = None if bench.live else finder.find()
-    except (ContractError, StageError):
+        with _open_runner(harness, envs, ResetBudget(resets), played) as runner:
+            finder = WitnessFinder(runner, harness, [*played, *recorded], hints, may_use_solution=not runner.secret)
+            witness = None if runner.live else finder.find()
+    except (ContractError, StageError, OutOfResets):
         return None
     return None if witness is None else list(witness.actions)
 
 
-def shortened(harness: Harness, envs: EnvPool, actions: Sequence[Choice]) -> list[Action]:
-    """A winning list without the steps that it can spare. One that does not win on replay comes back as it is."""
+def shortened(
+    harness: Harness,
+    envs: EnvPool,
+    actions: Sequence[Choice],
+    *,
+    played: Sequence[Episode] = (),
+    resets: int | None = None,
+) -> list[Action]:
+    """A winning list without its needless steps. A list that does not win on replay is returned as it is.
+
+    The keywords are those of `certify`. At the cap, the shortest win so far is returned.
+    """
     given = [as_action(action) for action in actions]
-    with _bench(harness, envs) as bench:
-        if bench.live or not (probe := bench.replay(given)).episode.won:
-            return given
-        return shorten(bench, probe).episode.actions
+    with suppress(OutOfResets), _open_runner(harness, envs, ResetBudget(resets), _usable(played, harness)) as runner:
+        if not runner.live and (probe := runner.replay(given)).episode.won:
+            return shorten(runner, probe).episode.actions
+    return given
+
+
+def _usable(episodes: Sequence[Episode], harness: Harness) -> list[Episode]:
+    return [episode for episode in episodes if episode.task == harness.task and episode.verdict]
 
 
 @contextmanager
-def _bench(harness: Harness, envs: EnvPool) -> Iterator[Bench]:
+def _open_runner(
+    harness: Harness, envs: EnvPool, budget: ResetBudget, played: Sequence[Episode]
+) -> Iterator[ProbeRunner]:
+    resolved = harness.model_copy(update={"components": resolve(harness)})
     with envs.lease() as acquire:
         try:
-            yield Bench(harness.model_copy(update={"components": resolve(harness)}), acquire)
+            originals = [acquire(leg.env, leg.options) for leg in legs_of(resolved)]
+            # Without a cap, an inline environment answers about as fast as the cache would.
+            costly = budget.cap is not None or any(env.runs_in != "inline" for env in originals)
+            cached = costly and all(env.deterministic for env in originals)
+            runner = ProbeRunner(resolved, ProbeEnvs(acquire, budget, {} if cached else None))
+            if cached and played:
+                _fill_cache(runner, played)
+            yield runner
         except EnvrigError:
             raise
         except Exception as error:
@@ -90,77 +147,173 @@ def _bench(harness: Harness, envs: EnvPool) -> Iterator[Bench]:
             ) from None
 
 
-def _play(finder: Finder, live_wins: Sequence[Episode]) -> Check:
-    bench = finder.bench
-    idle = bench.run(Follower(()))
-    if idle.episode.won:
-        advice = "End the Stage earlier, or pick a task that takes some action."
-        return Check((Fault("trivial", f"The task is won although the agent does nothing. {advice}"),))
-    faults = list(empty_faults(bench))
-    blind = play_blind(bench, bool(idle.episode.first.choices))
-    played = [probe for player in blind for probe in player.probes]
-
-    witness, fault = _live_witness(finder, live_wins) if bench.live else _replayed_witness(finder, played)
-    actions = witness.actions if witness else ()
-    known = [*actions, *finder.known]
-    blind += play_copying(bench, known)
-    played = [*([witness.probe] if witness else []), *played]
-    if bench.has_code:
-        played += _within(bench, probes(bench, actions, finder.recorded))
-        _within(bench, baits(bench, actions, known, idle))
-    best = max(blind, key=lambda player: player.rate)
-    faults += itertools.islice(
-        itertools.chain(helping_faults(bench, witness.probe if witness else None), blind_faults(bench, best)), 1
-    )
-    # A live witness that the file withholds may be the only play that meets a contract.
-    if witness and (actions or not bench.live):
-        faults += inert_faults(bench, actions, finder.recorded, played)
-    if faults or fault or not witness:
-        return Check((*faults, *([fault] if fault else [])))
-    source = f"{witness.source} (secret, so the witness is withheld)" if bench.secret else witness.source
-    certificate = Certificate(kind="live" if bench.live else "replay", witness_from=source, blind_rate=best.rate)
-    return Check((), None if bench.secret else actions, certificate)
+def _fill_cache(runner: ProbeRunner, played: Sequence[Episode]) -> None:
+    components = [part.component for part in parts_of(runner.harness)]
+    stages = [component.stage for component in components if component.stage]
+    chains = sum(bool(component.chain) for component in components)
+    # In these two cases an episode does not tell which leg a step belongs to.
+    if chains > 1 or any(NEXT_LEG in stage.actions for stage in stages):
+        return
+    for leg in runner.legs:
+        env = runner.envs.cached(leg.env, leg.options)
+        env.reset(leg.task, leg.seed)
+        if chains and not stages:  # the idle probe would load each leg again, only to ask this
+            env.evaluate()
+    for episode in played:
+        runner.envs.import_episode(runner.legs, episode)
 
 
-def _within(bench: Bench, series: Iterator[Probe]) -> list[Probe]:
-    limit = bench.spent + bench.effort.code_steps // 2
-    played = []
-    while bench.spent < limit and (probe := next(series, None)):
-        played.append(probe)
-    return played
+def _runs_inline(runner: ProbeRunner) -> bool:
+    return all(runner.envs.cached(leg.env, leg.options).runs_in == "inline" for leg in runner.legs)
 
 
-def _replayed_witness(finder: Finder, blind: Sequence[Probe]) -> tuple[Witness | None, Fault | None]:
-    bench = finder.bench
-    gambling = any(map(gambles, bench.contracts))
-    finder.recorded = [*finder.recorded, *(probe.episode for probe in blind if probe.episode.won)]
-    witness = finder.find()
-    if witness is None:
-        unsolved = Fault("unsolved", f"No witness was found. {finder.why_not()}")
-        return None, (luck_or_nothing(finder) if gambling else None) or unsolved
-    if witness.source != "file":
-        witness = replace(witness, probe=bench.replay(witness.actions))
-        if not witness.probe.episode.won:
-            raise EpisodeError(
-                f"The same actions won {bench.harness.task} once and then lost it. Make the environment's reset() "
-                "and step() repeat exactly, or declare `deterministic = False`."
-            )
-        if finder.written.witness is not None:
-            witness = replace(witness, source=f"{witness.source} (the file's witness no longer wins)")
-    return weigh_luck(finder, witness) if gambling else (witness, None)
+class _Certification:
+    """The checks that need the environment, most telling first, as that is the order in which a cap is spent."""
 
+    def __init__(
+        self, finder: WitnessFinder, pool: EnvPool, live_wins: Sequence[Episode], harder: bool, instances: int
+    ) -> None:
+        self._finder, self._runner, self._pool = finder, finder.runner, pool
+        self._live_wins, self._harder, self._instances = live_wins, harder, instances
+        self._skipped: list[str] = []
 
-def _live_witness(finder: Finder, live_wins: Sequence[Episode]) -> tuple[Witness | None, Fault | None]:
-    bench, written = finder.bench, finder.written
-    if live_wins:
-        actions, source = tuple(min(live_wins, key=lambda win: len(win.steps)).actions), "live win"
-    elif written.certificate and written.certificate.kind == "live" and (written.witness or bench.secret):
-        actions, source = written.witness or (), "file"
-    else:
-        return None, Fault(
-            "unsolved",
-            "The environment is not deterministic, so only an episode won through this very harness can certify it, "
-            "and none is on record. Let an agent play it, as `envrig rig` does.",
+    def run(self) -> Check:
+        runner = self._runner
+        if invalid := tuple(action_faults(runner, self._finder.written)):
+            return Check(invalid)
+        idle = runner.run(PlanPlayer(()))
+        if idle.episode.won:
+            advice = "End the Stage earlier, or pick a task that takes some action."
+            return Check((Fault("trivial", f"The task is won although the agent does nothing. {advice}"),))
+        witness, refusal = self._live_witness() if runner.live else self._replayed_witness(idle)
+        faults = [*empty_faults(runner.harness)]
+        reports = []
+        # Without a cap, a designer is told every fault at once.
+        if not (runner.capped and (faults or refusal)):
+            reports = run_jobs(self._jobs(witness, idle), runner, self._pool, self._instances)
+        found = [fault for report in reports for fault in report.faults]
+        too_easy = [fault for fault in found if fault.kind in ("trivial", "easier")]
+        faults += [*too_easy[:1], *(fault for fault in found if fault not in too_easy), *filter(None, [refusal])]
+        if faults or not witness:
+            return Check(tuple(faults))
+        skipped = [*self._skipped, *(report.testing for report in reports if not report.finished)]
+        certificate = Certificate(
+            kind="live" if runner.live else "replay",
+            witness_from=witness.source + (" (secret, so the witness is withheld)" if runner.secret else ""),
+            blind_rate=max(report.blind_rate for report in reports),
+            skipped=tuple(dict.fromkeys(skipped)),
         )
-    bench.discreet = bench.secret
-    return Witness(actions, bench.run(Follower(actions)), source), None
+        return Check((), None if runner.secret else witness.actions, certificate)
+
+    def _replayed_witness(self, idle: Probe) -> tuple[Witness | None, Fault | None]:
+        runner, finder = self._runner, self._finder
+        random_rules = any(map(draws_affect_actions, runner.contracts))
+        with runner.envs.budget.reserving(_RESERVED):
+            witness = finder.find() or self._witness_from_blind_play(idle)
+        if witness is None:
+            unsolved = Fault("unsolved", f"No witness was found. {finder.explain_failure()}")
+            return None, (luck_without_witness(finder) if random_rules else None) or unsolved
+        if witness.source != "file" and finder.written.witness is not None:
+            witness = replace(witness, source=f"{witness.source} (the file's witness no longer wins)")
+        wins = [witness.probe]
+        with self._skippable("luck"):
+            if random_rules:
+                witness, fault = check_luck(finder, witness, wins)
+                if fault:
+                    return witness, fault
+        return witness, self._fairness_fault(wins)
+
+    def _witness_from_blind_play(self, idle: Probe) -> Witness | None:
+        """The last resort: what random play wins may be turned into a witness."""
+        runner, finder = self._runner, self._finder
+        if runner.capped:
+            return None
+        for player in blind_players(runner, idle, finder.known):
+            check_blind_play(player, False, runner, Report(player.name))
+        wins = [probe.episode for probe in runner.explored if probe.episode.won]
+        runner.explored.clear()
+        finder.recorded = [*finder.recorded, *wins]
+        return finder.find() if wins else None
+
+    def _live_witness(self) -> tuple[Witness | None, Fault | None]:
+        runner, written = self._runner, self._finder.written
+        if self._live_wins:
+            actions, source = tuple(min(self._live_wins, key=lambda win: len(win.steps)).actions), "live win"
+        elif written.certificate and written.certificate.kind == "live" and (written.witness or runner.secret):
+            actions, source = written.witness or (), "file"
+        else:
+            return None, Fault(
+                "unsolved",
+                "The environment is not deterministic, so only an episode won through this very harness can certify "
+                "it, and none is on record. Let an agent play it, as `envrig rig` does.",
+            )
+        runner.hide_actions = runner.secret
+        probe = runner.run(PlanPlayer(actions))
+        return Witness(actions, probe, source), self._fairness_fault([probe] if probe.episode.won else [])
+
+    def _fairness_fault(self, wins: Sequence[Probe]) -> Fault | None:
+        with self._skippable("unfair"):
+            return next(fairness_faults(self._runner, wins, self._finder.known), None)
+        return None
+
+    @contextmanager
+    def _skippable(self, name: str) -> Iterator[None]:
+        try:
+            with self._runner.envs.budget.reserving(_RESERVED):
+                yield
+        except OutOfResets:
+            self._skipped.append(name)
+
+    def _jobs(self, witness: Witness | None, idle: Probe) -> list[Job]:
+        runner, finder = self._runner, self._finder
+        actions = witness.actions if witness else ()
+        known = [*actions, *finder.known]
+        jobs = [Job("replay", partial(_check_witness, witness, runner.assisted_wins[:]))] if witness else []
+        for player in blind_players(runner, idle, known):
+            weight = 1 + player.is_random * (1 + self._harder)
+            jobs.append(Job("trivial", partial(check_blind_play, player, self._harder), weight))
+        if runner.has_code:
+            jobs += [
+                Job("crash", partial(_look_for_crashes, lambda own: probes(own, actions, finder.recorded), True)),
+                Job("crash", partial(_look_for_crashes, lambda own: edge_probes(own, actions, known, idle), False)),
+            ]
+        # A live witness that the file withholds may be the only play that meets a contract.
+        if witness and (actions or not runner.live):
+            jobs.append(Job("inert", partial(_check_effects, witness, finder), 2))
+        runner.assisted_wins.clear()
+        return jobs
+
+
+def _check_witness(witness: Witness, assisted_wins: Sequence[Probe], runner: ProbeRunner, report: Report) -> None:
+    """Replay the witness from a real reset, and see that the winning move is the agent's own."""
+    proven = witness.source == "file" and runner.envs.cache is None
+    if not (runner.live or proven or runner.replay(witness.actions, uncached=True).episode.won):
+        raise EpisodeError(
+            f"The same actions won {runner.harness.task} once and then lost it. Make the environment's reset() "
+            "and step() repeat exactly, or declare `deterministic = False`."
+        )
+    report.testing = "trivial"
+    has_stage = any(part.component.stage for part in parts_of(runner.harness))
+    # A Stage may win one leg of a Chain, which the idle probe does not show.
+    runner.assisted_wins[:0] = [*([witness.probe] if len(runner.legs) > 1 and has_stage else []), *assisted_wins]
+    report.faults += winning_move_faults(runner)
+
+
+def _look_for_crashes(
+    series: Callable[[ProbeRunner], Iterator[Probe]], shows_effects: bool, runner: ProbeRunner, report: Report
+) -> None:
+    """A crash is raised as ContractError. `shows_effects` is whether the probes are fit for the inert check."""
+    limit = runner.steps + runner.effort.code_steps // 2
+    remaining = series(runner)
+    while runner.steps < limit and (probe := next(remaining, None)):
+        if shows_effects:
+            runner.explored.append(probe)
+        if runner.capped and runner.assisted_wins:  # the cap may end the series at the next probe
+            report.faults += winning_move_faults(runner)
+    report.faults += winning_move_faults(runner)
+
+
+def _check_effects(witness: Witness, finder: WitnessFinder, runner: ProbeRunner, report: Report) -> None:
+    seen = [witness.probe, *runner.explored]
+    for fault in inert_faults(runner, witness.actions, [*finder.played, *finder.recorded], seen, finder.played):
+        report.faults.append(fault)

@@ -10,8 +10,8 @@ _QUOTED = re.compile(r"""[`"]([^`"\n]{1,200})[`"]|(?<!\w)'([^'\n]{1,200})'(?!\w)
 _CLAUSE = r"(?:(?! then | and | next\b| first\b)[^\n;,.!?`\"'()])*"
 
 
-class Copier:
-    """Knows a command when it sees one: a choice on offer, one of `known`, or a clause that starts like one."""
+class CommandReader:
+    """Finds commands in a text: a choice on offer, one of `known`, or a clause that starts like one."""
 
     def __init__(self, known: Iterable[Action]) -> None:
         self._known: dict[str, Action] = {}

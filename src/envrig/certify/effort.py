@@ -20,7 +20,7 @@ class Effort:
     search_steps: int
     shorten_steps: int
     code_steps: int
-    """For the probes that contract code gets even after it has shown an effect."""
+    """For the probes that look for crashes in contract code."""
     inert_steps: int
     """For the probes before a component is called inert."""
 
@@ -33,11 +33,11 @@ PROCESS = Effort(10, 1, 20, 20, 150, 300, 80, 100, 300)
 LIVE = Effort(3, 1, 12, 0, 0, 0, 0, 30, 80)
 
 RESET_STEPS = 3
-"""What a reset is charged, so that a budget also bounds a run of very short episodes."""
+"""The steps charged for starting a probe, so that a budget also bounds a run of very short episodes."""
 
 
 def effort_for(originals: Sequence[Env], has_code: bool) -> Effort:
-    """The costliest leg decides."""
+    """The effort for the costliest of the legs' environments."""
     if not all(env.deterministic for env in originals):
         return LIVE
     hosts = {env.runs_in for env in originals}

@@ -1,4 +1,4 @@
-"""What the certifier answers."""
+"""The certifier's result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,17 +12,19 @@ from envrig.harness.spec import Certificate
 class Fault:
     """One reason to refuse a harness. The message says where, what and what next."""
 
-    kind: Literal["invalid", "crash", "stage_failed", "inert", "trivial", "unsolved", "luck"]
+    kind: Literal["invalid", "crash", "stage_failed", "inert", "trivial", "unsolved", "luck", "unfair", "easier"]
     message: str
 
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    """Only a harness without faults has a certificate. `witness` is None where the solution is secret."""
+    """The result of certifying a harness: its faults, or else a certificate and, unless it is secret, a witness."""
 
     faults: tuple[Fault, ...] = ()
     witness: tuple[Action, ...] | None = None
     certificate: Certificate | None = None
+    resets: int = 0
+    """How many times the check reset an environment."""
 
     @property
     def ok(self) -> bool:

@@ -1,4 +1,4 @@
-"""Finds the components and legs of a harness, however deep in Chains they lie."""
+"""Lists and replaces the components and legs of a harness, including those nested in Chains."""
 
 import ast
 from collections.abc import Callable, Iterator, Mapping
@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from envrig.harness.kit import from_kit
-from envrig.harness.spec import Component, ContractSpec, Harness, Leg
+from envrig.harness.spec import Component, ContractSpec, Harness, Leg, StageSpec
+
+LEFT_OUT = Component(stage=StageSpec(actions=()))
+"""Takes the place of a component that is removed, so that the others keep their paths."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,8 +29,8 @@ class Part:
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
-    """The task of one leg."""
+class LegTask:
+    """The environment and task of one leg."""
 
     env: str
     options: Mapping[str, Any]
@@ -46,35 +49,44 @@ def contracts_of(harness: Harness) -> list[ContractSpec]:
     return [part.component.contract for part in parts_of(harness) if part.component.contract]
 
 
-def places_of(harness: Harness) -> list[Place]:
-    places = [Place(harness.env, harness.options, harness.task, harness.seed)]
+def legs_of(harness: Harness) -> list[LegTask]:
+    legs = [LegTask(harness.env, harness.options, harness.task, harness.seed)]
     for part in parts_of(harness):
         for leg in part.component.chain.then if part.component.chain else ():
             env = leg.env or harness.env
             inherited = harness.options if env.lower() == harness.env.lower() else {}
-            places.append(Place(env, inherited if leg.options is None else leg.options, leg.task, leg.seed))
-    return places
+            legs.append(LegTask(env, inherited if leg.options is None else leg.options, leg.task, leg.seed))
+    return legs
 
 
-def swapped(harness: Harness, path: tuple[int, ...], component: Component) -> Harness:
+def with_component(harness: Harness, path: tuple[int, ...], component: Component) -> Harness:
     """A copy with another component at `path`."""
-    return harness.model_copy(update={"components": _swapped(harness.components, path, component)})
+    return harness.model_copy(update={"components": _with_component(harness.components, path, component)})
 
 
-def _swapped(components: tuple[Component, ...], path: tuple[int, ...], component: Component) -> tuple[Component, ...]:
+def _with_component(
+    components: tuple[Component, ...], path: tuple[int, ...], component: Component
+) -> tuple[Component, ...]:
     index = path[0]
     if path[1:] and (chain := components[index].chain):
         then = list(chain.then)
         leg = then[path[1]]
-        then[path[1]] = leg.model_copy(update={"components": _swapped(leg.components, path[2:], component)})
+        then[path[1]] = leg.model_copy(update={"components": _with_component(leg.components, path[2:], component)})
         component = Component(chain=chain.model_copy(update={"then": tuple(then)}))
     return (*components[:index], component, *components[index + 1 :])
 
 
-def with_contracts(harness: Harness, change: Callable[[ContractSpec], ContractSpec]) -> Harness:
+def map_contracts(harness: Harness, change: Callable[[ContractSpec], ContractSpec]) -> Harness:
     for part in parts_of(harness):
         if part.component.contract:
-            harness = swapped(harness, part.path, Component(contract=change(part.component.contract)))
+            harness = with_component(harness, part.path, Component(contract=change(part.component.contract)))
+    return harness
+
+
+def without_contracts(harness: Harness) -> Harness:
+    for part in parts_of(harness):
+        if part.component.contract:
+            harness = with_component(harness, part.path, LEFT_OUT)
     return harness
 
 
@@ -86,14 +98,14 @@ def draws(contract: ContractSpec) -> bool:
 
 
 def always(contract: ContractSpec) -> ContractSpec:
-    """A kit contract that acts every time that it could."""
+    """The kit contract with `share: 1`, so that it acts whenever it can."""
     if contract.kit is None or not draws(contract):
         return contract
     return contract.model_copy(update={"params": {**contract.params, "share": 1.0}})
 
 
 def texts_of(contract: ContractSpec) -> list[str]:
-    """The strings written into a contract, which tell what it looks out for."""
+    """The strings written into a contract, which tell what it reacts to."""
     if contract.code is None:
         return [str(leaf) for leaf in leaves(contract.params) if isinstance(leaf, str)]
     nodes = ast.walk(ast.parse(contract.code))

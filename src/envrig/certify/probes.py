@@ -1,4 +1,4 @@
-"""The episodes that look for a contract's crashes and for a component's effect."""
+"""The probes that look for crashes in a contract and for the effect of a component."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,9 @@ from functools import partial
 from random import Random
 
 from envrig.agents.blind import random_action
-from envrig.certify.bench import Bench, Probe, play_all
-from envrig.certify.follow import Follower
 from envrig.certify.parts import texts_of
+from envrig.certify.plans import PlanPlayer
+from envrig.certify.runner import Probe, ProbeRunner
 from envrig.core.episode import Episode
 from envrig.core.playthrough import Playthrough
 from envrig.core.types import DO, Action, Choice, as_action
@@ -16,51 +16,53 @@ from envrig.core.types import DO, Action, Choice, as_action
 _LONGEST_COMMAND = 80
 
 
-def probes(bench: Bench, witness: Sequence[Action], recorded: Sequence[Episode]) -> Iterator[Probe]:
+def probes(runner: ProbeRunner, witness: Sequence[Action], recorded: Sequence[Episode]) -> Iterator[Probe]:
     """An endless series, with the kinds of probe taking turns and a new contract seed for each."""
     plan = tuple(witness)
     seeds = itertools.count(1)
-    yield bench.replay([action for action in reversed(plan) for _ in range(2)], next(seeds))
-    yield bench.replay([action for action in plan for _ in range(2)], next(seeds))
+    yield runner.replay([action for action in reversed(plan) for _ in range(2)], next(seeds))
+    yield runner.replay([action for action in plan for _ in range(2)], next(seeds))
     left_out = [plan[:n] + plan[n + 1 :] for n in reversed(range(len(plan)))]
     replays = list(dict.fromkeys(tuple(episode.actions) for episode in recorded))
     tried: set[Choice] = set()
-    texts = _commands_in(bench)
+    texts = _commands_in(runner)
     for turn in itertools.count():
         for actions in (*left_out[3 * turn : 3 * turn + 3], *replays[turn : turn + 1]):
-            yield bench.replay(actions, next(seeds))
+            yield runner.replay(actions, next(seeds))
         opening = plan[: -turn % len(plan)] if plan else ()
-        yield bench.run(partial(_explore, bench.effort.blind_steps, opening, tried, texts, Random(turn)), next(seeds))
-        if bench.draws:
-            yield bench.run(Follower(plan), next(seeds))
+        yield runner.run(partial(_explore, runner.effort.blind_steps, opening, tried, texts, Random(turn)), next(seeds))
+        if runner.draws:
+            yield runner.run(PlanPlayer(plan), next(seeds))
 
 
-def baits(bench: Bench, witness: Sequence[Action], known: Sequence[Action], opening: Probe) -> Iterator[Probe]:
-    """Commands that the code names, and other last moves. They may be nonsense, so they prove no effect."""
-    typed = [as_action(text) for text in _commands_in(bench)] if _takes_text(opening) else []
+def edge_probes(
+    runner: ProbeRunner, witness: Sequence[Action], known: Sequence[Action], opening: Probe
+) -> Iterator[Probe]:
+    """Probes that send the strings in the code as commands, or try another last move. Nonsense proves no effect."""
+    typed = [as_action(text) for text in _commands_in(runner)] if _takes_text(opening) else []
     if typed:
-        yield bench.replay(typed)
+        yield runner.replay(typed)
     if not witness:
         return
     last: list[Action] = []
 
     def look(play: Playthrough) -> None:
-        play_all(play, witness[:-1])
+        play.step_through(witness[:-1])
         last.extend(map(as_action, play.observation.choices or known))
-        play_all(play, typed)
+        play.step_through(typed)
 
-    yield bench.run(look)
-    texts = _commands_in(bench)
+    yield runner.run(look)
+    texts = _commands_in(runner)
     for action in dict.fromkeys([*(a for a in last if _named(a, texts)), *typed, *last]):
-        yield bench.replay([*witness[:-1], action])
+        yield runner.replay([*witness[:-1], action])
 
 
 def _takes_text(probe: Probe) -> bool:
-    return any(tool.name == DO.name for frame in probe.tape.frames for tool in frame.tools)
+    return any(tool.name == DO.name for frame in probe.recording.frames for tool in frame.tools)
 
 
-def _commands_in(bench: Bench) -> list[str]:
-    texts = (text for contract in bench.contracts for text in texts_of(contract))
+def _commands_in(runner: ProbeRunner) -> list[str]:
+    texts = (text for contract in runner.contracts for text in texts_of(contract))
     return list(dict.fromkeys(text for text in texts if 2 < len(text) <= _LONGEST_COMMAND))
 
 
@@ -73,7 +75,7 @@ def _explore(
     steps: int, opening: Sequence[Action], tried: set[Choice], texts: Sequence[str], rng: Random, play: Playthrough
 ) -> None:
     """Random play that favours choices not yet `tried`, and among them those that a contract names."""
-    play_all(play, opening)
+    play.step_through(opening)
     text = f"{play.goal} {play.first.text}"
     while not play.stop and len(play.steps) < len(opening) + steps:
         seen = play.observation

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from envrig.agents.blind import random_action
-from envrig.certify.bench import Bench, Probe, play_all
-from envrig.certify.copying import Copier
-from envrig.certify.follow import Follower, Plan
+from envrig.certify.copying import CommandReader
 from envrig.certify.parts import texts_of
+from envrig.certify.plans import Plan, PlanPlayer
+from envrig.certify.runner import Probe, ProbeRunner
 from envrig.core.playthrough import Playthrough
 from envrig.core.schema import misfit
 from envrig.core.types import Action, Choice, Observation, Tool, as_action
@@ -35,15 +35,15 @@ class _Node:
     reason: str = ""
 
 
-def search(bench: Bench, plans: Iterable[Plan], known: Sequence[Action], seed: int, steps: int) -> Probe | None:
-    """`known` are actions seen elsewhere, which stand in for choices where there are none."""
-    return _Search(bench, known, seed).run(plans, bench.spent + steps)
+def search(runner: ProbeRunner, plans: Iterable[Plan], known: Sequence[Action], seed: int, steps: int) -> Probe | None:
+    """A win found within about `steps` steps. `known` actions are tried where the environment offers no choices."""
+    return _Search(runner, known, seed).run(plans, runner.steps + steps)
 
 
 class _Search:
-    def __init__(self, bench: Bench, known: Sequence[Action], seed: int) -> None:
-        self.bench, self.known, self.seed = bench, known, seed
-        self.written = [text for contract in bench.contracts for text in texts_of(contract)]
+    def __init__(self, runner: ProbeRunner, known: Sequence[Action], seed: int) -> None:
+        self.runner, self.known, self.seed = runner, known, seed
+        self.written = [text for contract in runner.contracts for text in texts_of(contract)]
         self.heap: list[tuple[float, int, _Node]] = []
         self.order = itertools.count()
         self.pushed: set[tuple[tuple[Action, ...], Plan]] = set()
@@ -54,51 +54,51 @@ class _Search:
     def run(self, plans: Iterable[Plan], limit: int) -> Probe | None:
         for plan in plans:
             self.heap.append((-1.0, next(self.order), _Node(0.0, -1, (), plan)))
-        while self.heap and self.bench.spent < limit:
+        while self.heap and self.runner.steps < limit:
             probe = self._attempt(heapq.heappop(self.heap)[2])
             if probe.episode.won:
                 return probe
         return None
 
     def _attempt(self, node: _Node) -> Probe:
-        follower = Follower(node.plan, _PATIENCE)
+        player = PlanPlayer(node.plan, _PATIENCE)
 
-        def player(play: Playthrough) -> None:
-            play_all(play, node.actions)
-            follower(play)
+        def detour_then_plan(play: Playthrough) -> None:
+            play.step_through(node.actions)
+            player(play)
 
-        probe = self.bench.run(player, self.seed)
-        if not follower.marks:
+        probe = self.runner.run(detour_then_plan, self.seed)
+        if not player.checkpoints:
             return probe
-        to_go = len(follower.marks[-1].rest)
-        if node.to_go < 0 or (follower.obstacle and to_go < node.to_go):
-            self._branch_along(node, follower, probe)
+        to_go = len(player.checkpoints[-1].rest)
+        if node.to_go < 0 or (player.obstacle and to_go < node.to_go):
+            self._branch_along(node, player, probe)
         elif not probe.episode.steps[len(node.actions) - 1].refused:
-            seen = follower.marks[0].seen
+            seen = player.checkpoints[0].seen
             place = (seen.text, tuple(seen.choices or ()), node.to_go)
             cost = node.cost + _SEEN * (place in self.reached)
             self.reached.add(place)
             self._branch(replace(node, cost=cost), seen, probe)
         return probe
 
-    def _branch_along(self, node: _Node, follower: Follower, probe: Probe) -> None:
+    def _branch_along(self, node: _Node, player: PlanPlayer, probe: Probe) -> None:
         """Start detours at the obstacle, and at each moment before it."""
         played = tuple(step.action for step in probe.episode.steps if step.action)
-        reason = follower.obstacle.shown.text if follower.obstacle else ""
-        to_go = len(follower.marks[-1].rest)
-        for back, mark in enumerate(reversed(follower.marks)):
-            plan = None if node.plan is None else mark.rest
-            start = _Node(back and _EARLIER + back / 10, to_go, played[: mark.played], plan, reason=reason)
-            self._branch(start, mark.seen, probe)
+        reason = player.obstacle.shown.text if player.obstacle else ""
+        to_go = len(player.checkpoints[-1].rest)
+        for back, point in enumerate(reversed(player.checkpoints)):
+            plan = None if node.plan is None else point.rest
+            start = _Node(back and _EARLIER + back / 10, to_go, played[: point.played], plan, reason=reason)
+            self._branch(start, point.seen, probe)
             if plan and not back:
-                self._branch(replace(start, cost=_NEW, plan=plan[1:]), mark.seen, probe)
+                self._branch(replace(start, cost=_NEW, plan=plan[1:]), point.seen, probe)
 
     def _branch(self, node: _Node, seen: Observation, probe: Probe) -> None:
         told = " ".join([node.reason, *self.written]).lower()
         words = set(re.findall(r"\w+", told))
         offered = frozenset(seen.choices or ())
         choices = seen.choices or self._free_form(seen, probe)
-        for choice in dict.fromkeys([*choices, *self._spelt_out(node.reason, probe)]):
+        for choice in dict.fromkeys([*choices, *self._quoted_commands(node.reason, probe)]):
             action = as_action(choice)
             name = str(action).lower()
             cost = _FAMILIAR if choice in node.offered_before else _NEW
@@ -110,23 +110,25 @@ class _Search:
                 heapq.heappush(self.heap, (child.cost + child.to_go, next(self.order), child))
 
     def _free_form(self, seen: Observation, probe: Probe) -> list[Action]:
-        tools = probe.tape.frames[-1].tools
-        self.bench.spent += _DRAWN
+        tools = probe.recording.frames[-1].tools
+        self.runner.steps += _DRAWN
         text = f"{probe.episode.goal} {probe.episode.first.text} {seen.text}"
         drawn = [
             random_action([tool], seen, text, self.random) for tool in tools for _ in range(_DRAWN // len(tools) + 1)
         ]
-        candidates = (*self.known, *_borrowing(tools, self.known), *drawn)
+        candidates = (*self.known, *calls_with_known_arguments(tools, self.known), *drawn)
         return [action for action in candidates if misfit(action, tools) is None]
 
-    def _spelt_out(self, reason: str, probe: Probe) -> list[Action]:
+    def _quoted_commands(self, reason: str, probe: Probe) -> list[Action]:
         """Commands that a refusal quotes, which the choices may leave out."""
         if reason not in self.quoted:
-            self.quoted[reason] = Copier([*self.known, *probe.episode.actions]).commands(reason, Observation(reason))
+            self.quoted[reason] = CommandReader([*self.known, *probe.episode.actions]).commands(
+                reason, Observation(reason)
+            )
         return self.quoted[reason]
 
 
-def _borrowing(tools: Sequence[Tool], known: Sequence[Action]) -> list[Action]:
+def calls_with_known_arguments(tools: Sequence[Tool], known: Sequence[Action]) -> list[Action]:
     """Calls of tools that nobody has played, with the values that other calls gave to arguments of the same name."""
     values = {name: value for action in reversed(known) for name, value in action.args.items()}
     played = {action.tool for action in known}

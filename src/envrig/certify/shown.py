@@ -2,16 +2,22 @@
 
 import re
 import sqlite3
+import string
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from functools import cache
 from importlib.resources import files
+
+from envrig.core.types import Action
+from envrig.envs.authored.values import rewritten
 
 PIECE = re.compile(r"(?<![\w.])\d+\.\d+(?![\w.])|[^\W_]+")
 IS_SQL = re.compile(r"(?i)\s*(select|insert|update|delete|create|alter|drop|with|replace|pragma|begin|savepoint)\b")
 _NUMBER = re.compile(r"\d{1,18}(\.\d{1,18})?")
 _RUN = re.compile(r"[0-9]+|[^\W\d_]+")
 _ENDING = re.compile(r"(ing|ed|es|s|e|d)$")
+_ALPHABETS = (string.ascii_lowercase, string.ascii_uppercase, "123456789")  # JSON has no number that starts with 0
+SCRAMBLE = str.maketrans("".join(_ALPHABETS), "".join(signs[3:] + signs[:3] for signs in _ALPHABETS))
 _SMALL = 31
 _CUSTOMARY = {0.001, 0.005, 0.01, 0.1, 0.25, 0.5, 1.5, 32, 48, 50, 52, 59, 60, 64, 65, 80, 90, 96, 97, 99, 122, 128}
 _CUSTOMARY |= {200, 255, 256, 365, 443, 512, 600, 644, 700, 755, 1024, 1440, 3600, 86400}
@@ -51,6 +57,7 @@ class ShownValues:
 
 
 def pieces(text: str) -> list[str]:
+    """The words and numbers of a text, in lower case."""
     return PIECE.findall(text.lower())
 
 
@@ -63,6 +70,29 @@ def is_guessable(piece: str, in_sql: bool = False) -> bool:
         return (number <= _SMALL and number.is_integer() and len(piece.partition(".")[0]) < 3) or number in _CUSTOMARY
     common, sql = _vocabulary()
     return (piece.isascii() and piece.isalpha() and len(piece) < 3) or piece in common or (in_sql and piece in sql)
+
+
+def substitutes(piece: str) -> list[str]:
+    """Values to try in a piece's place. For a number, a larger and a smaller, since any beyond a bound may do."""
+    if (number := number_in(piece)) is None:
+        return [piece.translate(SCRAMBLE) if piece.isascii() else "zq"]
+    if not piece.isdigit():
+        return [str(round(number * 2, 6)), str(round(number / 2, 6))]
+    return [str(other).zfill(len(piece)) for other in (int(piece) * 2 + 1, int(piece) // 2)]
+
+
+def with_substitute(action: Action, piece: str, other: str) -> Action:
+    """The action with `other` in place of `piece` in all its arguments."""
+    return rewritten(action, lambda text: substituted(text, piece, other))
+
+
+def substituted(text: str, piece: str, other: str) -> str:
+    """The text with `other` in place of `piece`. Each letter keeps the case of the one that it replaces."""
+
+    def swap(word: str) -> str:
+        return "".join(new.upper() if word[n : n + 1].isupper() else new for n, new in enumerate(other))
+
+    return PIECE.sub(lambda found: swap(found[0]) if found[0].lower() == piece else found[0], text)
 
 
 def _stem(word: str) -> str:

@@ -1,20 +1,38 @@
-"""Faults that show before anything is played through the harness."""
+"""Finds the faults that show before anything is played through the harness."""
 
 import re
 from collections.abc import Iterator, Sequence
 
-from envrig.certify.bench import Bench
 from envrig.certify.faults import Fault, quoted
 from envrig.certify.parts import leaves, parts_of, texts_of
+from envrig.certify.runner import ProbeRunner
 from envrig.core.errors import ContractError
 from envrig.core.schema import misfit
 from envrig.core.types import NEXT_LEG, Action, Tool, as_action, command_of
+from envrig.harness.dial import resolve
 from envrig.harness.kit import from_kit
 from envrig.harness.lint import lint
 from envrig.harness.spec import Harness
 
 
+def precheck(harness: Harness) -> tuple[Fault, ...]:
+    """The faults at the harness's dial that show without an environment. An empty result certifies nothing."""
+    if faults := tuple(contract_faults(harness)):
+        return faults
+    return tuple(empty_faults(harness.model_copy(update={"components": resolve(harness)})))
+
+
+def empty_faults(resolved: Harness) -> Iterator[Fault]:
+    """Stages without actions and Chains without further legs."""
+    for part in parts_of(resolved):
+        stage, chain = part.component.stage, part.component.chain
+        if (stage and not stage.actions) or (chain and not chain.then):
+            what = "plays no action" if stage else "adds no leg"
+            yield Fault("inert", f"{part} {what} at dial {resolved.dial:g}. Lengthen it, or remove it.")
+
+
 def contract_faults(harness: Harness) -> Iterator[Fault]:
+    """Contract code that does not load or can be seen to crash, and wrong kit names or parameters."""
     for part in parts_of(harness):
         if (contract := part.component.contract) and contract.code is not None:
             yield from (Fault(kind, f"{part}: {message}") for kind, message in lint(contract.code))
@@ -25,31 +43,31 @@ def contract_faults(harness: Harness) -> Iterator[Fault]:
                 yield Fault("invalid", f"{part}: {error}")
 
 
-def action_faults(bench: Bench, written: Harness) -> Iterator[Fault]:
-    """Resets each leg's task, since tools and solutions may depend on it."""
+def action_faults(runner: ProbeRunner, written: Harness) -> Iterator[Fault]:
+    """Actions that fit no tool, and leaks of a secret solution. Both depend on the task, so each leg is reset."""
     toolsets: list[Sequence[Tool]] = []
     secrets: list[str] = []
-    for place in bench.places:
-        env = bench.acquire(place.env, place.options)
-        first = env.reset(place.task, place.seed)
+    for leg in runner.legs:
+        env = runner.envs.cached(leg.env, leg.options)
+        first = env.reset(leg.task, leg.seed)
         toolsets.append(tuple(env.tools))
         if env.secret_solution:
             public = f"{first.goal} {first.text} {first.choices} {env.tools}"
             values = [value for choice in env.solution() or () for value in _values(as_action(choice))]
-            secrets += [value for value in values if value.strip() and not _spells(public, value)]
-    for part in parts_of(bench.harness):
+            secrets += [value for value in values if value.strip() and not _contains(public, value)]
+    for part in parts_of(runner.harness):
         stage, contract = part.component.stage, part.component.contract
         texts = texts_of(contract) if contract and secrets else []
         if stage:
             texts = [value for action in stage.actions for value in _values(action)]
-        if any(_spells(text, secret) for text in texts for secret in secrets):
+        if any(_contains(text, secret) for text in texts for secret in secrets):
             yield Fault(
                 "trivial",
                 f"{part} spells out part of the environment's secret solution. Leave that for the agent to work out.",
             )
         elif stage:
             yield from _misfits(f"{part}: action", stage.actions, toolsets, secret=False)
-    yield from _misfits("witness: action", written.witness or (), toolsets, secret=bench.secret)
+    yield from _misfits("witness: action", written.witness or (), toolsets, secret=runner.secret)
 
 
 def _misfits(
@@ -70,6 +88,6 @@ def _values(action: Action) -> list[str]:
     return [str(leaf) for leaf in leaves(action.args) if leaf is not None and not isinstance(leaf, bool)]
 
 
-def _spells(text: str, value: str) -> bool:
+def _contains(text: str, value: str) -> bool:
     text, value = (" ".join(words.casefold().split()) for words in (text, value))
     return value in text and re.search(rf"(?<!\w){re.escape(value)}(?!\w)", text) is not None

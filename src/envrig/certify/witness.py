@@ -4,23 +4,25 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from envrig.certify.bench import Bench, Probe, helped
 from envrig.certify.faults import quoted
-from envrig.certify.follow import Follower, Plan, without_retries
+from envrig.certify.plans import Plan, PlanPlayer, without_retries
+from envrig.certify.resets import OutOfResets
+from envrig.certify.runner import Probe, ProbeRunner, harness_acted
 from envrig.certify.search import search
 from envrig.certify.shorten import shorten
 from envrig.core.args import arg
 from envrig.core.episode import Episode, Stop
-from envrig.core.types import Action, Choice, as_action
+from envrig.core.types import Action, Choice, as_action, command_of
 from envrig.harness.spec import Harness
 
 _KNOWN = 200
+_PLAYED_PLANS = 4
 _SEARCHED_PLANS = 3
 
 
 @dataclass(frozen=True, slots=True)
 class Witness:
-    """`actions` may go on after `probe`, their replay, has ended: under other seeds they are needed."""
+    """Winning actions and their replay. They may go on after `probe` has ended, where other seeds need more."""
 
     actions: tuple[Action, ...]
     probe: Probe
@@ -31,89 +33,142 @@ class Witness:
         return cls(tuple(probe.episode.actions), probe, source)
 
 
-class Finder:
-    """`written` is the harness before its dial was resolved: its Stages still have their unplayed actions."""
+class WitnessFinder:
+    """Finds a witness. The arguments are those of `certify`.
+
+    `written` is the harness before its dial was resolved, so its Stages still have their unplayed actions.
+    """
 
     def __init__(
         self,
-        bench: Bench,
+        runner: ProbeRunner,
         written: Harness,
         recorded: Sequence[Episode],
         hints: Sequence[Sequence[Choice]],
+        played: Sequence[Episode] = (),
         *,
         may_use_solution: bool = True,
     ) -> None:
-        self.bench = bench
+        self.runner = runner
         self.written = written
         self.recorded = recorded
         self.hints = [tuple(map(as_action, hint)) for hint in hints if hint]
+        self.played = played
+        self._hit_cap = False
         self.may_use_solution = may_use_solution
-        self._failed: list[tuple[str, Follower, Probe]] = []
+        self._failed: list[tuple[str, PlanPlayer, Probe]] = []
 
     @cached_property
     def known(self) -> list[Action]:
         """Actions that somebody has played on this task, those of wins first."""
-        episodes = sorted(self.recorded, key=lambda episode: not episode.won)
+        episodes = sorted((*self.recorded, *self.played), key=lambda episode: not episode.won)
         worked = [step.action for episode in episodes for step in episode.steps if step.action and step.worked]
         hinted = [action for hint in self.hints for action in hint]
         return list(dict.fromkeys([*(self.written.witness or ()), *hinted, *worked]))[:_KNOWN]
 
     def find(self, seed: int = 0) -> Witness | None:
-        bench, own = self.bench, self.written.witness
-        self._failed = []
-        if own is not None:
-            if (probe := bench.replay(own, seed)).episode.won:
-                return Witness(own, probe, "file")
-            if retried := self._follow("the file's witness", own, seed):
-                return Witness.of(retried, "retries")
-        if self.may_use_solution:
-            bench.discreet = bench.secret
-            if solved := self._follow("the environment's solution", None, seed):
-                return Witness.of(solved, "solution")
-        limit = bench.spent + bench.effort.plan_steps
-        tried: set[Plan] = {own}
+        """A win under this contract seed, or None if the effort or the cap on resets runs out first."""
+        self._failed, self._hit_cap = [], False
+        for attempt in (self._from_file, self._from_played, self._from_solution, self._from_plans, self._from_search):
+            try:
+                if witness := attempt(seed):
+                    return witness
+            except OutOfResets:  # a later source may be in the cache
+                self._hit_cap = True
+        return None
+
+    def _from_file(self, seed: int) -> Witness | None:
+        if (own := self.written.witness) is None:
+            return None
+        if (probe := self.runner.replay(own, seed)).episode.won:
+            return Witness(own, probe, "file")
+        retried = self._follow("the file's witness", own, seed)
+        return Witness.of(retried, "retries") if retried else None
+
+    def _from_played(self, seed: int) -> Witness | None:
+        """An agent's win is not shortened, so that it keeps the steps in which the agent read what it needed."""
+        wins = sorted((episode for episode in self.played if episode.won), key=lambda episode: len(episode.steps))
+        # Wins that take the same tools in the same order mostly fare alike.
+        plans: dict[tuple[str, ...], tuple[Action, ...]] = {}
+        for plan in (without_retries(win.steps) for win in wins):
+            plans.setdefault(tuple(command_of(action) or action.tool for action in plan), plan)
+        for plan in list(plans.values())[:_PLAYED_PLANS]:
+            if won := self._follow("a played win", plan, seed):
+                return Witness.of(won, "played win")
+        return None
+
+    def _from_solution(self, seed: int) -> Witness | None:
+        if not self.may_use_solution:
+            return None
+        self.runner.hide_actions = self.runner.secret
+        solved = self._follow("the environment's solution", None, seed)
+        return Witness.of(solved, "solution") if solved else None
+
+    def _from_plans(self, seed: int) -> Witness | None:
+        runner = self.runner
+        limit = runner.steps + runner.effort.plan_steps
+        # Shortening under one seed would drop the steps that other seeds need, or in which the agent learns a rule.
+        keeps_hints = runner.draws or runner.has_code
+        for hint in self.hints if runner.contracts else ():
+            if runner.steps < limit and (probe := runner.replay(hint, seed)).episode.won:
+                return Witness(hint, probe, "hint") if keeps_hints else self._shortened(probe, "hint")
+        tried: set[Plan] = {self.written.witness}
         for source, plan in self._plans():
-            if bench.spent >= limit:
+            if runner.steps >= limit:
                 break
             if plan not in tried:
                 tried.add(plan)
                 if won := self._follow(f"a {source}", plan, seed):
-                    return Witness.of(shorten(bench, won), source)
-        steps = bench.effort.search_steps
-        if self._failed and all(_ran_out(follower, probe) for _, follower, probe in self._failed):
-            steps //= 8  # a detour seldom makes a plan shorter
-        if found := search(bench, self.hopeful(), self.known, seed, steps):
-            return Witness.of(shorten(bench, found), "search")
+                    return self._shortened(won, source)
         return None
 
-    def why_not(self) -> str:
-        """How the most trusted plan of the last `find` fared."""
-        attempts = [attempt for attempt in self._failed if any(mark.rest for mark in attempt[1].marks)]
+    def _from_search(self, seed: int) -> Witness | None:
+        steps = self.runner.effort.search_steps
+        if self._failed and all(_ran_out(player, probe) for _, player, probe in self._failed):
+            steps //= 8  # a detour seldom makes a plan shorter
+        found = search(self.runner, self.plans_to_repair(), self.known, seed, steps)
+        return self._shortened(found, "search") if found else None
+
+    def _shortened(self, win: Probe, source: str) -> Witness:
+        """Under a cap, the resets that shortening takes are better spent on checks."""
+        return Witness.of(win if self.runner.capped else shorten(self.runner, win), source)
+
+    def explain_failure(self) -> str:
+        """Why the last `find` found nothing."""
+        cap = self.runner.envs.budget.cap
+        stopped = f"The cap of {cap} resets ended the search."
+        if self._hit_cap and not self._failed:
+            return stopped
+        return f"{self._first_failure()} {stopped}" if self._hit_cap else self._first_failure()
+
+    def _first_failure(self) -> str:
+        """How the most trusted plan fared."""
+        attempts = [attempt for attempt in self._failed if any(point.rest for point in attempt[1].checkpoints)]
         if not attempts:
             return (
                 "There was no plan to try: the environment has no solution() here, and no win is on record. Add a "
                 f"`witness`, which is a list of actions that win, or give `rig` {arg('demos')} or {arg('prover')}."
             )
-        name, follower, probe = attempts[0]
-        steps, mark = probe.episode.steps, follower.marks[-1]
-        if self.bench.secret:
+        name, player, probe = attempts[0]
+        steps, point = probe.episode.steps, player.checkpoints[-1]
+        if self.runner.secret:
             return "The solution is secret, so where it fails is not shown. Leave the agent a way through."
-        if follower.obstacle and follower.stuck:
+        if player.obstacle and player.stuck:
             return (
-                f"Playing {name}, step {mark.played + 1}, {quoted(mark.rest[:1])}, did not get through in "
-                f'{len(steps) - mark.played} tries ("{follower.obstacle.shown.text:.200}"). Leave the agent a way '
+                f"Playing {name}, step {point.played + 1}, {quoted(point.rest[:1])}, did not get through in "
+                f'{len(steps) - point.played} tries ("{player.obstacle.shown.text:.200}"). Leave the agent a way '
                 "to lift that obstacle or get round it, and give the actions that do so as `witness`."
             )
-        undone = [step for step in steps if helped(step) and step.shown.goal is None]
+        undone = [step for step in steps if harness_acted(step) and step.shown.goal is None]
         if len(undone) > 2:
             return (
                 f"Playing {name} did not win, as a contract sent actions of its own at {len(undone)} steps. The last "
                 f"of them carried out {quoted([effect.action for effect in undone[-1].effects])}. Let it interfere "
                 "only once or twice (count in ctx.memory)."
             )
-        if len(steps) >= probe.budget:
+        if len(steps) >= probe.max_steps:
             return (
-                f"Playing {name}, the budget of {probe.budget} steps ran out after {quoted(probe.episode.actions)}. "
+                f"Playing {name}, the budget of {probe.max_steps} steps ran out after {quoted(probe.episode.actions)}. "
                 "Allow more steps, or leave less to do."
             )
         for number, step in enumerate(steps, 1):
@@ -128,18 +183,18 @@ class Finder:
         )
 
     def _follow(self, name: str, plan: Plan, seed: int) -> Probe | None:
-        follower = Follower(plan)
-        probe = self.bench.run(follower, seed)
+        player = PlanPlayer(plan)
+        probe = self.runner.run(player, seed)
         if probe.episode.won:
             return probe
-        self._failed.append((name, follower, probe))
+        self._failed.append((name, player, probe))
         return None
 
-    def hopeful(self) -> list[Plan]:
+    def plans_to_repair(self) -> list[Plan]:
         """The failed plans most worth repairing; the empty plan makes the search a plain one over choices."""
-        attempts = [(follower, probe) for _, follower, probe in self._failed if any(m.rest for m in follower.marks)]
+        attempts = [(player, probe) for _, player, probe in self._failed if any(m.rest for m in player.checkpoints)]
         attempts.sort(key=lambda attempt: attempt[0].obstacle is None)
-        return [follower.plan for follower, _ in attempts[:_SEARCHED_PLANS]] or [()]
+        return [player.plan for player, _ in attempts[:_SEARCHED_PLANS]] or [()]
 
     def _plans(self) -> Iterator[tuple[str, tuple[Action, ...]]]:
         wins = sorted((episode for episode in self.recorded if episode.won), key=lambda episode: len(episode.steps))
@@ -149,7 +204,7 @@ class Finder:
             plans += [("recorded win", staged + without_retries(win.steps)), ("recorded win", tuple(win.actions))]
         if not plans:
             return
-        done = [effect.action for effect in self.bench.replay(()).episode.staged]
+        done = [effect.action for effect in self.runner.replay(()).episode.staged]
         for source, plan in plans:
             yield source, _after(plan, done)
             yield source, plan
@@ -157,8 +212,8 @@ class Finder:
         unplayed = tuple(staging[len(done) :])
         for hint in self.hints:
             yield from (("hint", unplayed[:count] + hint) for count in range(1, len(unplayed) + 1))
-        if self.bench.harness.components:
-            bare = self.bench.beside(self.bench.harness.model_copy(update={"components": ()}))
+        if self.runner.harness.components:
+            bare = self.runner.variant(self.runner.harness.model_copy(update={"components": ()}))
             for source, plan in list(dict.fromkeys(plans))[:_SEARCHED_PLANS]:
                 if (probe := bare.replay(plan)).episode.won:
                     yield source, _after(tuple(shorten(bare, probe).episode.actions), done)
@@ -166,9 +221,11 @@ class Finder:
             yield from ((source, plan[start:]) for start in range(1, len(plan)))
 
 
-def _ran_out(follower: Follower, probe: Probe) -> bool:
+def _ran_out(player: PlanPlayer, probe: Probe) -> bool:
     """Whether the step budget ended the attempt, with nothing in its way."""
-    return probe.episode.stop is Stop.MAX_STEPS and not follower.stuck and not any(map(helped, probe.episode.steps))
+    return (
+        probe.episode.stop is Stop.MAX_STEPS and not player.stuck and not any(map(harness_acted, probe.episode.steps))
+    )
 
 
 def _after(plan: tuple[Action, ...], done: Sequence[Action]) -> tuple[Action, ...]:

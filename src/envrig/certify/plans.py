@@ -1,10 +1,10 @@
-"""Plays a plan through a harness as a sensible agent would: it retries, and plans anew when the world has moved."""
+"""Plays a plan through a harness as a sensible agent would: it retries, and plans again after a contract has acted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from envrig.certify.bench import give_up_leg
+from envrig.certify.runner import give_up_leg
 from envrig.core.episode import Step
 from envrig.core.playthrough import Playthrough
 from envrig.core.types import NEXT_LEG, Action, Observation, as_action
@@ -18,8 +18,8 @@ _LONGEST = 1000
 
 
 @dataclass(frozen=True, slots=True)
-class Mark:
-    """A moment of an attempt: after `played` steps, with `rest` still to do."""
+class Checkpoint:
+    """A point in an attempt: after `played` steps, with the actions `rest` still to do."""
 
     played: int
     seen: Observation
@@ -27,26 +27,26 @@ class Mark:
 
 
 @dataclass(slots=True)
-class Follower:
-    """A player. One step is tried up to `patience` times before it counts as an obstacle."""
+class PlanPlayer:
+    """Plays a plan. A blocked action is tried up to `patience` times before it counts as an obstacle."""
 
     plan: Plan
     patience: int = _PATIENCE
-    marks: list[Mark] = field(default_factory=list)
+    checkpoints: list[Checkpoint] = field(default_factory=list)
     obstacle: Step | None = None
-    """The step that would not give way; it was tried at the last mark."""
+    """The step that stayed blocked. It was first tried at the last checkpoint."""
     stuck: bool = False
-    """Whether the obstacle outlasted several tries, and not only the last of the step budget."""
+    """Whether the obstacle was tried several times, and not just once as the step budget ran out."""
 
     def __call__(self, play: Playthrough) -> None:
         rest = _solution(play) if self.plan is None else self.plan
-        while not play.stop and len(self.marks) < _LONGEST:
-            self.marks.append(Mark(len(play.steps), play.observation, rest))
+        while not play.stop and len(self.checkpoints) < _LONGEST:
+            self.checkpoints.append(Checkpoint(len(play.steps), play.observation, rest))
             if rest:
                 after = self._advance(play, rest)
                 if after is None:
                     self.obstacle = play.steps[-1]
-                    self.stuck = len(play.steps) - self.marks[-1].played > 2
+                    self.stuck = len(play.steps) - self.checkpoints[-1].played > 2
                     return
                 rest = after
             elif not give_up_leg(play):
@@ -69,8 +69,8 @@ class Follower:
             if self.plan is not None:
                 if action in executed:
                     return rest[1:]
-            elif (executed or action == NEXT_LEG) and (anew := _solution(play)) != rest:
-                return anew
+            elif (executed or action == NEXT_LEG) and (new_plan := _solution(play)) != rest:
+                return new_plan
         return None
 
 
