@@ -1,7 +1,7 @@
 """Looks for actions that win through a harness, in the cheapest places first."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from envrig.certify.faults import quoted
@@ -71,8 +71,11 @@ class WitnessFinder:
         self._failed, self._hit_cap = [], False
         for attempt in (self._from_file, self._from_played, self._from_solution, self._from_plans, self._from_search):
             try:
-                if witness := attempt(seed):
-                    return witness
+                if (witness := attempt(seed)) is None:
+                    continue
+                if len(self.runner.legs) > 1:  # a Chain's solution() looks ahead, which would stay in the recording
+                    witness = replace(witness, probe=self.runner.replay(witness.actions, seed))
+                return witness
             except OutOfResets:  # a later source may be in the cache
                 self._hit_cap = True
         return None
