@@ -1,21 +1,22 @@
-"""From a reply to a draft whose numbers follow the dial, and back to the form in which the model wrote it."""
+"""Converts a reply to a draft whose numbers follow the dial, and a draft back to the form of a reply."""
 
 from typing import Any
 
 from envrig.core.types import as_data
 from envrig.design.brief import Draft
-from envrig.design.model.offer import Offer
+from envrig.design.model.offer import SET_BY_ENVRIG, Offer
 from envrig.design.model.reply import ChainReply, Part, Reply, StageReply, Unreadable
 from envrig.diagnosis import WEAKNESSES, focus_on
 from envrig.harness.kit import KIT
+from envrig.harness.kit.registry import kit_class
 from envrig.harness.spec import ChainSpec, Component, ContractSpec, Leg, StageSpec, Tied, as_tied
 
 
 def draft_of(reply: Reply, offer: Offer) -> Draft:
     # A Stage goes innermost, or a contract could block it and a Chain would hand it the wrong leg's budget.
     parts = sorted(reply.components, key=lambda part: part.stage is None)
-    named = [reply.weakness] if reply.weakness in WEAKNESSES else focus_on(reply.weakness)
-    weakness = named[0] if named else offer.findings[0].weakness
+    named = [reply.weakness] if reply.weakness in {*WEAKNESSES, *offer.weaknesses} else focus_on(reply.weakness)
+    weakness = named[0] if named else offer.weaknesses[0]
     return Draft(tuple(_component(part, offer) for part in parts), weakness, reply.witness)
 
 
@@ -40,7 +41,8 @@ def _stage(stage: StageReply, offer: Offer) -> StageSpec:
     if stage.of is not None and stage.of not in offer.routes:
         raise Unreadable(f"There is no route {stage.of!r:.80} to take steps of. Give the stage its `actions`.")
     actions = (stage.actions if stage.of is None else offer.routes[stage.of])[: stage.first]
-    return StageSpec(actions=actions, length=_tied(0, len(actions), offer))
+    # A Stage that helps goes along a win, so it is shown as the agent's own turns. One that sets it back is not.
+    return StageSpec(actions=actions, length=_tied(0, len(actions), offer), as_turns=not offer.harder)
 
 
 def _chain(chain: ChainReply, offer: Offer) -> ChainSpec:
@@ -56,16 +58,18 @@ def _chain(chain: ChainReply, offer: Offer) -> ChainSpec:
 
 
 def _contract(contract: ContractSpec, offer: Offer) -> ContractSpec:
-    if (
-        contract.kit is None or contract.kit not in KIT
-    ):  # code reads the dial itself, and the certifier explains an unknown kit
+    # Code reads the dial itself, and the certifier explains an unknown kit.
+    if contract.kit is None or (kit := kit_class(contract.kit)) is None:
         return contract
     params = {name: value for name, value in contract.params.items() if value is not None}
-    if "share" in KIT[contract.kit].model_fields:
+    if "share" in kit.model_fields:
         params.setdefault("share", 1)
     if contract.kit == "thin_choices" and offer.reference and not offer.harder:
         params.setdefault("keep", [as_data(action) for action in offer.reference])
-    for name, off in (("share", 0), ("steps", offer.scene.max_steps), ("chars", _longest_text(offer))):
+    no_effect = {"share": 0}
+    if contract.kit in KIT:  # a user's contract may mean something else by these names
+        no_effect |= {"steps": offer.scene.max_steps, "chars": _longest_text(offer)}
+    for name, off in no_effect.items():
         if type(full := params.get(name)) in (int, float) and full is not None and 0 <= full <= 1e6:
             params[name] = _tied(off, full, offer)
     return ContractSpec(kit=contract.kit, params=params)
@@ -86,14 +90,12 @@ def _as_part(component: Component, offer: Offer) -> dict[str, Any]:
         return {"chain": {"then": [{"task": leg.task} for leg in chain.then]}}
     contract = component.model_dump(exclude_defaults=True)["contract"]
     if params := contract.get("params"):
-        contract["params"] = {name: _untied(value, offer) for name, value in params.items() if name not in ENGINE_SETS}
+        contract["params"] = {
+            name: _untied(value, offer) for name, value in params.items() if name not in SET_BY_ENVRIG
+        }
     return {"contract": contract}
 
 
 def _untied(value: object, offer: Offer) -> object:
     tied = as_tied(value)
     return value if tied is None else round(tied.hard if offer.harder else tied.easy)
-
-
-ENGINE_SETS = ("share", "keep")
-"""Kit parameters that the model is not asked for."""

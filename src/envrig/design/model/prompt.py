@@ -9,11 +9,10 @@ from envrig.core.episode import Step
 from envrig.core.types import DO, Action
 from envrig.design.model.drafting import as_reply
 from envrig.design.model.offer import Offer
-from envrig.design.model.quoting import Room, quote, quote_steps
-from envrig.design.model.schema import parameters_of
+from envrig.design.model.quoting import Limits, quote, quote_around, quote_steps
+from envrig.design.model.schema import forms_of
 from envrig.diagnosis import WEAKNESSES
 from envrig.harness import CONTRACT_GUIDE
-from envrig.harness.kit import KIT
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -29,7 +28,7 @@ class Trial(NamedTuple):
     steps: tuple[Step, ...]
 
 
-def messages_of(offer: Offer, trials: Sequence[Trial], trials_left: int, room: Room) -> list[dict[str, Any]]:
+def messages_of(offer: Offer, trials: Sequence[Trial], trials_left: int, limits: Limits) -> list[dict[str, Any]]:
     secrets = offer.scene.secrets
     values = {
         "offer": offer,
@@ -37,19 +36,25 @@ def messages_of(offer: Offer, trials: Sequence[Trial], trials_left: int, room: R
         "scene": offer.scene,
         "trials": trials,
         "trials_left": trials_left,
-        "room": room,
+        "limits": limits,
         "guide": CONTRACT_GUIDE,
         "weaknesses": WEAKNESSES,
         "helping_stage": "reference" in offer.routes,
         "text_game": list(offer.scene.tools) == [DO],
-        "kit": {name: (parameters_of(name), KIT[name].__doc__) for name in offer.kit},
-        "quote": lambda value, times=1: quote(value, replace(room, value=int(room.value * times))),
-        "steps": lambda steps: "\n".join(quote_steps(steps, room, secrets)),
+        "forms": forms_of(offer),
+        "quote": lambda value, times=1: quote(value, replace(limits, value=int(limits.value * times))),
+        "steps": lambda steps, times=1: "\n".join(
+            quote_steps(steps, replace(limits, steps=limits.steps * times), secrets)
+        ),
+        "around": lambda steps, number: "\n".join(quote_around(steps, number, limits, secrets)),
         "as_reply": lambda draft: as_reply(draft, offer),
     }
+    # An example that uses a withdrawn contract would contradict the schema.
+    example_kit = "fail_first_try" if offer.harder else None if values["helping_stage"] else "hint"
+    turns = (_TURNS[0], _TURNS[-1]) if example_kit in offer.withdrawn else _TURNS
     return [
         {"role": role, "content": _templates().get_template(f"{name}.jinja").render(values).strip()}
-        for role, name in _TURNS
+        for role, name in turns
     ]
 
 

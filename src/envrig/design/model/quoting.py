@@ -4,12 +4,13 @@ import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from itertools import islice
 
 from envrig.core.episode import Step
 from envrig.core.types import Action, as_data
 
+_STEPS_BEFORE, _STEPS_AFTER = 3, 2
 _DEPTH = 8
 _MOST_ITEMS = 1000
 _FEWEST_CHARS = 20
@@ -18,42 +19,53 @@ _UNSAFE = re.compile(r"[\x85\u2028\u2029\ud800-\udfff]|<(?=[|/\w\uff5c])|(?<=\[)
 
 
 @dataclass(frozen=True, slots=True)
-class Room:
-    """How much a prompt shows: characters of a `text` and of a whole `value`, and how many `steps`."""
+class Limits:
+    """How much a prompt shows: characters of a `text` and of a whole `value`, and how many `steps`.
+
+    `full_text` is for the steps around a mistake, and is meant to cut only what would fill the context.
+    """
 
     text: int
     value: int
     steps: int
+    full_text: int
 
 
-ROOMY = Room(text=400, value=2400, steps=8)
-TIGHT = Room(text=100, value=600, steps=4)
+USUAL = Limits(text=400, value=2400, steps=8, full_text=6000)
+REDUCED = Limits(text=100, value=600, steps=4, full_text=400)
 
 
-def quote(value: object, room: Room) -> str:
+def quote(value: object, limits: Limits) -> str:
     """The value as JSON, with its long texts and lists cut until it fits."""
-    chars, items = room.value, _MOST_ITEMS
+    chars, items = limits.value, _MOST_ITEMS
     while chars > _FEWEST_CHARS or items > 1:
         with suppress(_TooLong):
-            if len(text := _dumped(_Cutter(chars, items, room.value).cut(value, _DEPTH))) <= room.value + 2:
+            if len(text := _dumped(_Cutter(chars, items, limits.value).cut(value, _DEPTH))) <= limits.value + 2:
                 return text
         chars, items = max(_FEWEST_CHARS, chars * 2 // 3), max(1, items * 2 // 3)
     return '"…"'
 
 
-def quote_steps(steps: Sequence[Step], room: Room, secrets: Collection[Action] = ()) -> list[str]:
+def quote_steps(steps: Sequence[Step], limits: Limits, secrets: Collection[Action] = ()) -> list[str]:
     """A line for each of the first and the last steps: its action, and what was answered."""
-    head, tail = room.steps - room.steps // 3, room.steps // 3
-    if len(steps) <= room.steps:
-        return [_line(step, room, secrets) for step in steps]
-    first, last = (quote_steps(part, room, secrets) for part in (steps[:head], steps[-tail:]))
-    return [*first, f"({len(steps) - room.steps} more steps)", *last]
+    head, tail = limits.steps - limits.steps // 3, limits.steps // 3
+    if len(steps) <= limits.steps:
+        return [_line(step, limits, secrets) for step in steps]
+    first, last = (quote_steps(part, limits, secrets) for part in (steps[:head], steps[-tail:]))
+    return [*first, f"({len(steps) - limits.steps} more steps)", *last]
 
 
-def _line(step: Step, room: Room, secrets: Collection[Action]) -> str:
+def quote_around(steps: Sequence[Step], number: int, limits: Limits, secrets: Collection[Action] = ()) -> list[str]:
+    """Numbered lines, in full, for the step with this number and its neighbours. Steps count from 1."""
+    in_full = replace(limits, text=limits.full_text)
+    numbers = range(max(number - _STEPS_BEFORE, 1), min(number + _STEPS_AFTER, len(steps)) + 1)
+    return [f"{n}. {_line(steps[n - 1], in_full, secrets)}" for n in numbers]
+
+
+def _line(step: Step, limits: Limits, secrets: Collection[Action]) -> str:
     if step.action in secrets:
         return "(withheld)"
-    action, answer = (_dumped(_clip(text, room.text)) for text in (str(step.action or ""), step.shown.text))
+    action, answer = (_dumped(_clip(text, limits.text)) for text in (str(step.action or ""), step.shown.text))
     return f"{action} -> {answer}{'' if step.worked else ' (refused)'}"
 
 
@@ -63,7 +75,7 @@ class _TooLong(Exception):
 
 @dataclass(slots=True)
 class _Cutter:
-    """Gives up once `left` characters are spent, so that the work does not grow with the value."""
+    """Cuts a value to size. It raises _TooLong once `left` characters are spent to bound the work."""
 
     chars: int
     items: int
@@ -96,7 +108,7 @@ class _Cutter:
 
 
 def _clip(text: str, chars: int) -> str:
-    """Keeps the end too, where a command's error usually stands."""
+    """Cut the middle of a text. The end is kept, as that is where a command's error usually stands."""
     tail = chars // 4
     return text if len(text) <= chars else f"{text[: chars - tail - 1]}…{text[-tail:]}"
 

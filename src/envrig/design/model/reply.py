@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
 from itertools import islice
 from typing import Any, Self
 
@@ -14,7 +13,7 @@ MAX_REPLY = 200_000
 MAX_PARTS = 3
 MAX_ACTIONS = 200
 _MOST_OBJECTS = 50
-_OBJECT = re.compile(r'\{\s*"(?:weakness|components|try|witness)"')
+_OBJECT = re.compile(r'\{\s*"(?:reasoning|weakness|components|try|witness)"')
 
 
 class Unreadable(Exception):
@@ -56,7 +55,7 @@ class Part(Data):
 
 
 class Reply(BaseModel):
-    """Other keys are dropped: whatever a model claims about its draft counts for nothing."""
+    """A model's reply. Other keys, such as its reasoning or claims about its draft, are dropped."""
 
     weakness: str = ""
     components: tuple[Part, ...] = Field((), max_length=MAX_PARTS)
@@ -71,10 +70,10 @@ class Reply(BaseModel):
 
 
 def read_reply(text: str) -> Reply:
-    """The last reply in the text, whatever fences and words surround it."""
+    """The last reply in the text, whatever reasoning, fences and words surround it."""
     if len(text) > MAX_REPLY:
         raise Unreadable(f"The reply has {len(text):,} characters, and at most {MAX_REPLY:,} are read.")
-    *_, found = _objects(text)
+    found = _last_object(text)
     try:
         return Reply.model_validate({key: value for key, value in found.items() if value is not None})
     except ValidationError as error:
@@ -87,21 +86,26 @@ def read_reply(text: str) -> Reply:
         raise Unreadable(" ".join(islice(faults, 4))) from None
 
 
-def _objects(text: str) -> Iterator[dict[str, Any]]:
-    """At least one object, or `Unreadable`."""
+def _last_object(text: str) -> dict[str, Any]:
+    """Raises Unreadable if there is none, or if a later one is broken: an earlier one is then only a sketch."""
+    if text.lstrip().startswith("<think>") and "</think>" not in text:
+        raise Unreadable("The reply was cut off while it was still reasoning. Reason more briefly.")
     # Without `strict`, code may hold its line breaks unescaped, as models often leave them.
     decoder, end, problem = json.JSONDecoder(strict=False), 0, "It holds no JSON object with `components`"
-    for opening in islice(re.finditer(r'\{\s*"', text), _MOST_OBJECTS):
-        if opening.start() < end:
+    starts = {opening.start() for opening in islice(re.finditer(r'\{\s*"', text), _MOST_OBJECTS)}
+    starts.update([opening.start() for opening in _OBJECT.finditer(text)][-_MOST_OBJECTS:])
+    last = None
+    for start in sorted(starts):
+        if start < end:
             continue
         try:
-            found, stop = decoder.raw_decode(text, opening.start())
+            found, stop = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            if _OBJECT.match(text, opening.start()):
-                problem = f"Its JSON is broken or cut off ({error})"
+            if _OBJECT.match(text, start):
+                last, problem = None, f"Its JSON is broken or cut off ({error})"
             continue
         if found.keys() & {"components", "try"}:
-            end = stop
-            yield found
-    if not end:
+            last, end = found, stop
+    if last is None:
         raise Unreadable(f"{problem}. The reply {f'began {text[:120]!r}' if text.strip() else 'was empty'}.")
+    return last

@@ -1,4 +1,4 @@
-"""All that the designer does with an environment: look at a task's start, and try actions from there."""
+"""The designer's use of an environment: it reads a task's start, and tries actions from there."""
 
 import copy
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ class Scene:
     """A task as it starts."""
 
     about: str
+    instructions: str
     tools: tuple[Tool, ...]
     max_steps: int
     first: Observation
@@ -26,16 +27,16 @@ class Scene:
     """The actions of a secret solution. They are known only to be left out, since `--agent reference` plays them."""
 
 
-def look(envs: EnvPool, bare: Harness) -> Scene:
+def scene_of(envs: EnvPool, bare: Harness) -> Scene:
     with envs.lease() as acquire:
         env = acquire(bare.env, bare.options)
-        first = Playthrough(env, bare.task, bare.seed).first
+        play = Playthrough(env, bare.task, bare.seed)
         state = copy.deepcopy(env.state())
         secrets = frozenset(map(as_action, env.solution() or ()) if env.secret_solution else ())
-        return Scene(env.about, tuple(env.tools), env.max_steps, first, state, secrets)
+        return Scene(env.about, play.instructions, tuple(env.tools), play.max_steps, play.first, state, secrets)
 
 
-def try_out(envs: EnvPool, bare: Harness, actions: Sequence[Action]) -> tuple[Step, ...]:
+def try_actions(envs: EnvPool, bare: Harness, actions: Sequence[Action]) -> tuple[Step, ...]:
     """The steps up to the first that does not work, or until the environment breaks. The verifier is never asked."""
     steps: list[Step] = []
     with envs.lease() as acquire:
