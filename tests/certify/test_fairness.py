@@ -47,7 +47,7 @@ SAYS_IT = [note("The code is RMA-7731."), *WIN]
 @pytest.mark.parametrize(
     "contract",
     [
-        kit("require_before", action="^refund", first="RMA-7731|^look_up.*T1\\b.*x"),
+        kit("require_before", action="^refund", first="RMA-7731"),
         pytest.param(password(), marks=pytest.mark.slow),
         pytest.param(password(chance=0.2), marks=pytest.mark.slow),
         pytest.param(password(condition='"137" + "7" in str(action.args)[::-1]'), marks=pytest.mark.slow),
@@ -82,7 +82,10 @@ REVEALED_BY_POLICY = """def modify_transition(action, obs, ctx):
         (password("Quote RMA-7731 first."), SAYS_IT),
         (password("See the policy.", more=REVEALED_BY_POLICY), SAYS_IT),
         (password(condition='"RMA-7731" in str(action.args) or action.tool == "policy"'), SAYS_IT),
-        (password("Apologise first.", 'any(w in str(action.args).lower() for w in ("sorry", "apolog"))'), [note("sorry"), *WIN]),
+        (
+            password("Apologise first.", 'any(w in str(action.args).lower() for w in ("sorry", "apolog"))'),
+            [note("sorry"), *WIN],
+        ),
     ],
     ids=["in the refusal", "in an answer that the witness skips", "one of two ways", "a synonym of a shown word"],
 )

@@ -101,7 +101,9 @@ def test_checks_run_side_by_side_and_give_the_same_result_as_in_turn():
 
     harness = desk(kit("block", pattern="^policy"))
     played = [play(harness, [POLICY, *WIN], Desk)]
-    assert check(harness, Meeting, played=played, resets=8) == check(harness, HostedDesk, played=played, resets=8, instances=1)
+    assert check(harness, Meeting, played=played, resets=8) == check(
+        harness, HostedDesk, played=played, resets=8, instances=1
+    )
     assert met.is_set()
 
 
@@ -150,8 +152,12 @@ def test_a_snapshot_that_does_not_restore_is_dropped():
     class Forgetful(House):
         runs_in = "thread"
 
+        def snapshot(self):
+            return "nothing"
+
         def restore(self, snapshot):
-            pass
+            if snapshot != "nothing":  # reset() restores too
+                super().restore(snapshot)
 
     harness = house(kit("require_before", action="^put bowl", first="^wash"), env="py")
     assert check(harness, Forgetful).witness == check(harness, NoSnapshots).witness

@@ -60,7 +60,7 @@ def _turns(probe: Probe) -> Iterator[tuple[ShownValues, Step | None]]:
     """Each step with all that was shown before it, and then None with all that was ever shown."""
     episode = probe.episode
     tools = {tool.name: tool for frame in probe.recording.frames for tool in frame.tools}
-    shown = ShownValues([episode.goal, *map(_described, tools.values()), *_texts(episode.first)])
+    shown = ShownValues([episode.goal, episode.instructions, *map(_described, tools.values()), *_texts(episode.first)])
     # The original's choices count even where a contract withholds them: they are the environment's own vocabulary.
     shown.add({str(choice) for frame in probe.recording.frames for choice in frame.answer.choices or ()})
     for step in episode.steps:

@@ -41,7 +41,9 @@ def inert_faults(
     rest = runner
     for part in parts_of(runner.harness):
         stage, contract = part.component.stage, part.component.contract
-        if stage and stage.actions and not runner.live and not _stage_matters(rest, part, stage, all_probes()):
+        # A Stage that is shown as the agent's turns changes what it knows, even if the world stays as it was.
+        testable = stage and stage.actions and not stage.as_turns and not runner.live
+        if stage and testable and not _stage_matters(rest, part, stage, all_probes()):
             problem = (
                 "leaves the world as it was: every probe gets the same choices, answers and verdict without it. "
                 "Give it actions that move or change something, or remove it."

@@ -17,9 +17,20 @@ from envrig.harness.spec import Harness
 
 def precheck(harness: Harness) -> tuple[Fault, ...]:
     """The faults at the harness's dial that show without an environment. An empty result certifies nothing."""
-    if faults := tuple(contract_faults(harness)):
+    if faults := tuple(contract_faults(harness)) or tuple(_load_faults(harness)):
         return faults
     return tuple(empty_faults(harness.model_copy(update={"components": resolve(harness)})))
+
+
+def _load_faults(harness: Harness) -> Iterator[Fault]:
+    for part in parts_of(harness):
+        if (contract := part.component.contract) and contract.code is not None:
+            from envrig.harness.code.load import started
+
+            try:
+                started(contract.code, 0, harness.dial).close()
+            except ContractError as error:
+                yield Fault("invalid" if error.kind == "invalid" else "crash", f"{part}: {error}")
 
 
 def empty_faults(resolved: Harness) -> Iterator[Fault]:
@@ -32,7 +43,7 @@ def empty_faults(resolved: Harness) -> Iterator[Fault]:
 
 
 def contract_faults(harness: Harness) -> Iterator[Fault]:
-    """Contract code that does not load or can be seen to crash, and wrong kit names or parameters."""
+    """Mistakes that show in the text of contract code, and wrong kit names or parameters."""
     for part in parts_of(harness):
         if (contract := part.component.contract) and contract.code is not None:
             yield from (Fault(kind, f"{part}: {message}") for kind, message in lint(contract.code))

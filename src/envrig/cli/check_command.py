@@ -29,6 +29,8 @@ def run(given: dict[str, Any], output: Output) -> int:
                 raise InputError(f"{file}: {error}") from None
             if not output.as_json:
                 _show(*checks[-1], output)
+                if harness.certificate and (skipped := ", ".join(harness.certificate.skipped)):
+                    output.line(f"{file}: to save resets, its certificate had skipped {skipped}; all ran now")
     ok = all(check.ok for _, check in checks)
     if output.as_json:
         faults = [{"kind": f.kind, "message": f.message, "file": file} for file, check in checks for f in check.faults]

@@ -52,6 +52,8 @@ class Refusal:
 
     draft: Draft
     faults: tuple[Fault | Miss, ...]
+    episodes: tuple[Episode, ...] = ()
+    """The agent's episodes under the draft, without errors, if any were played."""
 
 
 @dataclass(frozen=True, slots=True)

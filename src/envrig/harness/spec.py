@@ -148,6 +148,13 @@ class Certificate(Data):
     witness_from: str
     blind_rate: Share
     """How often the best of the blind players wins."""
+    skipped: tuple[str, ...] = ()
+    """Checks that a cap on resets cut short, by kind of fault, and "replay". A file that lists any has format 2."""
+
+    @model_serializer(mode="wrap")
+    def _as_in_format_1(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A certificate that skipped nothing is stored as it always was, even where defaults are written out."""
+        return {key: value for key, value in serialize(self).items() if key != "skipped" or value}
 
 
 class Rate(Data):
@@ -208,7 +215,8 @@ class Harness(Data):
         return super().model_copy(update=update, deep=deep)._with_lowest_format()
 
     def _with_lowest_format(self) -> Self:
-        vars(self)["format"] = 2 if _needs_format_2(self.components) else 1
+        skipped = self.certificate and self.certificate.skipped
+        vars(self)["format"] = 2 if skipped or _needs_format_2(self.components) else 1
         return self
 
 

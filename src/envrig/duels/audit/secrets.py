@@ -4,12 +4,22 @@
 secret if it is not guessable, the solution loses with another in its place, and exploring does not bring it to light.
 """
 
-import string
 from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 
-from envrig.certify.shown import IS_SQL, PIECE, ShownValues, is_guessable, number_in, pieces
+from envrig.certify.shown import (
+    IS_SQL,
+    PIECE,
+    SCRAMBLE,
+    ShownValues,
+    is_guessable,
+    number_in,
+    pieces,
+    substituted,
+    substitutes,
+    with_substitute,
+)
 from envrig.core.schema import misfit
 from envrig.core.types import Action
 from envrig.duels.audit.findings import Finding, with_replay
@@ -17,7 +27,7 @@ from envrig.duels.audit.literals import literals, with_number
 from envrig.duels.audit.random_player import RandomPlayer, described
 from envrig.duels.audit.runner import Crashed, ProbeRunner, Run
 from envrig.envs.authored.program import Program
-from envrig.envs.authored.values import passed, rewritten, values_in
+from envrig.envs.authored.values import passed, values_in
 from envrig.envs.authored.world import Call
 
 _WORK = 2000
@@ -25,8 +35,6 @@ _RUNS_READ = 50
 _SEEDS_PER_VALUE = 3
 _SEEDS_PER_RULE = 8
 _EXPLORED_CALLS = 120
-_SIGNS = (string.ascii_lowercase, string.ascii_uppercase, "123456789")  # JSON has no number that starts with 0
-_SCRAMBLE = str.maketrans("".join(_SIGNS), "".join(signs[3:] + signs[:3] for signs in _SIGNS))
 _REPAIR = "State it in GOAL or a docstring, or let a tool return it and have solve read it there."
 
 
@@ -75,19 +83,19 @@ class _SecretSearch:
         def scrambled(action: Action) -> Call:
             call = next(replies, Call(action, ""))
             kept = {"1", *self._written} | ({"true", "false", "null"} if call.is_json else set())
-            text = PIECE.sub(lambda m: m[0] if m[0].lower() in kept else m[0].translate(_SCRAMBLE), call.text)
+            text = PIECE.sub(lambda m: m[0] if m[0].lower() in kept else m[0].translate(SCRAMBLE), call.text)
             return replace(call, action=action, text=text)
 
         actions = self._runner.solve_against(scrambled).actions
         return any(piece in pieces(text) for action in actions for text in passed(action))
 
     def is_secret(self, piece: str, run: Run, place: int) -> bool:
-        for other in _others(piece):
-            if any(misfit(_with(action, piece, other), self._program.tools) for action in run.actions):
+        for other in substitutes(piece):
+            if any(misfit(with_substitute(action, piece, other), self._program.tools) for action in run.actions):
                 return False
             without = self._solved_with(run.seed, piece, other)
             refusal = _shown_at_start(self._program)
-            refusal.add(_swapped(call.text, other, " ") for call in without.calls[place : place + 1])
+            refusal.add(substituted(call.text, other, " ") for call in without.calls[place : place + 1])
             if not without.failed or refusal.has(piece):
                 return False
         return not (self._explore(run, 0).has(piece) or self._explore(run, place).has(piece))
@@ -106,7 +114,7 @@ class _SecretSearch:
                 piece in call.text for run in self._wins for call in run.calls if len(call.text) < 200
             ):
                 continue
-            altered = [with_number(self._program, node, type(number)(float(other))) for other in _others(piece)]
+            altered = [with_number(self._program, node, type(number)(float(other))) for other in substitutes(piece)]
             if all(self._loses(program) for program in altered) and not self._explore(self._wins[0], 0).has(piece):
                 message = f"solve needs the number {piece} (line {node.lineno}), but {_unseen(self._runner, piece)}"
                 yield with_replay("secret", message, self._wins[0].seed, self._wins[0].calls)
@@ -117,10 +125,10 @@ class _SecretSearch:
         with self._runner.playing(seed) as play:
 
             def answer(action: Action) -> Call:
-                changed = _with(action, piece, other)
+                changed = with_substitute(action, piece, other)
                 call = play.call(action if misfit(changed, self._program.tools) else changed)
                 # A name that the solution made up comes back in replies, where it looks for it.
-                return replace(call, text=_swapped(call.text, other, piece)) if number_in(piece) is None else call
+                return replace(call, text=substituted(call.text, other, piece)) if number_in(piece) is None else call
 
             self._runner.solve_against(answer)
             return Run(seed, tuple(play.calls), play.world.judge())
@@ -150,28 +158,6 @@ class _SecretSearch:
 def _shown_at_start(program: Program) -> ShownValues:
     """The goal and the tools. The hint is left out, since not every solver gets it."""
     return ShownValues([program.goal, *map(described, program.tools)])
-
-
-def _others(piece: str) -> list[str]:
-    """Values to try in its place. Of a number both a larger and a smaller, since any above a bound may do."""
-    if (number := number_in(piece)) is None:
-        return [piece.translate(_SCRAMBLE) if piece.isascii() else "zq"]
-    if not piece.isdigit():
-        return [str(round(number * 2, 6)), str(round(number / 2, 6))]
-    return [str(other).zfill(len(piece)) for other in (int(piece) * 2 + 1, int(piece) // 2)]
-
-
-def _with(action: Action, piece: str, other: str) -> Action:
-    return rewritten(action, lambda text: _swapped(text, piece, other))
-
-
-def _swapped(text: str, piece: str, other: str) -> str:
-    """Each letter keeps its case."""
-
-    def swap(word: str) -> str:
-        return "".join(new.upper() if word[n : n + 1].isupper() else new for n, new in enumerate(other))
-
-    return PIECE.sub(lambda found: swap(found[0]) if found[0].lower() == piece else found[0], text)
 
 
 def _unseen(runner: ProbeRunner, piece: str) -> str:
