@@ -69,7 +69,7 @@ async def clerk(session):
 
 
 def reply(*components, weakness="no_retry", **more):
-    return json.dumps({"weakness": weakness, "components": components, **more})
+    return json.dumps({"reasoning": "It gives up.", "weakness": weakness, "components": components, **more})
 
 
 def kit(name, **params):

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from design.model_fixtures import MUG_WIN, Desk, clerk, code, kit, prompt, reply, write
@@ -9,7 +10,9 @@ from envrig import Action, Harness
 from envrig.certify import Fault
 from envrig.core.errors import EpisodeError
 from envrig.design.brief import Aim, Neighbour, Refusal
+from envrig.diagnosis import WEAKNESSES, Evidence, Finding
 from envrig.harness.dial import resolve
+from envrig.harness.kit import KitContract, register_kit, registry
 
 HEAD_START = reply({"stage": {"of": "reference", "first": 3}}, weakness="wandering")
 NEIGHBOURS = (Neighbour(Harness(env="toy24", task="1 2 3 4", seed=7), "Make 24.", 0.9, ()),)
@@ -165,7 +168,7 @@ def test_the_same_brief_gives_the_same_request_and_the_next_round_only_adds_to_i
     _, (second,), _ = write([HEAD_START], refusals=(Refusal(draft, (Fault("trivial", "Blind play wins."),)),))
     assert second["messages"][:-1] == first["messages"][:-1]
     assert prompt(second).startswith(prompt(first).rpartition("\n")[0])
-    assert HEAD_START.replace(" ", "") in prompt(second)
+    assert '"components":[{"stage":{"of":"reference","first":3}}]' in prompt(second)
     assert "Blind play wins." in prompt(second)
 
 
@@ -234,3 +237,90 @@ def test_a_brief_that_overflows_the_context_is_sent_again_shorter():
 def test_a_witness_is_passed_on_as_a_lead():
     draft, _, _ = write([reply(kit("block", pattern="^look"), witness=["go to desk"])])
     assert draft.witness == (Action("do", {"text": "go to desk"}),)
+
+
+def schema(request):
+    return request["response_format"]["json_schema"]["schema"]
+
+
+def test_the_model_sees_the_budget_and_the_steps_around_the_mistake_in_full():
+    class Wordy(Desk):
+        max_steps = 17
+        note = "word " * 300 + "MIDDLE" + " word" * 300
+
+    async def slow(session):
+        for name in [*"abcdefgh", "ada", *"ijklmn"]:
+            await session.step(Action("look_up", {"customer": name}))
+
+    _, (plain,), brief = write([HEAD_START], Wordy, "ada", slow, findings=())
+    finding = Finding("stops_early", "It stops.", evidence=(Evidence(min(brief.episodes), "ada", 9, ""),))
+    _, (request,), _ = write([HEAD_START], Wordy, "ada", slow, findings=(finding,))
+    assert "Step budget: 17" in prompt(request)
+    assert "MIDDLE" not in prompt(plain)
+    assert re.findall(r"^(\d+)\. ", prompt(request), re.MULTILINE) == ["6", "7", "8", "9", "10", "11"]
+    assert Wordy.note in prompt(request)
+
+
+def test_the_model_sees_an_episode_played_under_its_refused_draft():
+    async def stuck(session):
+        await session.step("sing to the kettle")
+
+    draft, _, other = write([HEAD_START], agent=stuck)
+    refusal = Refusal(draft, (Fault("luck", "No."),), tuple(other.episodes.values()))
+    _, (request,), _ = write([HEAD_START], refusals=(refusal,))
+    assert "sing to the kettle" in prompt(request).partition("A loss of the agent under that draft")[2]
+
+
+def test_the_model_may_reason_first_and_a_sketch_in_its_reasoning_is_no_draft():
+    draft, (request,), _ = write([HEAD_START])
+    assert next(iter(schema(request)["properties"])) == "reasoning"
+    assert not {"max_tokens", "max_completion_tokens"} & request.keys()
+    sketch = reply(kit("block", pattern="x"))
+    thinking = "<think>" + '{"a": 1} ' * 80 + sketch
+    assert write([f"{thinking}</think>So:{HEAD_START}"])[0] == draft
+    assert "cut off" in write([thinking])[0].unreadable
+    assert "cut off" in write([f"{thinking}</think>{HEAD_START[:-9]}"])[0].unreadable
+
+
+@pytest.mark.parametrize("aim", [Aim.EASIER, Aim.HARDER])
+@pytest.mark.parametrize("neighbours", [(), NEIGHBOURS])
+@pytest.mark.parametrize("refusals", [0, 2])
+def test_the_prompt_and_the_schema_offer_the_same_components(aim, neighbours, refusals):
+    refused = Refusal(write([reply(kit("fail_first_try"), kit("block", pattern="x"))])[0], ())
+    _, (request,), _ = write([HEAD_START], aim=aim, neighbours=neighbours, refusals=(refused,) * refusals)
+    told = "".join(message["content"] for message in request["messages"][:-1])
+    allowed = json.dumps(schema(request), separators=(",", ":"))
+    for key in ("kit", "of"):
+        in_schema = re.findall(rf'"{key}":{{"type":"string","enum":\["(\w+)"', allowed)
+        assert set(re.findall(rf'"{key}":"(\w+)"', told)) == set(in_schema)
+    assert ('"chain"' in told) == ('"chain"' in allowed) == (aim is Aim.HARDER and bool(neighbours))
+    assert ('"block"' in allowed) == (not refusals)
+
+
+def test_a_kit_contract_that_a_user_adds_is_offered_and_tied_to_the_dial(monkeypatch):
+    class Delay(KitContract):
+        """Hold back the answers of some tools."""
+
+        tools: tuple[str, ...]
+        steps: int = 1
+        share: float = 1.0
+
+    monkeypatch.setattr(registry, "_registered", {})
+    register_kit("delay", Delay)
+    text = reply(kit("delay", tools=["refund"], steps=2))
+    draft, (request,), _ = write([text], aim=Aim.HARDER)
+    assert '"kit":"delay","params":{tools,steps?}}} Hold back the answers' in request["messages"][0]["content"]
+    assert fits(request, text)
+    assert not fits(request, reply(kit("delay", tools="refund")))
+    assert draft.components[0].contract.params == {"tools": ["refund"], "steps": 2, "share": {"easy": 0, "hard": 1}}
+
+
+def test_every_weakness_of_the_diagnosis_is_explained_and_may_be_named():
+    _, (request,), _ = write([HEAD_START])
+    assert set(schema(request)["properties"]["weakness"]["enum"]) == set(WEAKNESSES)
+    assert all(meaning in request["messages"][0]["content"] for meaning in WEAKNESSES.values())
+
+
+def test_only_a_stage_that_helps_is_shown_as_the_agents_own_turns():
+    text = reply({"stage": {"actions": MUG_WIN[:2]}})
+    assert [write([text], aim=aim)[0].components[0].stage.as_turns for aim in (Aim.EASIER, Aim.HARDER)] == [True, False]

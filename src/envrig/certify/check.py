@@ -315,5 +315,5 @@ def _look_for_crashes(
 
 def _check_effects(witness: Witness, finder: WitnessFinder, runner: ProbeRunner, report: Report) -> None:
     seen = [witness.probe, *runner.explored]
-    for fault in inert_faults(runner, witness.actions, [*finder.played, *finder.recorded], seen, finder.played):
+    for fault in inert_faults(runner, witness.actions, finder.recorded, seen, finder.played):
         report.faults.append(fault)

@@ -6,14 +6,16 @@ from contextlib import suppress
 
 from envrig.certify.faults import Fault
 from envrig.certify.parts import LEFT_OUT, Part, always, draws, parts_of, with_component
-from envrig.certify.plans import PlanPlayer
+from envrig.certify.plans import PlanPlayer, without_retries
 from envrig.certify.probes import probes
+from envrig.certify.resets import OutOfResets
 from envrig.certify.runner import Probe, ProbeRunner, harness_acted
 from envrig.core.episode import Episode, Step
 from envrig.core.errors import ContractError, StageError
 from envrig.core.types import Action
 from envrig.harness.spec import Component, ContractSpec, StageSpec
 
+_FEWEST_TELLING_EPISODES = 4
 _DRAW = "ctx.random.random()"
 
 
@@ -26,16 +28,16 @@ def inert_faults(
 ) -> Iterator[Fault]:
     """`known` are probes that have been played already, and `played` an agent's episodes through this harness."""
     seen = list(known)
-    more = probes(runner, witness, recorded)
+    more = _further_probes(runner, witness, recorded, played)
     limit = runner.steps + runner.effort.inert_steps
     # With several contracts, a recorded step does not tell which of them acted.
     seen_to_act = len(runner.contracts) == 1 and any(_was_changed(step) for e in played for step in e.steps)
 
     def all_probes() -> Iterator[Probe]:
         yield from seen
-        while runner.steps < limit:
-            seen.append(next(more))
-            yield seen[-1]
+        while runner.steps < limit and (probe := next(more, None)):
+            seen.append(probe)
+            yield probe
 
     # What has proved inert stays out, so that of two contracts that do the same, only one is refused.
     rest = runner
@@ -60,6 +62,19 @@ def inert_faults(
         yield Fault("inert", f"{part} {problem}")
         if contract:
             rest = rest.variant(with_component(rest.harness, part.path, LEFT_OUT))
+
+
+def _further_probes(
+    runner: ProbeRunner, witness: Sequence[Action], recorded: Sequence[Episode], played: Sequence[Episode]
+) -> Iterator[Probe]:
+    """The agent's episodes come first. Once enough of them show no effect, reaching the cap is a refusal too."""
+    for seed, episode in enumerate(played):
+        yield runner.run(PlanPlayer(without_retries(episode.steps)), seed)
+    try:
+        yield from probes(runner, witness, recorded)
+    except OutOfResets:
+        if len(played) < _FEWEST_TELLING_EPISODES:
+            raise
 
 
 def _was_changed(step: Step) -> bool:

@@ -11,7 +11,7 @@ from importlib.resources import files
 from envrig.core.types import Action
 from envrig.envs.authored.values import rewritten
 
-PIECE = re.compile(r"(?<![\w.])\d+\.\d+(?![\w.])|[^\W_]+")
+PIECE = re.compile(r"(?<![\w.])\d+\.\d+(?!\w|\.\w)|[^\W_]+")
 IS_SQL = re.compile(r"(?i)\s*(select|insert|update|delete|create|alter|drop|with|replace|pragma|begin|savepoint)\b")
 _NUMBER = re.compile(r"\d{1,18}(\.\d{1,18})?")
 _RUN = re.compile(r"[0-9]+|[^\W\d_]+")
@@ -92,7 +92,11 @@ def substituted(text: str, piece: str, other: str) -> str:
     def swap(word: str) -> str:
         return "".join(new.upper() if word[n : n + 1].isupper() else new for n, new in enumerate(other))
 
-    return PIECE.sub(lambda found: swap(found[0]) if found[0].lower() == piece else found[0], text)
+    def is_piece(word: str) -> bool:
+        same_decimal = "." in piece and "." in word and number_in(word) == number_in(piece)  # 83.4 and 83.40
+        return word.lower() == piece or same_decimal
+
+    return PIECE.sub(lambda found: swap(found[0]) if is_piece(found[0]) else found[0], text)
 
 
 def _stem(word: str) -> str:
