@@ -201,3 +201,9 @@ def test_precheck_needs_no_environment():
     assert faults(code("def filter_action(action, ctx:")) == faults(kit("blok")) == ["invalid"]
     tied = stage("look", length={"easy": 1, "hard": 0})
     assert (faults(tied, dial=0), faults(tied, dial=1)) == ([], ["inert"])
+
+
+def test_a_stored_certificate_with_skipped_checks_opens(request):
+    harness = envrig.load_harness(request.config.rootpath / "tests/formats/v2/skipped-checks.yaml")
+    assert (harness.format, harness.certificate.skipped) == (2, ("trivial",))
+    assert envrig.check(harness).certificate.skipped == ()

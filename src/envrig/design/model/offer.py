@@ -135,4 +135,4 @@ def _refused_episode(brief: Brief) -> Episode | None:
 def _refused_twice(brief: Brief) -> frozenset[str]:
     drafts = (refusal.draft for refusal in brief.refusals if refusal.draft.calls)
     refused = Counter(kit for d in drafts for kit in {c.contract.kit for c in d.components if c.contract})
-    return frozenset(kit for kit, times in refused.items() if kit and times >= 2 and kit in kit_names())
+    return frozenset(kit for kit, times in refused.items() if kit and times >= 2 and kit_class(kit))

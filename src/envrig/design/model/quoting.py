@@ -28,7 +28,7 @@ class Limits:
     text: int
     value: int
     steps: int
-    full_text: int
+    full_text: int = 0
 
 
 USUAL = Limits(text=400, value=2400, steps=8, full_text=6000)

@@ -88,13 +88,11 @@ def read_reply(text: str) -> Reply:
 
 def _last_object(text: str) -> dict[str, Any]:
     """Raises Unreadable if there is none, or if a later one is broken: an earlier one is then only a sketch."""
-    if text.lstrip().startswith("<think>") and "</think>" not in text:
-        raise Unreadable("The reply was cut off while it was still reasoning. Reason more briefly.")
     # Without `strict`, code may hold its line breaks unescaped, as models often leave them.
     decoder, end, problem = json.JSONDecoder(strict=False), 0, "It holds no JSON object with `components`"
     starts = {opening.start() for opening in islice(re.finditer(r'\{\s*"', text), _MOST_OBJECTS)}
     starts.update([opening.start() for opening in _OBJECT.finditer(text)][-_MOST_OBJECTS:])
-    last = None
+    last: dict[str, Any] | None = None
     for start in sorted(starts):
         if start < end:
             continue
@@ -107,5 +105,6 @@ def _last_object(text: str) -> dict[str, Any]:
         if found.keys() & {"components", "try"}:
             last, end = found, stop
     if last is None:
-        raise Unreadable(f"{problem}. The reply {f'began {text[:120]!r}' if text.strip() else 'was empty'}.")
+        how = f"began {text[:120]!r}" if text.strip() else "was empty, or cut off before its reasoning ended"
+        raise Unreadable(f"{problem}. The reply {how}.")
     return last

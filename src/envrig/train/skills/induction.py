@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from envrig.core.episode import Episode, InvalidTurn
 from envrig.core.errors import EpisodeError, RunStopped
-from envrig.design.model.quoting import Room, quote
+from envrig.design.model.quoting import Limits, quote
 from envrig.diagnosis.words import clip
 from envrig.harness.attribution import AttributedTurn, attributed_turns
 from envrig.models.chat import ContextFull
@@ -121,4 +121,4 @@ def _answer(turn: AttributedTurn, width: int) -> str:
 
 
 def _quoted(text: str, width: int) -> str:
-    return quote(text, Room(text=width, value=width, steps=0))
+    return quote(text, Limits(text=width, value=width, steps=0))
