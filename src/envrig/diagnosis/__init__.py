@@ -1,9 +1,28 @@
-"""Finds an agent's weaknesses in its episodes, and measures how often episodes put one to the test."""
+"""Finds an agent's weaknesses in its episodes, and measures how often episodes expose it to one."""
 
-from envrig.diagnosis.finding import WEAKNESSES, Evidence, Finding
+from envrig.diagnosis.analysis import Analysis, diagnose, exposure
+from envrig.diagnosis.detector import Detection, Detector
+from envrig.diagnosis.finding import UNEXPLAINED, WEAKNESSES, Cause, Evidence, Finding, Mismatch
 from envrig.diagnosis.focus import focus_on
-from envrig.diagnosis.occasions import exposure
-from envrig.diagnosis.ranking import diagnose
+from envrig.diagnosis.profile import EnvProfile, Rule
 from envrig.diagnosis.reading import read_with_model
+from envrig.diagnosis.traces import Trace
 
-__all__ = ["WEAKNESSES", "Evidence", "Finding", "diagnose", "exposure", "focus_on", "read_with_model"]
+__all__ = [
+    "UNEXPLAINED",
+    "WEAKNESSES",
+    "Analysis",
+    "Cause",
+    "Detection",
+    "Detector",
+    "EnvProfile",
+    "Evidence",
+    "Finding",
+    "Mismatch",
+    "Rule",
+    "Trace",
+    "diagnose",
+    "exposure",
+    "focus_on",
+    "read_with_model",
+]

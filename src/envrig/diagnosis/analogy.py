@@ -1,4 +1,4 @@
-"""What the wins of other tasks say about a task that has no reference and was never won."""
+"""Infers the steps that a task needs from other tasks' wins, for a task with no reference and no win."""
 
 import re
 from collections import Counter, defaultdict
@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from statistics import fmean
 
 from envrig.diagnosis.actions import NormalizedAction, Role
-from envrig.diagnosis.routes import Need, Route
-from envrig.diagnosis.traces import Fate, Move, Trace
+from envrig.diagnosis.routes import NeededStep, Route
+from envrig.diagnosis.traces import Status, Trace, TraceStep
 from envrig.diagnosis.words import words_of
 
 _CHANCE = 0.005
@@ -22,6 +22,8 @@ _Step = tuple[str, int]
 
 
 class Analogy:
+    """Which words of a request call for which kinds of step, and which arguments must come from the request."""
+
     def __init__(self, known: Sequence[tuple[Trace, Route]], searching: Collection[str]) -> None:
         """`known` holds a trace, a win where there is one, and the route of each task that has a route."""
         known = known[:: len(known) // _MOST_TASKS + 1]
@@ -36,8 +38,8 @@ class Analogy:
                 with_step[step].add(task)
             for word in _words(trace):
                 with_word[word].add(task)
-            for move, slot, is_given in self._arguments(trace) if trace.episode.won else ():
-                given[move.deed.kind, slot].append(is_given)
+            for step, slot, is_given in self._arguments(trace) if trace.episode.won else ():
+                given[step.action.kind, slot].append(is_given)
         self._given = {slot for slot, uses in given.items() if sum(uses) >= max(_FEWEST, _NEARLY_ALL * len(uses))}
         self._implied: defaultdict[str, set[_Step]] = defaultdict(set)
         common = [(word, tasks) for word, tasks in sorted(with_word.items()) if len(tasks) >= _FEWEST]
@@ -50,35 +52,35 @@ class Analogy:
         """The kinds of work that go with the words of the request."""
         steps = {step for word in _words(trace) for step in self._implied.get(word, ())}
         ordered = sorted(steps, key=lambda step: (step[1], fmean(self._places[step]), step))
-        return Route(frozenset(), tuple(Need(self._examples[kind], True) for kind, _ in ordered))
+        return Route(frozenset(), tuple(NeededStep(self._examples[kind], True) for kind, _ in ordered))
 
-    def stray(self, trace: Trace) -> Move | None:
-        """The first work done on something that the agent was not given, where wins keep to what they are given."""
-        strays = (m for m, slot, given in self._arguments(trace) if not given and (m.deed.kind, slot) in self._given)
+    def wrong_target(self, trace: Trace) -> TraceStep | None:
+        """The first change to something that the agent was never told of, where wins change only such things."""
+        strays = (m for m, slot, given in self._arguments(trace) if not given and (m.action.kind, slot) in self._given)
         return next(strays, None) if self._given else None
 
     def _learn_steps(self, route: Route) -> Iterator[_Step]:
         nth: Counter[str] = Counter()
         for place, need in enumerate(route.needs, 1):
-            nth[need.deed.kind] += 1
-            if nth[need.deed.kind] <= _MOST_OF_A_KIND:
-                step = need.deed.kind, nth[need.deed.kind]
+            nth[need.action.kind] += 1
+            if nth[need.action.kind] <= _MOST_OF_A_KIND:
+                step = need.action.kind, nth[need.action.kind]
                 self._places[step].append(place / len(route.needs))
-                self._examples.setdefault(need.deed.kind, need.deed)
+                self._examples.setdefault(need.action.kind, need.action)
                 yield step
 
-    def _arguments(self, trace: Trace) -> Iterator[tuple[Move, str, bool]]:
+    def _arguments(self, trace: Trace) -> Iterator[tuple[TraceStep, str, bool]]:
         """Each argument of each piece of work, and whether the request or a person or a read had given it."""
         given = set(_TOKEN.findall(trace.request.lower()))
-        for move in trace.moves:
-            deed = move.deed
-            if move.fate is not Fate.WORKED:
+        for step in trace.steps:
+            action = step.action
+            if step.status is not Status.WORKED:
                 continue
-            if deed.role is Role.WRITE and deed.kind not in self._searching:
-                for slot, value in deed.slots:
-                    yield move, slot, given.issuperset(_TOKEN.findall(value.lower()))
-            elif not deed.command:
-                given.update(_TOKEN.findall(move.answer[:4000].lower()))
+            if action.role is Role.WRITE and action.kind not in self._searching:
+                for slot, value in action.slots:
+                    yield step, slot, given.issuperset(_TOKEN.findall(value.lower()))
+            elif not action.is_command:
+                given.update(_TOKEN.findall(step.answer[:4000].lower()))
 
 
 def _words_for(step: _Step, tasks: set[int], words: Sequence[tuple[str, set[int]]], total: int) -> Iterator[str]:
@@ -87,7 +89,7 @@ def _words_for(step: _Step, tasks: set[int], words: Sequence[tuple[str, set[int]
         yield from words_of(step[0])[:1]
     unexplained = set(tasks)
     for word, asked in words if len(tasks) >= _FEWEST else ():
-        # A word that merely keeps company with a better one explains no task of its own.
+        # A word that only occurs with a better one explains no further task.
         own = len(asked & unexplained)
         beyond_chance = own >= _FEWEST and (not word or (len(tasks) / total) ** own < _CHANCE)
         if beyond_chance and len(asked & tasks) >= _NEARLY_ALL * len(asked):

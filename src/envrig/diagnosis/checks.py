@@ -1,101 +1,124 @@
-"""The checks that go with winning, and the episodes that leave them out."""
+"""The checks and reads that come before a change or before the end, and the traces that leave them out."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from envrig.diagnosis.actions import NormalizedAction, Role
-from envrig.diagnosis.lore import Lore
-from envrig.diagnosis.traces import Fate, Move, Trace
+from envrig.diagnosis.stats import EpisodeStats
+from envrig.diagnosis.traces import Status, Trace, TraceStep
 
 _END = ""
 """Stands for finishing, as the thing that a check comes before."""
 _MOST_KINDS = 8
 
+_Before = dict[str, list[NormalizedAction]]
+
+
+class DueCheck(NamedTuple):
+    """A check or read that is expected before one kind of change, or before the end."""
+
+    action: NormalizedAction
+    before: str
+    in_every_win: bool
+    """Whether no win leaves it out."""
+
 
 class Checks:
-    """A check is due before a kind of work if a reference has it there, or if episodes with it win more often."""
+    """A check is due before a kind of change if a reference has it there, or if wins make it more often than losses."""
 
-    def __init__(self, lore: Lore) -> None:
-        self._lore = lore
+    def __init__(self, stats: EpisodeStats) -> None:
+        self._stats = stats
         self._examples: dict[str, NormalizedAction] = {}
-        leads = self._leads()
-        for steps in lore.references.values():
-            for work, checks in self._before(steps).items():
+        self._before = {trace: self._checks_before(trace.done) for trace in stats.traces}
+        self._reached: Counter[tuple[str, bool]] = Counter()
+        self._checked: Counter[tuple[str, str, bool]] = Counter()
+        for trace, before in self._before.items():
+            if trace.episode.verdict is not None and not trace.ran_out:
+                self._count(before, trace.episode.won)
+        pairs = dict.fromkeys((change, kind) for change, kind, _ in self._checked)
+        leads = {pair: lead for pair in pairs if (lead := self._lead(*pair)) is not None}
+        for actions in stats.references.values():
+            for change, checks in self._checks_before(actions).items():
                 for check in checks:
                     self._examples.setdefault(check.kind, check)
-                    leads.setdefault((work, check.kind), 0)
-        self._due: dict[str, list[NormalizedAction]] = {}
-        for work, kind in sorted(leads, key=lambda pair: (-leads[pair], self._examples[pair[1]].role is Role.READ)):
-            if work == _END or (_END, kind) not in leads:
-                self._due.setdefault(work, []).append(self._examples[kind])
+                    leads.setdefault((change, check.kind), 0)
+        skipped_in_wins = {
+            (change == _END, kind)
+            for change, kind in pairs | leads
+            if self._checked[change, kind, True] < self._reached[change, True]
+        }
+        self.passed_over = len(pairs.keys() - leads.keys())
+        """How many pairs were looked at and found not due. They count among the patterns tried."""
+        self._due: dict[str, list[DueCheck]] = {}
+        for change, kind in sorted(leads, key=lambda pair: (-leads[pair], self._examples[pair[1]].role is Role.READ)):
+            if change == _END or (_END, kind) not in leads:
+                always = (change == _END, kind) not in skipped_in_wins
+                self._due.setdefault(change, []).append(DueCheck(self._examples[kind], change, always))
 
-    def skipped(self, trace: Trace) -> Iterator[tuple[Move, NormalizedAction]]:
-        """The first try at each kind of work that came without a check that is due, and that check."""
+    def skipped(self, trace: Trace) -> Iterator[tuple[TraceStep, DueCheck]]:
+        """The first try at each kind of change that came without a check that is due, with each such check."""
         if not self._due:
             return
-        seen = {deed.kind for deed in trace.staged}
+        seen = {action.kind for action in trace.staged}
         tried = {_END}
-        for move in trace.moves:
-            kind = move.deed.kind
-            if kind not in tried and (check := self._missing(kind, seen, trace)):
-                yield move, check
-            tried.add(kind)
-            if move.fate is Fate.WORKED:
+        for step in trace.steps:
+            kind = step.action.kind
+            if kind not in tried:
+                tried.add(kind)
+                yield from ((step, due) for due in self._due.get(kind, ()) if due.action.kind not in seen)
+            if step.status is Status.WORKED:
                 seen.add(kind)
 
-    def skipped_at_the_end(self, trace: Trace) -> NormalizedAction | None:
-        """The check that should have followed the last change, if it did not."""
-        closing = self._before(trace.deeds).get(_END) if _END in self._due else None
-        return None if closing is None else self._missing(_END, {deed.kind for deed in closing}, trace)
+    def skipped_at_the_end(self, trace: Trace) -> list[DueCheck]:
+        """The checks that should have followed the last change, and did not."""
+        if _END not in self._due or (closing := self._before[trace].get(_END)) is None:
+            return []
+        return [due for due in self._due[_END] if all(action.kind != due.action.kind for action in closing)]
+
+    def made_a_change(self, trace: Trace) -> bool:
+        return _END in self._before[trace]
 
     def ends_unchecked(self, trace: Trace) -> bool:
-        """Whether the episode changed something, and made no check of any kind after the last change."""
-        return self._before(trace.deeds).get(_END) == []
+        """Whether the trace changed something, and made no check of any kind after the last change."""
+        return self._before[trace].get(_END) == []
 
-    def _missing(self, work: str, made: set[str], trace: Trace) -> NormalizedAction | None:
-        # A win shows that a read was not needed, but a check by name is owed whatever the outcome.
-        due = (check for check in self._due.get(work, ()) if check.role is Role.CHECK or trace.lost)
-        return next((check for check in due if check.kind not in made), None)
+    def _count(self, before: _Before, won: bool) -> None:
+        for change, checks in before.items():
+            self._reached[change, won] += 1
+            for check in checks:
+                self._checked[change, check.kind, won] += 1
+                self._examples.setdefault(check.kind, check)
 
-    def _leads(self) -> dict[tuple[str, str], float]:
-        """For each (work, check) that goes with winning: how much more often the wins make it than the losses."""
-        reached: Counter[tuple[str, bool]] = Counter()
-        checked: Counter[tuple[str, str, bool]] = Counter()
-        for trace in self._lore.traces:
-            if trace.episode.verdict is not None and not trace.ran_out:
-                for work, checks in self._before(trace.deeds).items():
-                    reached[work, trace.episode.won] += 1
-                    for check in checks:
-                        checked[work, check.kind, trace.episode.won] += 1
-                        self._examples.setdefault(check.kind, check)
-        leads = {}
-        for work, kind in [(work, kind) for work, kind, won in checked if won]:
-            wins, all_wins, all_losses = checked[work, kind, True], reached[work, True], reached[work, False]
-            lead = wins / all_wins - checked[work, kind, False] / all_losses if all_losses else 0
-            if self._examples[kind].role is Role.CHECK:
-                due = wins >= all_wins / 10 and lead >= 0
-            else:  # any read may come before a win by chance
-                due = wins >= 2 and lead > 0.5
-            if due:
-                leads[work, kind] = lead
-        return leads
+    def _lead(self, change: str, kind: str) -> float | None:
+        """How much more often the wins make this check before this change than the losses, or None if it is not due."""
+        wins, all_wins, all_losses = (
+            self._checked[change, kind, True],
+            *(self._reached[change, w] for w in (True, False)),
+        )
+        if not wins:
+            return None
+        lead = wins / all_wins - self._checked[change, kind, False] / all_losses if all_losses else 0
+        if self._examples[kind].role is Role.CHECK:
+            return lead if wins >= all_wins / 10 and lead >= 0 else None
+        return lead if wins >= 2 and lead > 0.5 else None  # any read may come before a win by chance
 
-    def _before(self, deeds: Sequence[NormalizedAction]) -> dict[str, list[NormalizedAction]]:
-        """The checks made before each kind of work first came up, and between the last work and the end."""
-        before: dict[str, list[NormalizedAction]] = {}
+    def _checks_before(self, actions: Sequence[NormalizedAction]) -> _Before:
+        """The checks made before each kind of change first came up, and between the last change and the end."""
+        before: _Before = {}
         so_far: dict[str, NormalizedAction] = {}
         lately: dict[str, NormalizedAction] = {}
         last = None
-        searching, finishing = self._lore.searching, self._lore.finishing
-        for deed in deeds:
-            if deed.role is not Role.WRITE:
+        searching, finishing = self._stats.searching, self._stats.finishing
+        for action in actions:
+            if action.role is Role.READ or action.role is Role.CHECK:
                 if len(so_far) < _MOST_KINDS:
-                    so_far[deed.kind] = deed
-                if last and (deed.role is Role.CHECK or not deed.terms or deed.terms & last.terms):
-                    lately[deed.kind] = deed
-            elif deed.kind not in searching and deed.kind not in finishing:
-                before.setdefault(deed.kind, list(so_far.values()))
-                last, lately = deed, {}
+                    so_far[action.kind] = action
+                if last and (action.role is Role.CHECK or not action.terms or action.terms & last.terms):
+                    lately[action.kind] = action
+            elif action.kind not in searching and action.kind not in finishing:
+                before.setdefault(action.kind, list(so_far.values()))
+                last, lately = action, {}
         if last:
             before[_END] = list(lately.values())
         return before

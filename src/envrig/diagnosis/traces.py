@@ -1,59 +1,67 @@
-"""Episodes as the rules read them: one trace for each leg, with each step's fate."""
+"""Episodes as detectors read them: one trace for each leg, with each step's status."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from enum import Enum
+from enum import StrEnum
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from envrig.core.episode import Effect, Episode, InvalidTurn, Step, Stop
-from envrig.core.types import NEXT_LEG
-from envrig.diagnosis.actions import NormalizedAction, Role, normalize
+from envrig.core.types import NEXT_LEG, Action
+from envrig.diagnosis.actions import NormalizedAction, Role
 from envrig.diagnosis.words import ERROR, clip
 
-_NO_ACTION = NormalizedAction("(no action)", "", "", "", "", frozenset(), (), Role.WRITE, True)
+_Normalize: TypeAlias = Callable[[Action], NormalizedAction]
+_NO_ACTION = NormalizedAction("", {}, Role.WRITE, "(no action)", "", "", "", "", frozenset(), (), False)
 
 
-class Fate(Enum):
+class Status(StrEnum):
+    """What became of a step: carried out, refused by the environment, blocked by a contract, or not a valid call."""
+
     WORKED = "worked"
     REFUSED = "refused"
     BLOCKED = "blocked"
     INVALID = "invalid"
 
 
-class Move(NamedTuple):
-    """One of the agent's own steps."""
+class TraceStep(NamedTuple):
+    """One of the agent's own steps. `number` counts from 1 over the whole episode."""
 
-    step: int
-    deed: NormalizedAction
+    number: int
+    action: NormalizedAction
     answer: str
-    fate: Fate
+    status: Status
 
     def quote(self) -> str:
-        return f"{clip(self.deed.text, 120)} -> {clip(self.answer, 120)}"
+        return f"{clip(self.action.text, 120)} -> {clip(self.answer, 120)}"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Trace:
-    """One leg of an episode; without a Chain, all of it."""
+    """An episode as a detector reads it. Each leg of a Chain is a trace of its own."""
 
     id: str
     episode: Episode
     task: str
-    """The task's id. A later leg has none in the record, so its goal stands in."""
+    leg: int
+    """0, or which later leg of a Chain this is."""
     request: str
+    """The goal, and for an environment with tools also its opening text."""
+    steps: tuple[TraceStep, ...]
+    worked: tuple[TraceStep, ...]
+    """The steps that were carried out, other than speech."""
+    failed: tuple[TraceStep, ...]
     staged: tuple[NormalizedAction, ...]
-    moves: tuple[Move, ...]
-    worked: tuple[Move, ...]
-    """The moves that were carried out, talk aside."""
-    failed: tuple[Move, ...]
+    """What a Stage did first."""
+    done: tuple[NormalizedAction, ...]
+    """All that was carried out, by a Stage and then by the agent."""
     stop: Stop
     last: bool
-
-    @property
-    def lost(self) -> bool:
-        """Whether the episode is known to be lost; a log may not say."""
-        return self.episode.verdict is not None and not self.episode.verdict.success
+    """Whether no leg follows."""
+    free_form: bool
+    """Whether the agent writes tool calls, and does not give commands or pick among choices."""
+    lost: bool
+    """Whether the episode is known to be lost, and this leg may be why."""
 
     @property
     def partly_done(self) -> bool:
@@ -62,64 +70,71 @@ class Trace:
 
     @property
     def ran_out(self) -> bool:
-        return self.stop in (Stop.MAX_STEPS, Stop.CONTEXT)
-
-    @property
-    def deeds(self) -> list[NormalizedAction]:
-        """All that was carried out, by a Stage and then by the agent."""
-        return [*self.staged, *(move.deed for move in self.worked)]
+        return self.stop is Stop.MAX_STEPS or self.stop is Stop.CONTEXT
 
 
-def traces_of(episodes: Iterable[tuple[str, Episode]]) -> list[Trace]:
-    """The legs of the episodes that ended without an error."""
+def traces_of(episodes: Iterable[tuple[str, Episode]], normalize: _Normalize, legs: Sequence[str] = ()) -> list[Trace]:
+    """The legs of the episodes that ended without an error. `legs` names the tasks of a Chain's later legs."""
     return [
         trace
         for name, episode in episodes
         if episode.error is None and episode.stop is not Stop.ERROR
-        for trace in _legs(name, episode)
+        for trace in _legs(name, episode, normalize, legs)
     ]
-
-
-def _legs(name: str, episode: Episode) -> Iterator[Trace]:
-    task, goal, opening, staged = episode.task, episode.goal, episode.first.text, episode.staged
-    moves: list[Move] = []
-
-    def leg(stop: Stop, last: bool) -> Trace:
-        worked = tuple(m for m in moves if m.fate is Fate.WORKED and m.deed.role is not Role.SPEAK)
-        failed = tuple(m for m in moves if m.fate is not Fate.WORKED)
-        # A text game opens by describing its world, and other environments often with somebody's request.
-        request = goal if moves and moves[0].deed.command else f"{goal} {opening[:1000]}"
-        return Trace(name, episode, task, request, _carried_out(staged), tuple(moves), worked, failed, stop, last)
-
-    for number, step in enumerate(episode.steps, 1):
-        action, shown = step.action, step.shown
-        gave_up = action is not None and action.tool == NEXT_LEG.tool
-        if not gave_up and step.slip is not InvalidTurn.PARSER:
-            deed = _NO_ACTION if action is None else normalize(action)
-            moves.append(Move(number, deed, shown.text, _fate(step, deed)))
-        if shown.goal is not None and not shown.done and (gave_up or shown.goal != goal):
-            yield leg(Stop.AGENT if gave_up else Stop.DONE, False)
-            task, goal, opening = f"\n{shown.goal}", shown.goal, shown.text
-            staged, moves = step.effects[0 if gave_up else 1 :], []
-    yield leg(episode.stop, True)
-
-
-def _carried_out(effects: tuple[Effect, ...]) -> tuple[NormalizedAction, ...]:
-    deeds = (normalize(action) for action, answer in effects if not answer.refused)
-    return tuple(deed for deed in deeds if deed.role is not Role.SPEAK)
-
-
-def _fate(step: Step, deed: NormalizedAction) -> Fate:
-    if step.slip is not None:
-        return Fate.INVALID
-    if step.blocked:
-        return Fate.BLOCKED
-    # Many environments never set `refused`. A check that reports a fault has worked, as has any reply.
-    if step.refused or (deed.role in (Role.WRITE, Role.READ) and looks_like_error(step.shown.text[:200])):
-        return Fate.REFUSED
-    return Fate.WORKED
 
 
 @lru_cache(maxsize=8192)
 def looks_like_error(answer: str) -> bool:
     return ERROR.match(answer) is not None
+
+
+def _legs(name: str, episode: Episode, normalize: _Normalize, later: Sequence[str]) -> Iterator[Trace]:
+    leg, task, goal, opening, effects = 0, episode.task, episode.goal, episode.first, episode.staged
+    steps: list[TraceStep] = []
+
+    def trace(stop: Stop, last: bool) -> Trace:
+        failed = tuple([s for s in steps if s.status is not Status.WORKED])
+        worked = tuple([s for s in steps if s.status is Status.WORKED and s.action.role is not Role.SPEAK])
+        staged = _carried_out(effects, normalize)
+        commands = any(s.action.is_command for s in steps)
+        # A text game opens by describing its world, and other environments often with somebody's request.
+        request = goal if commands else f"{goal} {opening.text[:1000]}"
+        # A text game ends by itself when it is won, so such a leg did not lose the Chain.
+        lost = episode.verdict is not None and not episode.won and not (commands and stop is Stop.DONE and not last)
+        done, free_form = (*staged, *[s.action for s in worked]), not commands and not opening.choices
+        return Trace(
+            name, episode, task, leg, request, tuple(steps), worked, failed, staged, done, stop, last, free_form, lost
+        )
+
+    for number, step in enumerate(episode.steps, 1):
+        action, shown = step.action, step.shown
+        gave_up = action is not None and action.tool == NEXT_LEG.tool
+        if not gave_up and step.slip is not InvalidTurn.PARSER:
+            normalized = _NO_ACTION if action is None else normalize(action)
+            steps.append(TraceStep(number, normalized, shown.text, _status(step, normalized)))
+        if shown.goal is None or shown.done:
+            continue
+        ended = next((index for index, effect in enumerate(step.effects, 1) if effect.observation.done), 0)
+        if gave_up or ended or shown.goal != goal:
+            yield trace(Stop.AGENT if gave_up else Stop.DONE, False)
+            task = later[leg] if leg < len(later) else f"{episode.task}\nleg {leg + 1}: {shown.goal}"
+            leg, goal, opening, steps = leg + 1, shown.goal, shown, []
+            effects = step.effects[0 if gave_up else ended or 1 :]
+    yield trace(episode.stop, True)
+
+
+def _carried_out(effects: tuple[Effect, ...], normalize: _Normalize) -> tuple[NormalizedAction, ...]:
+    actions = [normalize(action) for action, answer in effects if not answer.refused]
+    return tuple([action for action in actions if action.role is not Role.SPEAK])
+
+
+def _status(step: Step, action: NormalizedAction) -> Status:
+    if step.slip is not None:
+        return Status.INVALID
+    if step.blocked:
+        return Status.BLOCKED
+    # The environment's own answer counts, whatever a contract made of it.
+    answer = step.effects[0].observation if step.effects else step.shown
+    # Many environments never set `refused`. A check that reports a fault has worked, as has any reply.
+    can_fail = action.role is not Role.CHECK and action.role is not Role.SPEAK
+    return Status.REFUSED if answer.refused or (can_fail and looks_like_error(answer.text[:200])) else Status.WORKED

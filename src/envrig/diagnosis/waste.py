@@ -1,12 +1,12 @@
-"""Sorts the steps that brought an episode no nearer to a win. Each step falls under one head at most."""
+"""Classifies the steps that made no progress. Each step is in one class at most."""
 
 from collections import Counter
 from dataclasses import dataclass
 
 from envrig.diagnosis.actions import NormalizedAction, Role
-from envrig.diagnosis.lore import Lore
-from envrig.diagnosis.traces import Fate, Move, Trace
-from envrig.diagnosis.words import TOO_SOON
+from envrig.diagnosis.stats import EpisodeStats
+from envrig.diagnosis.traces import Status, Trace, TraceStep
+from envrig.diagnosis.words import BREACH, TOO_SOON
 
 _FAIR_RETRIES = 3
 _FEWEST_DETOURS = 3
@@ -16,121 +16,128 @@ _SOON = 3
 
 @dataclass(frozen=True, slots=True)
 class Waste:
-    loops: list[Move]
-    refused: list[Move]
-    detours: list[Move]
-    dropped: list[Move]
+    """The wasted steps of one trace."""
+
+    loops: list[TraceStep]
+    refused: list[TraceStep]
+    detours: list[TraceStep]
+    dropped: list[TraceStep]
     """Failures worth a retry that got none."""
-    too_soon: list[tuple[Move, NormalizedAction | None]]
+    too_soon: list[tuple[TraceStep, NormalizedAction | None]]
     """Failures for want of an earlier step, with that step if the agent then made it."""
+    breaches: list[TraceStep]
+    """Blocks whose message says that a rule was broken."""
 
 
-def waste_of(trace: Trace, lore: Lore) -> Waste:
-    loops = _loops(trace, lore)
-    looping = {move.step for move in loops}
-    waste = Waste(loops, [], _detours(trace, lore, looping), [], [])
+def waste_of(trace: Trace, stats: EpisodeStats) -> Waste:
+    loops = _loops(trace, stats)
+    looping = {step.number for step in loops}
+    waste = Waste(loops, [], _detours(trace, stats, looping), [], [], [])
     if trace.failed:
-        _sort_failures(trace, lore, looping, waste)
+        _sort_failures(trace, stats, looping, waste)
     return waste
 
 
-def _loops(trace: Trace, lore: Lore) -> list[Move]:
-    """Moves that repeat, answer and all, the cycle just before them."""
-    loops: list[Move] = []
-    run: list[Move] = []
+def _loops(trace: Trace, stats: EpisodeStats) -> list[TraceStep]:
+    """Steps that repeat the cycle just before them and get the same answers."""
+    loops: list[TraceStep] = []
+    run: list[TraceStep] = []
     latest: dict[tuple[str, str], int] = {}
     period = 0
 
     def close() -> None:
         if len(run) >= period:
-            failed = period == 1 and run[0].fate in (Fate.REFUSED, Fate.BLOCKED)
-            loops.extend(run[(_FAIR_RETRIES if lore.passes(run[0]) else 1) if failed else 0 :])
+            failed = period == 1 and run[0].status in (Status.REFUSED, Status.BLOCKED)
+            loops.extend(run[(_FAIR_RETRIES if stats.is_transient(run[0]) else 1) if failed else 0 :])
 
-    for index, move in enumerate(trace.moves):
-        seen = move.deed.text, move.answer
-        gap = index - latest.get(seen, index) if move.deed.kind else 0
+    for index, step in enumerate(trace.steps):
+        seen = step.action.text, step.answer
+        gap = index - latest.get(seen, index) if step.action.kind else 0
         latest[seen] = index
         if gap != period:
             if run:
                 close()
             run, period = [], gap
         if gap:
-            run.append(move)
+            run.append(step)
     if run:
         close()
     return loops
 
 
-def _detours(trace: Trace, lore: Lore, looping: set[int]) -> list[Move]:
+def _detours(trace: Trace, stats: EpisodeStats, looping: set[int]) -> list[TraceStep]:
     """Searching off the route, and going back to where nothing has changed."""
-    route, searching = lore.route(trace), lore.searching
-    looks: list[Move] = []
-    detours: list[Move] = []
+    route, searching = stats.route(trace), stats.searching
+    looks: list[TraceStep] = []
+    detours: list[TraceStep] = []
     seen: set[tuple[str, str]] = set()
-    for move in trace.worked:
-        deed = move.deed
-        if move.step in looping:
+    for step in trace.worked:
+        action = step.action
+        if step.number in looping:
             continue
-        again = (deed.key, move.answer) in seen
-        if again or deed.kind in searching:
-            seen.add((deed.key, move.answer))
-            if again or deed.key not in route.keys:
-                looks.append(move)
-        elif deed.role is Role.WRITE:
+        again = (action.key, step.answer) in seen
+        if again or (action.kind in searching and not (trace.free_form and action.changes)):
+            seen.add((action.key, step.answer))
+            if again or action.key not in route.keys:
+                looks.append(step)
+        elif action.changes:
             # The look that led to a piece of work was no detour, though the route goes another way.
-            if looks and looks[-1].step == move.step - 1:
+            if looks and looks[-1].number == step.number - 1:
                 looks.pop()
             detours += looks
-            looks, seen = [], {(deed.key, move.answer)}
+            looks, seen = [], {(action.key, step.answer)}
         else:
-            seen.add((deed.key, move.answer))
+            seen.add((action.key, step.answer))
     detours += looks
     return detours if len(detours) >= _FEWEST_DETOURS else []
 
 
-def _sort_failures(trace: Trace, lore: Lore, looping: set[int], waste: Waste) -> None:
-    tries = Counter(move.deed.key for move in trace.moves)
-    last_try = {move.deed.key: move.step for move in trace.moves}
-    first_done = {move.deed.key: move.step for move in reversed(trace.worked)}
-    mends = _mends(trace)
-    for move in trace.failed:
-        if move.step in looping:
+def _sort_failures(trace: Trace, stats: EpisodeStats, looping: set[int], waste: Waste) -> None:
+    tries = Counter(step.action.key for step in trace.steps)
+    last_try = {step.action.key: step.number for step in trace.steps}
+    first_done = {step.action.key: step.number for step in reversed(trace.worked)}
+    prerequisites = _prerequisites(trace)
+    for step in trace.failed:
+        if step.status is Status.BLOCKED and BREACH.search(step.answer, 0, 400) and not stats.is_transient(step):
+            waste.breaches.append(step)
             continue
-        key = move.deed.key
+        if step.number in looping:
+            continue
+        key = step.action.key
         # With no step left, the agent had no chance to try again.
-        abandoned = last_try[key] == move.step and not (trace.ran_out and move is trace.moves[-1])
-        if move.fate is Fate.INVALID:
-            waste.refused.append(move)
-        elif lore.passes(move):
+        abandoned = last_try[key] == step.number and not (trace.ran_out and step is trace.steps[-1])
+        if step.status is Status.INVALID:
+            waste.refused.append(step)
+        elif stats.is_transient(step):
             if abandoned and tries[key] <= _FAIR_RETRIES:
-                waste.dropped.append(move)
-        elif (first := mends.get(move.step)) or TOO_SOON.search(move.answer, 0, 400):
-            waste.too_soon.append((move, first))
-        elif move.fate is Fate.BLOCKED and first_done.get(key, move.step) < move.step:
-            waste.loops.append(move)
-        elif move.fate is Fate.BLOCKED and abandoned and tries[key] == 1:
-            waste.dropped.append(move)
-        else:
-            waste.refused.append(move)
+                waste.dropped.append(step)
+        elif (first := prerequisites.get(step.number)) or TOO_SOON.search(step.answer, 0, 400):
+            waste.too_soon.append((step, first))
+        elif step.status is Status.BLOCKED and first_done.get(key, step.number) < step.number:
+            waste.loops.append(step)
+        elif step.status is Status.REFUSED:
+            waste.refused.append(step)
+        elif abandoned and tries[key] == 1 and not stats.is_permanent(step):
+            waste.dropped.append(step)  # any other block is the contract's doing, and no waste of the agent's
 
 
-def _mends(trace: Trace) -> dict[int, NormalizedAction]:
+def _prerequisites(trace: Trace) -> dict[int, NormalizedAction]:
     """By the step of a failure: the other action after which the failed one soon worked."""
-    mends: dict[int, NormalizedAction] = {}
-    waiting: dict[str, tuple[Move, int]] = {}
+    prerequisites: dict[int, NormalizedAction] = {}
+    waiting: dict[str, tuple[TraceStep, int]] = {}
     done: list[NormalizedAction] = []
-    for move in trace.moves:
-        deed = move.deed
-        if move.fate is not Fate.WORKED:
-            waiting.setdefault(deed.key, (move, len(done)))
-        elif deed.role is not Role.SPEAK:
-            if deed.key in waiting:
-                failure, since = waiting.pop(deed.key)
+    for step in trace.steps:
+        action = step.action
+        if step.status is not Status.WORKED:
+            waiting.setdefault(action.key, (step, len(done)))
+        elif action.role is not Role.SPEAK:
+            if action.key in waiting:
+                failure, since = waiting.pop(action.key)
                 if 0 < len(done) - since <= _SOON:
                     between = done[since:]
-                    akin = [other for other in between if other.terms & deed.terms or other.role is Role.CHECK]
-                    first = max(reversed(akin or between), key=lambda other: other.role is Role.CHECK)
-                    if first.kind != deed.kind:
-                        mends[failure.step] = first
-            done.append(deed)
-    return mends
+                    related = [other for other in between if other.terms & action.terms or other.role is Role.CHECK]
+                    first = max(reversed(related or between), key=lambda other: other.role is Role.CHECK)
+                    if first.kind != action.kind:
+                        prerequisites[failure.number] = first
+            done.append(action)
+    return prerequisites

@@ -1,12 +1,16 @@
-"""The everyday words of tools and error messages. None of them belongs to a benchmark."""
+"""English words in tool names and error messages, used where an environment declares nothing."""
 
 import re
 
 CHECKING = {"assert", "audit", "authenticate", "check", "confirm", "diff", "lint", "preview", "pytest", "review"}
-CHECKING |= {"test", "tests", "unittest", "validate", "verify"}
-READING = {"describe", "examine", "fetch", "find", "get", "inspect", "list", "look", "lookup", "read", "search"}
-READING |= {"show", "view"}
-TALKING = {"ask", "chat", "reply", "respond", "say", "speak", "talk", "tell", "think"}
+CHECKING |= {"mypy", "test", "tests", "tox", "unittest", "validate", "verify"}
+READING = {"calculate", "cat", "compute", "count", "describe", "display", "estimate", "examine", "fetch", "find"}
+READING |= {"get", "grep", "head", "inspect", "list", "look", "lookup", "ls", "pwd", "read", "retrieve", "search"}
+READING |= {"show", "tail", "view", "wc"}
+WRITING = {"add", "apply", "approve", "book", "cancel", "change", "create", "delete", "downgrade", "edit", "exchange"}
+WRITING |= {"insert", "issue", "modify", "move", "pay", "place", "post", "process", "refund", "remove", "rename"}
+WRITING |= {"reset", "return", "save", "schedule", "send", "set", "update", "upgrade", "write"}
+SPEAKING = {"ask", "chat", "escalate", "handoff", "human", "reply", "respond", "say", "speak", "talk", "tell", "think"}
 FINISHING = {"close", "complete", "done", "end", "final", "finish", "resolve", "stop", "submit"}
 
 ERROR = re.compile(
@@ -19,14 +23,18 @@ ERROR = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
-PASSING = re.compile(
+TRANSIENT = re.compile(
     r"try (?:it |that )?again|this time|\bretry|timed? ?out|temporar|transient|\bbusy\b|rate.limit|too many requests"
     r"|service unavailable|connection (?:reset|lost)|\b(?:429|50[234])\b",
     re.IGNORECASE,
 )
-"""A failure that says it will pass."""
+"""An error message that says a retry may work."""
 TOO_SOON = re.compile(r"\b(?:first|before|until|not yet|unverified|not verified)\b", re.IGNORECASE)
-"""A failure that says something else has to happen first."""
+"""An error message that says something else has to happen first."""
+BREACH = re.compile(r"\b(?:breach|violat|policy|against the rule)", re.IGNORECASE)
+"""A contract's message that says a rule was broken."""
+FORBIDDEN = re.compile(r"not (?:allowed|permitted|available)|forbidden|prohibited|disabled", re.IGNORECASE)
+"""A contract's message that says the action will never work."""
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")
 
