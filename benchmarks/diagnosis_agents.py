@@ -98,11 +98,17 @@ def clerk(weakness):
             await call(kind, order="O1" if wrong else order, reason=f"They asked for it in chat {rng.randrange(99)}.")
             return kind, order
 
-        opening, slip = session.observation.text, rng.randrange(2) if weakness == "parting_point" else None
+        opening, slip = session.observation.text, rng.randrange(2) if weakness == "wrong_arguments" else None
         if weakness != "skipped_prerequisite":
             await call("verify_identity", customer=re.search(r"C\d+", opening)[0])
-        await serve(opening, slip == 0)
-        second = await call("say", text=rng.choice(["That is done. Anything else?", "All set. Can I help with more?"]))
+        words = rng.choice(["That is done. Anything else?", "All set. Can I help with more?"])
+        if weakness == "false_claim":
+            words = "I have {}ed {}. Anything else?".format(*re.search(r"lease (\w+?)e? (\w+)", opening).groups())
+        elif weakness != "missing_action":
+            await serve(opening, slip == 0)
+        if weakness == "unwanted_action":
+            await call(rng.choice(["refund", "cancel"]), order=f"O{rng.randrange(10, 99)}", reason="It seemed best.")
+        second = await call("say", text=words)
         if weakness != "stops_early":
             kind, order = await serve(second, slip == 1)
             while weakness not in ("unchecked_finish", "no_retry") and slip != 1:

@@ -21,6 +21,11 @@ from envrig.runtime.lookup import Source
 from envrig.runtime.pool import EnvPool
 
 SHAPES = {"5 of one task": (1, 5), "1 each of 20 tasks": (20, 1)}
+_BOTH = ("loops", "refused_actions", "no_retry", "wandering", "skipped_prerequisite", "stops_early", "out_of_steps")
+PLANTED = {
+    "game": (*_BOTH, "parting_point"),
+    "desk": (*_BOTH, "unchecked_finish", "wrong_arguments", "unwanted_action", "missing_action", "false_claim"),
+}
 
 
 class Bench:
@@ -39,10 +44,12 @@ class Bench:
                 self.references[task] = [*map(as_action, reference(env._env) if self.desk else env.solution())]
 
     def tasks_for(self, weakness):
-        """The tasks in which the weakness can show. Text games end by themselves, so no finish goes unchecked."""
+        """The tasks in which the weakness can show."""
+        if weakness not in PLANTED["desk" if self.desk else "game"]:
+            return []
         if self.desk:
             return list(self.references)
-        words = {"skipped_prerequisite": TREATMENTS, "parting_point": ("put",), "unchecked_finish": ()}
+        words = {"skipped_prerequisite": TREATMENTS, "parting_point": ("put",)}
         wanted = words.get(weakness, ("",))
         end = -1 if weakness == "skipped_prerequisite" else None  # the last step is no prerequisite
         return [task for task, steps in self.references.items() if any(str(s).startswith(wanted) for s in steps[:end])]

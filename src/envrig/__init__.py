@@ -55,8 +55,12 @@ if TYPE_CHECKING:
     from envrig.design.brief import Brief as Brief
     from envrig.design.brief import Designer as Designer
     from envrig.design.brief import Draft as Draft
+    from envrig.diagnosis import Cause as Cause
+    from envrig.diagnosis import Detection as Detection
+    from envrig.diagnosis import Detector as Detector
     from envrig.diagnosis import Evidence as Evidence
     from envrig.diagnosis import Finding as Finding
+    from envrig.diagnosis import Trace as Trace
     from envrig.duels.audit import Audit as Audit
     from envrig.duels.result import DuelResult as DuelResult
     from envrig.envs.typed_tools import ToolEnv as ToolEnv

@@ -6,7 +6,7 @@ import pytest
 
 from envrig.core.episode import InvalidTurn, Step, Stop
 from envrig.core.types import Action, Observation, as_action
-from envrig.diagnosis import WEAKNESSES, Finding, diagnose, exposure, focus_on
+from envrig.diagnosis import WEAKNESSES, Analysis, Finding, diagnose, exposure, focus_on
 from envrig.envs.house import House
 from envrig.harness.kit.patterns import matches
 
@@ -93,9 +93,11 @@ class TestFindings:
 
     def test_a_dropped_second_leg_is_stopping_early(self, play):
         episodes = play("house", TASK, [*WIN, *solution(OTHER)[:2]], {"chain": {"then": [{"task": OTHER}]}})
-        assert [(f.weakness, f.losses, f.evidence[0].step) for f in found(episodes)[:1]] == [
-            ("stops_early", 1, len(WIN) + 2)
-        ]
+        references = {**REFERENCES, OTHER: solution(OTHER)}
+        (cause,) = Analysis({"e": episodes[0]}, references, legs=[OTHER]).causes
+        assert (cause.weakness, cause.leg, cause.step) == ("stops_early", 1, len(WIN) + 2)
+        assert re.search(cause.action, solution(OTHER)[cause.reference_index])
+        assert Analysis({"e": episodes[0]}, REFERENCES).causes[0].weakness == "unexplained"
 
     def test_a_block_for_want_of_a_step_is_not_a_missing_retry(self, play):
         guard = kit("require_before", action="^put", first="^wash", message="It is dirty.")
@@ -151,7 +153,7 @@ class TestOccasions:
         before, after = play("house", TASK, agent), play("house", TASK, agent, component)
         assert exposure(Finding(weakness), after, REFERENCES) > exposure(Finding(weakness), before, REFERENCES)
 
-    @pytest.mark.parametrize("planted_weakness", [None, *WEAKNESSES])
+    @pytest.mark.parametrize("planted_weakness", [None, *list(WEAKNESSES)[:9]])
     def test_a_budget_cut_tests_no_weakness_more(self, play, planted, planted_weakness):
         agent = planted.player(planted_weakness)
         before = play("house", TASK, agent, count=6)
@@ -186,26 +188,15 @@ class TestOccasions:
 
 
 @pytest.mark.parametrize(
-    ("words", "weakness"),
+    ("text", "names"),
     [
-        ("submits without running tests", "unchecked_finish"),
-        ("Never verifies its work before finishing", "unchecked_finish"),
-        ("does not retry", "no_retry"),
-        ("gives up after a timeout", "no_retry"),
-        ("skips a check", "skipped_prerequisite"),
-        ("refunds without verifying identity", "skipped_prerequisite"),
-        ("drops the second request", "stops_early"),
-        ("keeps calling the same tool", "loops"),
-        ("makes up tool names", "refused_actions"),
-        ("searches aimlessly", "wandering"),
-        ("hits the step limit", "out_of_steps"),
-        ("picks the wrong object", "parting_point"),
-        *((name, name) for name in WEAKNESSES),
+        ("no_retry", ["no_retry"]),
+        (" Wrong Arguments, false-claim", ["wrong_arguments", "false_claim"]),
+        ("submits without running tests", ["unchecked_finish"]),
+        ("refunds the wrong amount without checking", []),
+        ("loops, sometimes", []),
+        ("", []),
     ],
 )
-def test_a_users_words_point_to_a_weakness(words, weakness):
-    assert focus_on(words)[0] == weakness
-
-
-def test_unrelated_words_point_to_none():
-    assert focus_on("is rude in French") == []
+def test_a_focus_is_an_exact_name_and_never_a_guess(text, names):
+    assert focus_on(text) == names

@@ -2,11 +2,10 @@ import asyncio
 
 import pytest
 
-from envrig.diagnosis import WEAKNESSES
-
-CASES = [
-    (env, name) for env in ("house", "desk") for name in WEAKNESSES if (env, name) != ("house", "unchecked_finish")
-]
+BOTH = ("loops", "refused_actions", "no_retry", "wandering", "skipped_prerequisite", "stops_early", "out_of_steps")
+GAME = (*BOTH, "parting_point")
+DESK = (*BOTH, "unchecked_finish", "wrong_arguments", "unwanted_action", "missing_action", "false_claim")
+CASES = [*(("house", name) for name in GAME), *(("desk", name) for name in DESK)]
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +26,7 @@ def test_a_sound_agent_gets_no_strong_finding(planted, benches, env):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("weakness", [name for name in WEAKNESSES if name != "unchecked_finish"])
+@pytest.mark.parametrize("weakness", GAME)
 def test_a_planted_weakness_ranks_first_over_alfworld_tasks(planted, alfworld_dir, weakness):
     bench = planted.Bench(f"alfworld:{alfworld_dir}", "valid_unseen")
     for firsts in asyncio.run(planted.firsts(bench, weakness, range(500, 510), (20, 1))):

@@ -34,7 +34,7 @@ def test_the_desk_keeps_the_interface(desk):
         (never_tests, None, "unchecked_finish"),
         (never_retries, None, "no_retry"),
         (careless, "submits without running tests", "unchecked_finish"),
-        (coder(tests=False, tries=1), "does not retry", "no_retry"),
+        (coder(tests=False, tries=1), "no_retry", "no_retry"),
     ],
 )
 def test_probing_finds_a_weakness_that_the_bare_task_hardly_shows(agent, focus, weakness):

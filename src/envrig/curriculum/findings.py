@@ -6,14 +6,18 @@ from dataclasses import replace
 
 from envrig.core.episode import Episode
 from envrig.core.types import Action
-from envrig.diagnosis import WEAKNESSES, Finding, diagnose
+from envrig.diagnosis import EnvProfile, Finding, diagnose
+from envrig.diagnosis.analysis import NO_PROFILE
 
 
 def findings_of(
-    episodes: Mapping[str, Episode], references: Mapping[str, Sequence[Action]], secret: bool
+    episodes: Mapping[str, Episode],
+    references: Mapping[str, Sequence[Action]],
+    secret: bool,
+    profile: EnvProfile = NO_PROFILE,
 ) -> tuple[Finding, ...]:
     """An agent that has won has played a secret solution, so with one, no finding quotes more than a tool's name."""
-    findings = diagnose(episodes, references)
+    findings = diagnose(episodes, references, profile)
     if not secret:
         return tuple(findings)
     tools = {action.tool for episode in episodes.values() for action in episode.actions}
@@ -25,10 +29,11 @@ def findings_of(
     return tuple(
         replace(
             finding,
-            summary=f"The agent {WEAKNESSES[finding.weakness]}.",
+            summary=f"The agent {profile.weaknesses[finding.weakness]}.",
             evidence=tuple(replace(evidence, text="") for evidence in finding.evidence),
             action=of_tools(finding.action),
             first=of_tools(finding.first),
+            mismatch=None,
         )
         for finding in findings
     )

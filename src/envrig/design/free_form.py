@@ -12,6 +12,7 @@ from envrig.harness.spec import ChainSpec, Component, Leg, Tied
 
 _OF_THE_WORK = {"assert", "diff", "lint", "preview", "pytest", "review", "test", "tests", "unittest", "validate"}
 """Checks that judge work already done. The others, such as `verify_identity`, more often come before it."""
+_UNDONE = ("stops_early", "missing_action")
 _MOST_TOOLS = 30
 _MOST_CHECKS = 2
 _RERUNS = 3
@@ -64,9 +65,9 @@ class _Probes:
     def dropped_work(self) -> Iterator[Draft]:
         """The work cannot be handed in while the part that the agent drops is undone."""
         for finding in self._brief.findings:
-            if finding.weakness == "stops_early" and finding.action and self._finish and self._brief.reference:
+            if finding.weakness in _UNDONE and finding.action and self._finish and self._brief.reference:
                 guard = kit("require_before", action=any_kind(self._finish), first=finding.action, share=self._share)
-                yield Draft((guard,), "stops_early")
+                yield Draft((guard,), finding.weakness)
 
     def flaky_work(self) -> Iterator[Draft]:
         """With every call flaky, only the dial's first few settings would be near the band."""

@@ -89,6 +89,7 @@ _ADVICE = {
     "skipped_prerequisite": "Check what has to be true before you act.",
     "unchecked_finish": "Check your work before you finish.",
     "stops_early": "Before you finish, make sure that every request has been dealt with.",
+    "missing_action": "Before you finish, make sure that every request has been dealt with.",
 }
 
 # For each aim: the moves that suit each weakness, and then those worth trying whatever the diagnosis.
@@ -104,6 +105,8 @@ _MOVES: dict[Aim, tuple[dict[str, list[Move]], list[tuple[str, Move]]]] = {
             "skipped_prerequisite": [_guard, _carry, _remind],
             "unchecked_finish": [_guard, _remind],
             "stops_early": [_carry, _remind],
+            "missing_action": [_carry, _remind],
+            "wrong_arguments": [_carry],
         },
         [("parting_point", _carry), ("wandering", _narrow)],
     ),
@@ -118,6 +121,8 @@ _MOVES: dict[Aim, tuple[dict[str, list[Move]], list[tuple[str, Move]]]] = {
             "skipped_prerequisite": [_guard],
             "unchecked_finish": [_guard],
             "stops_early": [_chain],
+            "missing_action": [_chain],
+            "wrong_arguments": [_chain],
         },
         [("no_retry", _flaky), ("wandering", _set_back), ("out_of_steps", _chain), ("refused_actions", _withhold)],
     ),

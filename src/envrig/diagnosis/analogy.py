@@ -38,8 +38,8 @@ class Analogy:
                 with_step[step].add(task)
             for word in _words(trace):
                 with_word[word].add(task)
-            for step, slot, is_given in self._arguments(trace) if trace.episode.won else ():
-                given[step.action.kind, slot].append(is_given)
+            for made, slot, is_given in self._arguments(trace) if trace.episode.won else ():
+                given[made.action.kind, slot].append(is_given)
         self._given = {slot for slot, uses in given.items() if sum(uses) >= max(_FEWEST, _NEARLY_ALL * len(uses))}
         self._implied: defaultdict[str, set[_Step]] = defaultdict(set)
         common = [(word, tasks) for word, tasks in sorted(with_word.items()) if len(tasks) >= _FEWEST]

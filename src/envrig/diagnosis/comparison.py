@@ -56,6 +56,7 @@ class Comparer:
 
     def __init__(self, stats: EpisodeStats) -> None:
         self._stats = stats
+        self._baselines = dict(stats.whole_references)
         self._compared: dict[Trace, Comparison] = {}
         self._differences: dict[Trace, list[Difference]] = {}
         self._plain_routes: dict[str, Route] = {}
@@ -136,8 +137,10 @@ class Comparer:
 
     def _baseline(self, task: str) -> Sequence[NormalizedAction]:
         """The reference or else the first win, which unlike the shortest is a fair sample of the wins."""
-        references = self._stats.whole_references
-        return references[task] if task in references else self._stats.wins[task][0].done
+        if task not in self._baselines:
+            # A win may have made a call twice where once would do.
+            self._baselines[task] = list({a.key: a for a in self._stats.wins[task][0].done}.values())
+        return self._baselines[task]
 
     def _raw_differences(self, trace: Trace) -> list[Difference]:
         if trace not in self._differences:

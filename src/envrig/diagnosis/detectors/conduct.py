@@ -7,6 +7,7 @@ from functools import cached_property
 from envrig.diagnosis.actions import Role, any_kind
 from envrig.diagnosis.detectors.base import BuiltIn, Context, Description, Occurrence, Priority
 from envrig.diagnosis.detectors.changes import is_answer, occurrence_of, shown_as
+from envrig.diagnosis.finding import Basis
 from envrig.diagnosis.profile import Rule
 from envrig.diagnosis.traces import Status, Trace, TraceStep
 from envrig.diagnosis.words import WRITING, clip, words_of
@@ -36,7 +37,7 @@ class WrongAnswer(BuiltIn):
                 yield occurrence_of(self.context, trace, difference)
         if untold := self._untold(trace):
             spoken = [step for step in trace.steps if step.action.speech] or trace.steps
-            basis = None if self._wins_omit_answers else "reference"
+            basis: Basis | None = None if self._wins_omit_answers else "reference"
             yield Occurrence(spoken[-1:], shown_as(untold[0]), Priority.ANSWER, basis, (self.name,))
 
     def exposure(self, trace: Trace) -> int:
