@@ -60,5 +60,5 @@ def test_a_skipped_check_is_named_though_the_guard_cuts_off_the_later_calls(trie
 def test_a_dropped_item_is_not_taken_for_a_skipped_step(tmp_path):
     envrig.evaluate(env=Depot, agent=packer(checks=False, drops=0.7), rollouts=12, out=tmp_path)
     names = [finding.weakness for finding in envrig.diagnose(tmp_path).findings]
-    assert names[0] == "stops_early"
+    assert names[0] == "missing_action"
     assert "skipped_prerequisite" not in names
