@@ -19,6 +19,7 @@ RETRYABLE = {
     "no content and zero tokens": text("", usage=(0, 0)),
     "no content and no output": text(None, usage=(9, 0)),
     "stream that ends early": events({"choices": [{"delta": {"content": "par"}}]}, done=False),
+    "event cut short": events('data: {"content_filter_results": {}, "choices": "maximum context length', done=False),
     "stream of nothing": events(": OPENROUTER PROCESSING"),
     "stream of other things": events({"choices": ["a"]}),
     "error in a stream": events({"choices": [{"delta": {"content": "par"}}]}, {"error": {"code": 502}}),

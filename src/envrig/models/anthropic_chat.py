@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from envrig.core.errors import RunStopped
 from envrig.core.types import Tokens
 from envrig.models.chat import Message, Reply
-from envrig.models.client import CAP_FIELDS, Client, broken_off, cap_in, encoded, no_connection, no_reply
+from envrig.models.client import CAP_FIELDS, Client, broken_off, cap_in, encoded, no_connection
 from envrig.models.endpoints import Endpoint
-from envrig.models.faults import Fault
+from envrig.models.faults import Fault, NoReply
 from envrig.models.reading import read_call
 from envrig.models.request import NO_REPLY, Feature, Request, assistant_message, parameters_of, wire_name
 
@@ -133,7 +133,7 @@ class AnthropicChat(Client):
         except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
             raise no_connection(error) from None
         except (ValueError, TypeError, AttributeError, LookupError, AssertionError, RuntimeError) as error:
-            raise no_reply(repr(error)) from None  # the SDK does not validate what it reads
+            raise NoReply(repr(error)) from None  # the SDK does not validate what it reads
 
     def _read(self, answer: "Answer", request: Request) -> Reply:
         stop = answer.stop_reason

@@ -192,9 +192,5 @@ def no_connection(error: BaseException) -> Fault:
     return Fault(None, f"the connection failed ({str(cause) or type(cause).__name__})")
 
 
-def no_reply(answer: object) -> Fault:
-    return Fault(None, f"the answer holds no reply: {answer}")
-
-
 def broken_off(reason: str = "the stream ended early") -> Fault:
     return Fault(None, f"the server broke off its reply ({reason})")

@@ -23,7 +23,7 @@ _CONTEXT = (
     r"|(input length|prompt token count).{0,30}exceeds the (maximum|limit)"
 )
 _FILTERED = (
-    r"content_filter|content.policy.violation|content (management|filtering) policy|violating our usage policy"
+    r"content_filter\b|content.policy.violation|content (management|filtering) policy|violating our usage policy"
     r"|(bio|cyber)_policy|misalignment_policy|input was flagged|flagged_input|Content Exists Risk"
     r"|data_inspection_failed"
 )
@@ -108,6 +108,16 @@ class Fault(Exception):
         if self.context_full or self.matches(_QUOTA) or self.matches(_NO_TOOLS):
             return False
         return self.status is None or self.overloaded or self.status in (408, 409) or self.status >= 500
+
+
+class NoReply(Fault):
+    """An answer that holds neither a reply nor an error. It may quote the model, so its words classify nothing."""
+
+    def __init__(self, answer: object) -> None:
+        super().__init__(None, f"the answer holds no reply: {answer}")
+
+    def matches(self, pattern: str) -> bool:
+        return False
 
 
 def explain(

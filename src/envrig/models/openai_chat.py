@@ -9,9 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationErr
 from envrig.core.rates import seed_of
 from envrig.core.types import Tokens, Tool
 from envrig.models.chat import Call, Message, Reply
-from envrig.models.client import Client, broken_off, cap_in, encoded, no_connection, no_reply
+from envrig.models.client import Client, broken_off, cap_in, encoded, no_connection
 from envrig.models.endpoints import AZURE_TOKEN, Endpoint
-from envrig.models.faults import Fault
+from envrig.models.faults import Fault, NoReply
 from envrig.models.reading import read_call, split_reasoning
 from envrig.models.request import Feature, Request, assistant_message, function_of, parameters_of, wire_name
 from envrig.models.streams import join_chunks, read_answer
@@ -145,7 +145,7 @@ class OpenAIChat(Client):
         try:
             completion = _Completion.model_validate(join_chunks(answer) if isinstance(answer, list) else answer)
         except (ValidationError, AttributeError, TypeError):
-            raise no_reply(answer) from None
+            raise NoReply(answer) from None
         return self._read(completion, body)
 
     def _read(self, completion: _Completion, body: Mapping[str, Any]) -> Reply:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from envrig.core.types import Tokens, Tool
 from envrig.models.chat import Call, Message, Reply
-from envrig.models.client import CAP_FIELDS, broken_off, cap_in, no_reply
-from envrig.models.faults import Fault
+from envrig.models.client import CAP_FIELDS, broken_off, cap_in
+from envrig.models.faults import Fault, NoReply
 from envrig.models.openai_chat import ITEMS, OpenAIChat
 from envrig.models.reading import read_call
 from envrig.models.request import Feature, Request, assistant_message, function_of, parameters_of, wire_name
@@ -81,7 +81,7 @@ class OpenAIResponses(OpenAIChat):
             fields = _final_response(answer) if isinstance(answer, list) else answer
             return self._read_response(Response.construct(**fields), fields["output"], cap_in(body))
         except (TypeError, AttributeError, LookupError):  # the SDK does not validate what it reads
-            raise no_reply(answer) from None
+            raise NoReply(answer) from None
 
     def _read_response(self, response: "Response", items: list[dict[str, Any]], cap: int | None) -> Reply:
         if response.status not in (None, "completed", "incomplete"):

@@ -9,8 +9,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from envrig.models.client import broken_off, no_reply
-from envrig.models.faults import Fault
+from envrig.models.client import broken_off
+from envrig.models.faults import Fault, NoReply
 
 _FIELD = re.compile(r"^(data|error): ?(.*)", re.MULTILINE)
 _SENT_WHOLE = ("role", "id", "type", "name", "format", "index", "thought_signature")
@@ -31,7 +31,7 @@ def read_answer(answer: bytes) -> dict[str, Any] | list[dict[str, Any]]:
             if data:
                 events.append(_DONE if data == "[DONE]" else _checked(data))
     if not events:
-        raise no_reply(text)
+        raise NoReply(text)
     return events
 
 
@@ -43,7 +43,7 @@ def _checked(text: str) -> dict[str, Any]:
     if isinstance(found, list) and len(found) == 1:  # Gemini's errors
         (found,) = found
     if not isinstance(found, dict):
-        raise no_reply(text)
+        raise NoReply(text)
     if found.get("error"):
         raise Fault.in_body(found["error"])
     if "error" in (found.get("object"), found.get("type")):  # SGLang and older vLLM; the Responses API
