@@ -52,7 +52,10 @@ def test_a_very_long_retry_after_is_not_sat_out(ask, wait):
 
 def test_a_server_that_hangs_is_timed_out(ask):
     released = threading.Event()
-    with Scripted(lambda _: released.wait() and "late") as server, pytest.raises(EpisodeError, match="timeout="):
+    with (
+        Scripted(lambda _: released.wait() and "late") as server,
+        pytest.raises(EpisodeError, match=r"timeout.*sets that"),
+    ):
         ask(server.spec, options={"timeout": 0.05, "max_retries": 0})
     released.set()
 

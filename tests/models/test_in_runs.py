@@ -10,6 +10,7 @@ from scripted import Scripted, call, error, text
 import envrig
 from envrig import InputError, RunStopped
 from envrig.cli import main
+from envrig.diagnosis.analysis import Analysis
 
 SHORT = {"env": Corridor, "max_steps": 2, "concurrency": 1}
 FORWARD = call("do", {"text": "forward"}, usage=(1000, 100))
@@ -30,10 +31,24 @@ def test_eval_counts_refusals_filters_and_cut_offs_under_their_own_names_also_wh
     assert "cap of 50 tokens" in shown.err
 
 
+@pytest.mark.parametrize("reply", [REFUSAL, FILTER, CUT_OFF], ids=["refusal", "filter", "cut-off"])
+@pytest.mark.parametrize("first_steps", [0, 1])
+def test_none_of_them_is_diagnosed_as_a_weakness(reply, first_steps, tmp_path):
+    def script(body):
+        return call("do", {"text": "open blue 0"}) if len(body["messages"]) <= 2 * first_steps else reply
+
+    with Scripted(script) as server:
+        result = envrig.evaluate(agent=server.spec, env=Corridor, limit=4, out=tmp_path, keep_episodes=True)
+    assert not envrig.diagnose(tmp_path).findings
+    causes = Analysis({episode.task: episode for episode in result.played}).causes
+    assert [cause.weakness for cause in causes] == ["unexplained"] * 4
+
+
 def test_rig_counts_refusals():
     with Scripted(lambda _: REFUSAL) as server:
         result = envrig.rig(agent=server.spec, designer="search", limit=1, max_rollouts=8, **SHORT)
     assert result.stops == {"refusal": result.episodes}
+    assert result.tasks[0].weakness is None
 
 
 def test_a_tool_call_that_the_server_cannot_parse_costs_a_step_and_the_episode_goes_on():

@@ -51,6 +51,11 @@ class Stop(StrEnum):
     FILTER = "content_filter"  # the provider's filter blocked a request or a reply
     ERROR = "error"
 
+    @property
+    def declined(self) -> bool:
+        """Whether a refusal or a filter ended the episode, which says nothing of the agent's skill."""
+        return self is Stop.REFUSAL or self is Stop.FILTER
+
 
 class InvalidTurn(StrEnum):
     """Why a turn cost a step and reached no hook or environment."""
@@ -59,6 +64,10 @@ class InvalidTurn(StrEnum):
     FORMAT = "format"  # no action could be read from the model's reply
     CUT_OFF = "cut_off"  # the reply reached the token limit: no weakness of the agent
     PARSER = "parser"  # the server left a tool call unparsed: no weakness of the agent
+
+
+SERVER_SLIPS = (InvalidTurn.CUT_OFF, InvalidTurn.PARSER)
+"""The invalid turns that the model's server or its token limit caused."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,6 +42,7 @@ class Analysis:
     ) -> None:
         context = _context(episodes.items(), references, profile, legs, answers)
         self._stats = context.stats
+        self._given = episodes
         self._episodes = {trace.id: trace.episode for trace in context.stats.traces}
         found = [
             Found(detector, trace, occurrence)
@@ -58,8 +59,9 @@ class Analysis:
     @cached_property
     def causes(self) -> list[Cause]:
         """One for each lost episode, in the episodes' order."""
-        lost = [name for name, episode in self._episodes.items() if episode.verdict is not None and not episode.won]
-        return [self._cause(name) if name in self._causes else Cause(name, self._episodes[name].task) for name in lost]
+        read = {name: e for name, e in self._given.items() if name in self._episodes or e.stop.declined}
+        lost = {name: episode for name, episode in read.items() if episode.verdict is not None and not episode.won}
+        return [self._cause(name) if name in self._causes else _unexplained(name, e) for name, e in lost.items()]
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -137,6 +139,11 @@ class Analysis:
             basis=bases.most_common(1)[0][0] if bases else None,
             mismatch=alike[0].occurrence.mismatch,
         )
+
+
+def _unexplained(name: str, episode: Episode) -> Cause:
+    summary = f"The episode stopped as {episode.stop}, which is no weakness." if episode.stop.declined else ""
+    return Cause(name, episode.task, summary=summary)
 
 
 def diagnose(

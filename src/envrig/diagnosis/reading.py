@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from envrig.core.episode import Episode, InvalidTurn
+from envrig.core.episode import SERVER_SLIPS, Episode
 from envrig.core.types import Tokens
 from envrig.diagnosis.finding import WEAKNESSES, Evidence, Finding
 from envrig.diagnosis.words import clip
@@ -72,6 +72,7 @@ def _sample(episodes: Mapping[str, Episode], findings: Sequence[Finding]) -> dic
     cited = [e.episode for row in zip_longest(*(finding.evidence for finding in findings)) for e in row if e]
     usable = [name for name in dict.fromkeys([*cited, *episodes]) if name in episodes]
     usable = [name for name in usable if episodes[name].error is None and episodes[name].steps]
+    usable = [name for name in usable if not episodes[name].stop.declined]
     wins, others = [n for n in usable if episodes[n].won], [n for n in usable if not episodes[n].won]
     others = others[: _MOST_EPISODES - bool(wins)]
     tasks = {episodes[name].task for name in others}
@@ -85,7 +86,7 @@ def _shown(alias: str, episode: Episode, characters: int) -> dict[str, Any]:
     rows = [
         [number, clip(str(step.action or "(no action)"), width), clip(step.shown.text, width)]
         for number, step in enumerate(episode.steps, 1)
-        if step.slip is not InvalidTurn.PARSER
+        if step.slip not in SERVER_SLIPS
     ]
     from_both_ends = sorted(range(len(rows)), key=lambda index: min(index, len(rows) - 1 - index))
     kept = []
@@ -137,7 +138,7 @@ def _evidence(written: object, sample: Mapping[str, str], episodes: Mapping[str,
     step = episodes[name].steps[citation.step - 1]
     action, quote = str(step.action or "(no action)"), _plain(citation.quote).strip("…. ")
     said = len(quote) >= _SHORTEST_QUOTE and (quote in _plain(action) or quote in _plain(step.shown.text))
-    if step.slip is InvalidTurn.PARSER or not (said or quote == _plain(action)):
+    if step.slip in SERVER_SLIPS or not (said or quote == _plain(action)):
         return None
     return Evidence(name, episodes[name].task, citation.step, f"{clip(action, 120)} -> {clip(step.shown.text, 120)}")
 

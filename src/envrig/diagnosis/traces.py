@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from envrig.core.episode import Effect, Episode, InvalidTurn, Step, Stop
+from envrig.core.episode import SERVER_SLIPS, Effect, Episode, Step, Stop
 from envrig.core.types import NEXT_LEG, Action
 from envrig.diagnosis.actions import NormalizedAction, Role
 from envrig.diagnosis.words import ERROR, clip
@@ -74,11 +74,11 @@ class Trace:
 
 
 def traces_of(episodes: Iterable[tuple[str, Episode]], normalize: _Normalize, legs: Sequence[str] = ()) -> list[Trace]:
-    """The legs of the episodes that ended without an error. `legs` names the tasks of a Chain's later legs."""
+    """The legs of the episodes that no error, refusal or filter ended. `legs` names a Chain's later tasks."""
     return [
         trace
         for name, episode in episodes
-        if episode.error is None and episode.stop is not Stop.ERROR
+        if episode.error is None and episode.stop is not Stop.ERROR and not episode.stop.declined
         for trace in _legs(name, episode, normalize, legs)
     ]
 
@@ -109,7 +109,7 @@ def _legs(name: str, episode: Episode, normalize: _Normalize, later: Sequence[st
     for number, step in enumerate(episode.steps, 1):
         action, shown = step.action, step.shown
         gave_up = action is not None and action.tool == NEXT_LEG.tool
-        if not gave_up and step.slip is not InvalidTurn.PARSER:
+        if not gave_up and step.slip not in SERVER_SLIPS:
             normalized = _NO_ACTION if action is None else normalize(action)
             steps.append(TraceStep(number, normalized, shown.text, _status(step, normalized)))
         if shown.goal is None or shown.done:

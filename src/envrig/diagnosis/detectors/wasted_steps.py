@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
+from envrig.core.episode import SERVER_SLIPS
 from envrig.diagnosis.actions import any_kind
 from envrig.diagnosis.detectors.base import BuiltIn, Description, Occurrence, Priority, hidden_turns, quoted
 from envrig.diagnosis.detectors.omissions import skipped_steps
@@ -127,7 +128,8 @@ class OutOfSteps(BuiltIn):
     only_matters_in_losses = True
 
     def detect(self, trace: Trace) -> Sequence[Occurrence]:
-        if not trace.ran_out:
+        # With the steps that the server wasted, the agent might have finished.
+        if not trace.ran_out or any(step.slip in SERVER_SLIPS for step in trace.episode.steps):
             return ()
         compared = self.context.compare(trace)
         basis = None if compared.blocked else compared.basis_if_incomplete

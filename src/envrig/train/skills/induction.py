@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from envrig.core.episode import Episode, InvalidTurn
+from envrig.core.episode import SERVER_SLIPS, Episode
 from envrig.core.errors import EpisodeError, RunStopped
 from envrig.design.model.quoting import Limits, quote
 from envrig.diagnosis.words import clip
@@ -98,7 +98,7 @@ def _line(text: str) -> str:
 def _shown(episode: Episode, characters: int) -> str:
     first, *turns = attributed_turns(episode)
     width = max(_NARROWEST, min(_WIDEST, characters // (2 * len(turns))))
-    lines = [_step(turn, width) for turn in turns if turn.slip is not InvalidTurn.PARSER]
+    lines = [_step(turn, width) for turn in turns if turn.slip not in SERVER_SLIPS]
     if (extra := len(lines) - characters // (2 * _NARROWEST)) > 0:
         head = (len(lines) - extra) // 2
         lines[head : head + extra] = [f"({extra} more steps)"]
