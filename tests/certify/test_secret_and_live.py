@@ -52,8 +52,10 @@ def test_find_witness_never_gives_the_secret_solution():
         ),
     ],
 )
-def test_no_refusal_quotes_a_secret_solution(component, kind):
-    result = check(desk(component), SecretDesk)
+@pytest.mark.parametrize("played", [False, True])
+def test_no_refusal_quotes_a_secret_solution(component, kind, played):
+    episodes = [play(desk(), WIN, SecretDesk)] if played and kind == "crash" else []
+    result = check(desk(component), SecretDesk, played=episodes)
     assert kinds(result) == [kind]
     assert "ZX-4471" not in result.faults[0].message
     assert "damaged" not in result.faults[0].message.lower()

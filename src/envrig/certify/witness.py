@@ -90,6 +90,7 @@ class WitnessFinder:
 
     def _from_played(self, seed: int) -> Witness | None:
         """An agent's win is not shortened, so that it keeps the steps in which the agent read what it needed."""
+        self.runner.hide_actions |= self.runner.secret and bool(self.played)  # an agent may have played the secret
         wins = sorted((episode for episode in self.played if episode.won), key=lambda episode: len(episode.steps))
         # Wins that take the same tools in the same order mostly fare alike.
         plans: dict[tuple[str, ...], tuple[Action, ...]] = {}
