@@ -28,6 +28,7 @@ from envrig import Action, Observation, Tool
 from envrig.certify import certify, find_witness, precheck, shortened
 from envrig.cli import main
 from envrig.envs.house import House
+from envrig.runtime.pool import EnvPool
 
 FLAKY = kit("fail_first_try", pattern="^refund", share=0.5)
 RETRYING = [LOOK_UP, REFUND, REFUND, FINISH]
@@ -207,3 +208,13 @@ def test_a_stored_certificate_with_skipped_checks_opens(request):
     harness = envrig.load_harness(request.config.rootpath / "tests/formats/v2/skipped-checks.yaml")
     assert (harness.format, harness.certificate.skipped) == (2, ("trivial",))
     assert envrig.check(harness).certificate.skipped == ()
+
+
+@pytest.mark.slow
+def test_the_pool_counts_the_resets_of_its_workers(monkeypatch):
+    counts = []
+    close = EnvPool.close
+    monkeypatch.setattr(EnvPool, "close", lambda envs: counts.append(envs.resets) or close(envs))
+    for workers in (None, 2):
+        envrig.evaluate(env="house", agent="random", limit=3, rollouts=4, workers=workers)
+    assert counts[0] == counts[-1] >= 12

@@ -46,6 +46,8 @@ class Report(NamedTuple):
     stop: InputError | RunStopped | None = None
     lacks_agent: bool = False
     """The worker has evicted the agent from its cache, and needs it again."""
+    resets: int = 0
+    """Resets in the worker since its last reply."""
 
 
 async def play_job(job: Job, envs: EnvPool, agent: Agent, on_lost: Callable[[Sequence[Tokens]], None]) -> Played:

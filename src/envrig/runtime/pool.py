@@ -43,7 +43,7 @@ class EnvPool:
         self.on_tokens: Callable[[list[Tokens]], None] | None = None
         """Called with the model calls that environments make, in episodes and replays alike."""
         self.resets = 0
-        """Resets of this process's instances, counted as each lease ends."""
+        """Resets so far, counted as each lease ends. A `Runner` adds those that its workers report."""
         self._idle: defaultdict[str, list[Original]] = defaultdict(list)
         self._runs_in: dict[str, str] = {}
         self._lock = threading.Lock()
@@ -99,6 +99,16 @@ class EnvPool:
             for key, env in leased.items():
                 self._release(key, env)
 
+    def add_resets(self, count: int) -> None:
+        with self._lock:
+            self.resets += count
+
+    def take_resets(self) -> int:
+        """Return the count of resets, and start it again from 0."""
+        with self._lock:
+            count, self.resets = self.resets, 0
+        return count
+
     def close(self) -> None:
         with self._lock:
             idle = [env for envs in self._idle.values() for env in envs]
@@ -117,8 +127,7 @@ class EnvPool:
             warnings.warn(f"An environment's close() failed:\n{describe(error)}", stacklevel=1)
 
     def _release(self, key: str, env: Original) -> None:
-        with self._lock:
-            self.resets += env.resets - env.resets_counted
+        self.add_resets(env.resets - env.resets_counted)
         env.resets_counted = env.resets
         env._end_lease()
         if (tokens := env._take_tokens()) and self.on_tokens:

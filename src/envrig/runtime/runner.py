@@ -204,6 +204,7 @@ class Runner:
         self, jobs: Sequence[Job], report: Report, player: NamedAgent, on_played: Callable[[Job, Played], None]
     ) -> None:
         finished = list(zip(jobs, report.played, strict=False))
+        self.envs.add_resets(report.resets)
         with self.store.together():
             for role, tokens in report.spent:
                 self.ledger.add(role, tokens)

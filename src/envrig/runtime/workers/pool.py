@@ -138,7 +138,9 @@ class WorkerPool:
             except _WorkerDied as died:
                 error = EpisodeError(f"Three workers died while playing this episode, the last with no other: {died}.")
                 one = Report([Played.of(unstarted(job.harness.task, error))])
-            whole = Report([*whole.played, *one.played], [*whole.spent, *one.spent], one.stop)
+            whole = Report(
+                [*whole.played, *one.played], [*whole.spent, *one.spent], one.stop, resets=whole.resets + one.resets
+            )
             if whole.stop:
                 break
         return whole
@@ -157,7 +159,7 @@ class WorkerPool:
             report = await self._send(worker, agent._replace(data=None) if known else agent, role, jobs)
             if report.lacks_agent:
                 again = await self._send(worker, agent, role, jobs)
-                report = again._replace(spent=[*report.spent, *again.spent])
+                report = again._replace(spent=[*report.spent, *again.spent], resets=report.resets + again.resets)
             return report
         finally:
             worker.load -= 1

@@ -38,7 +38,8 @@ class WorkerServer:
         except (InputError, RunStopped) as error:
             report = Report(stop=error)
         spent, self._spent = self._spent, []
-        return pickle.dumps(report._replace(spent=spent))
+        resets = self._envs.take_resets() if hasattr(self, "_envs") else 0  # `open` may have failed
+        return pickle.dumps(report._replace(spent=spent, resets=resets))
 
     async def open(self, folder: str, paths: Sequence[str], setup: bytes) -> None:
         """Make the environments. `setup` holds the pickled `EnvPool` factory and the `WorkerPool`'s `check`."""
