@@ -262,3 +262,46 @@ def test_an_environment_on_its_own_thread_learns_the_same_weights(tmp_path):
     inline, threaded = evolve(out=tmp_path / "a"), evolve(env=Threaded, out=tmp_path / "b")
     assert weights(threaded, "original") == weights(inline, "original")
     assert threaded.spent["rigged"].agent_steps == 800
+
+
+class Counting:
+    """A trainer of a user's own: it counts the actions of wins, and favours them."""
+
+    def __init__(self):
+        self.counts = {}
+
+    async def agent(self, session):
+        while not session.done:
+            choices = session.observation.choices
+            weights = [self.counts.get(self._kind(choice, session.goal), 0) + 1 for choice in choices]
+            await session.step(session.random.choices(choices, weights)[0])
+
+    async def update(self, groups):
+        for episode in (episode for group in groups for episode in group if episode.won):
+            for kind in {self._kind(str(action), episode.goal) for action in episode.actions}:
+                self.counts[kind] = self.counts.get(kind, 0) + 5 * kind.endswith("True")
+
+    def state(self):
+        return self.counts
+
+    def restore(self, state):
+        self.counts = state
+
+    def save(self, path):
+        path.write_text(str(self.counts))
+        return str(path)
+
+    def _kind(self, choice, goal):
+        verb, noun = choice.split()
+        return f"{verb} {noun in goal}"
+
+
+def test_a_trainer_of_your_own_starts_afresh_in_every_arm(tmp_path):
+    result = evolve(trainer=Counting(), seeds=2, rollouts=3, out=tmp_path)
+    assert result.method == "Counting"
+    assert max(result.arms["none"]["test"].by_seed) < 0.15 < min(result.arms["rigged"]["test"].by_seed)
+    assert "stamp True" in Path(result.learned["rigged"][1]).read_text()
+    with pytest.raises(InputError, match="has no `agent`"):
+        evolve(trainer=Post)
+    with pytest.raises(InputError, match="brings its own agent"):
+        evolve(trainer=Counting, agent="random")

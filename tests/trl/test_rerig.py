@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -76,63 +77,87 @@ def rigged(callback):
     }
 
 
+def losing(_):
+    return "Pass<|im_end|>"
+
+
+def harnessed(trainer):
+    return [bool(batch["harness"][0].components) for batch in trainer.batches]
+
+
 def test_a_harness_comes_when_the_policy_needs_it_and_goes_when_it_does_not(trainer_for):
-    weak, strong = guessing(), guessing(known=list(QUESTIONS)[1:])
+    strong = guessing(known=QUESTIONS)
 
     def script(prompt):
-        return (weak if trainer.state.global_step < 2 else strong)(prompt)
+        return (losing if trainer.state.global_step < 1 else strong)(prompt)
 
     with Curriculum(env=Quiz, limit=1, action_format="text") as curriculum:
-        config = {"max_steps": 3, "per_device_train_batch_size": 3, "num_generations": 3}
-        trainer, callback = rerigging(trainer_for, curriculum, script, config, every=1, start=1, band=(0.35, 0.65))
+        trainer, callback = rerigging(trainer_for, curriculum, script, {"max_steps": 4}, every=1, start=1)
         trainer.train()
-    before, during, after = (batch["harness"][0] for batch in trainer.batches)
-    assert not before.components
-    assert during.measured.agent.startswith("policy at step 1")
-    assert envrig.load_harness(callback.results[1][0].tasks[0].harness) == during
-    assert envrig.check(during, env=Quiz).ok
-    assert trainer.batches[1]["episode"][0].staged
-    assert after == before
+    assert harnessed(trainer) == [False, True, True, False]
+    first, second = (batch["harness"][0] for batch in trainer.batches[1:3])
+    assert envrig.load_harness(callback.results[1][0].tasks[0].harness) == first
+    assert envrig.check(first, env=Quiz).ok
+    assert [len(batch["episode"][0].staged) for batch in trainer.batches] == [0, 2, 1, 0]
+    assert first.dial < second.dial
 
 
-def test_rounds_take_the_rows_in_turn_and_skip_those_that_training_found_in_the_band(trainer_for):
-    with Curriculum(env=Quiz, action_format="text") as curriculum:
-        trainer, callback = rerigging(
-            trainer_for, curriculum, lambda _: "Pass<|im_end|>", {"max_steps": 3}, every=1, limit=2, max_rollouts=5
-        )
+def test_every_reply_of_the_model_is_in_a_batch_that_is_trained_on(trainer_for):
+    with Curriculum(env=Quiz, limit=1, action_format="text") as curriculum:
+        trainer, _ = rerigging(trainer_for, curriculum, guessing(), {"max_steps": 3}, every=1)
         trainer.train()
-        assert rigged(callback) == {0: ["first", "second"], 1: ["third", "first"], 2: ["second", "first"]}
+    assert any(harnessed(trainer))
+    steps = sum(len(episode.steps) for batch in trainer.batches for episode in batch["episode"])
+    assert sum(map(len, trainer.asked)) == steps
+
+
+def test_a_round_drafts_for_no_more_rows_than_its_limit_and_none_that_is_in_the_band(trainer_for):
     with Curriculum(env=Quiz, action_format="text") as curriculum:
-        options = {"every": 1, "start": 1, "band": (0, 0.5), "max_rollouts": 5}
-        trainer, callback = rerigging(trainer_for, curriculum, lambda _: "Pass<|im_end|>", {"max_steps": 2}, **options)
+        trainer, callback = rerigging(trainer_for, curriculum, losing, {"max_steps": 9}, every=3, start=3, limit=2)
         trainer.train()
-        assert rigged(callback) == {1: ["second", "third"]}
+        assert rigged(callback) == {3: ["first", "second"], 6: ["third"]}
+    with Curriculum(env=Quiz, action_format="text") as curriculum:
+        trainer, callback = rerigging(trainer_for, curriculum, losing, {"max_steps": 4}, every=1, band=(0, 0.5))
+        trainer.train()
+        assert (rigged(callback), any(harnessed(trainer))) == ({}, False)
+
+
+def test_a_rule_for_frozen_agents_settles_a_row_from_the_training_groups(trainer_for):
+    with Curriculum(env=Quiz, limit=1, action_format="text") as curriculum:
+        trainer, callback = rerigging(trainer_for, curriculum, guessing(), {"max_steps": 9}, every=20, rule="paper")
+        trainer.train()
+    assert callback.results[0][0].tasks[0].outcome == "rigged"
+    assert curriculum.harnesses[0].measured.after.rate == 0.5
 
 
 def test_a_checkpoint_brings_back_its_harnesses(trainer_for):
+    saving = {"save_strategy": "steps", "save_steps": 2, "max_steps": 2}
     with Curriculum(env=Quiz, limit=1, action_format="text") as curriculum:
-        first, _ = rerigging(trainer_for, curriculum, guessing(), {"save_strategy": "steps", "save_steps": 1}, every=5)
+        first, _ = rerigging(trainer_for, curriculum, losing, saving, every=5)
         first.train()
     with Curriculum(env=Quiz, limit=1, action_format="text") as curriculum:
-        second, callback = rerigging(trainer_for, curriculum, guessing(), {"max_steps": 2}, every=5)
+        second, callback = rerigging(trainer_for, curriculum, losing, {"max_steps": 3}, every=5)
         second.train(resume_from_checkpoint=True)
     assert not callback.results
-    assert second.batches[0]["harness"][0].components
-    assert second.batches[0]["harness"] == first.batches[0]["harness"]
+    assert second.batches[0]["harness"][0].components == first.batches[1]["harness"][0].components
+    assert second.batches[0]["harness"][0].dial < first.batches[1]["harness"][0].dial
 
 
-def test_another_model_in_the_same_folder_is_measured_afresh(trainer_for, tiny_model):
-    runs = set()
-    for scale in (1, 1, 2):
-        model = tiny_model()
-        model.lm_head.weight.data *= scale
-        with Curriculum(env=Quiz, limit=1, action_format="text") as curriculum:
-            trainer, callback = rerigging(
-                trainer_for, curriculum, guessing(), {"model": model}, every=1, max_rollouts=5
-            )
-            trainer.train()
-        runs.add(Path(callback.results[0][0].run))
-    assert len(runs) == 2
+def test_a_checkpoint_of_format_1_keeps_its_harness_until_a_round_finds_it_out_of_the_band(trainer_for):
+    stage = {"stage": {"actions": ["Ngerulmud"]}}
+    old = envrig.Harness(env="Quiz", task="first", components=[stage])
+    with Curriculum(env=Quiz, limit=1, action_format="text") as curriculum:
+        first, _ = rerigging(trainer_for, curriculum, losing, {"save_strategy": "steps", "save_steps": 1}, every=3)
+        first.train()
+    file = Path(first.args.output_dir, "checkpoint-1/trainer_state.json")
+    state = json.loads(file.read_text())
+    row = {"step": 0, "harness": old.model_dump(mode="json")}
+    state["stateful_callbacks"]["envrig"] = {"format": 1, "rows": {"first": row}}
+    file.write_text(json.dumps(state))
+    with Curriculum(env=Quiz, limit=1, action_format="text") as curriculum:
+        second, _ = rerigging(trainer_for, curriculum, losing, {"max_steps": 4}, every=3)
+        second.train(resume_from_checkpoint=True)
+    assert [batch["harness"][0] == old for batch in second.batches] == [True, True, False]
 
 
 def test_an_option_that_belongs_to_the_curriculum_is_refused(trainer_for):
@@ -141,7 +166,7 @@ def test_an_option_that_belongs_to_the_curriculum_is_refused(trainer_for):
 
 
 @pytest.mark.slow
-def test_two_processes_share_the_rigging_and_train_on_the_same_rows(trainer_for, request):
+def test_two_processes_train_on_the_rows_that_the_first_draws(trainer_for, request):
     if "WORLD_SIZE" not in os.environ:
         launch = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
         again = ["-m", "pytest", f"{__file__}::{request.node.name}", "-m", "slow", "-p", "no:cacheprovider"]
@@ -149,10 +174,10 @@ def test_two_processes_share_the_rigging_and_train_on_the_same_rows(trainer_for,
         assert done.stdout.count("1 passed") == 2, done.stdout + done.stderr
         return
     with Curriculum(env=Quiz, limit=2, action_format="text") as curriculum:
-        config = {"per_device_train_batch_size": 2, "max_steps": 2, "ddp_backend": "gloo"}
-        trainer, callback = rerigging(trainer_for, curriculum, guessing(), config, every=5)
+        config = {"per_device_train_batch_size": 2, "max_steps": 4, "ddp_backend": "gloo"}
+        trainer, callback = rerigging(trainer_for, curriculum, losing, config, every=5)
         trainer.train()
-    assert gather_object([rigged(callback)]) == [{0: ["first"]}, {0: ["second"]}]
+    assert gather_object([rigged(callback)]) == [{0: ["second", "first"]}, {}]
     ours, theirs = gather_object([[batch["harness"] for batch in trainer.batches]])
     assert ours == theirs
     assert all(harness.components for harness in curriculum.harnesses)
@@ -164,7 +189,7 @@ def test_smollm2_is_rigged_for_and_then_learns_from_the_harness(trainer_for):
     model.requires_grad_(False)  # the last two layers are enough, and much quicker
     model.model.layers[-2:].requires_grad_(True)
     before = model.model.layers[-1].mlp.down_proj.weight.clone()
-    config = {"model": model, "tokenizer": AutoTokenizer.from_pretrained(SMOL), "max_steps": 4}
+    config = {"model": model, "tokenizer": AutoTokenizer.from_pretrained(SMOL), "max_steps": 5}
     config |= {"learning_rate": 1e-5, "temperature": 0.85}
     config |= {"max_completion_length": 100, "generation_kwargs": {"max_new_tokens": 10}}
     with Curriculum(env=Quiz, limit=1, action_format="text") as curriculum:
@@ -175,7 +200,7 @@ def test_smollm2_is_rigged_for_and_then_learns_from_the_harness(trainer_for):
     assert task.outcome == "rigged"
     (harness,) = curriculum.harnesses
     assert envrig.check(harness, env=Quiz).ok
-    assert [batch["harness"][0] == harness for batch in trainer.batches] == [False, True, True, True]
-    steps = trainer.state.log_history[1:4]
+    assert harnessed(trainer) == [False, True, True, True, True]
+    steps = trainer.state.log_history[1:5]
     assert any(step["reward_std"] > 0 and step["grad_norm"] > 0 for step in steps)
     assert not torch.equal(before, model.model.layers[-1].mlp.down_proj.weight)

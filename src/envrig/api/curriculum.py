@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 from typing import Annotated, Any, Literal, Self
 
 from envrig.api.environments import bare_tasks
-from envrig.api.keywords import Option, takes
+from envrig.api.keywords import Option, signature_of, takes
 from envrig.api.rigger import Rigger, RiggerSettings, require_clean_resets, rule_for
 from envrig.api.rigging import PAID_ROLLOUTS
 from envrig.api.run import prepare
@@ -49,7 +49,7 @@ def _checked(settings: CurriculumSettings) -> CurriculumSettings:
 
 class Curriculum(BaseCurriculum):
     __doc__ = _checked.__doc__
-    __signature__ = _checked.__signature__.replace(return_annotation=None)  # type: ignore[attr-defined]
+    __signature__ = signature_of(CurriculumSettings)
 
     def __init__(self, **settings: Any) -> None:
         self._settings = _checked(**settings)

@@ -97,6 +97,20 @@ def fields_in_order(model: type[Settings]) -> dict[str, tuple[str, FieldInfo]]:
     return found
 
 
+def signature_of(model: type[Settings]) -> inspect.Signature:
+    """The model's fields as parameters, with their defaults."""
+    return inspect.Signature(
+        [
+            inspect.Parameter(
+                name,
+                inspect.Parameter.POSITIONAL_OR_KEYWORD if field.kw_only is False else inspect.Parameter.KEYWORD_ONLY,
+                default=inspect.Parameter.empty if field.is_required() else field.default,
+            )
+            for name, (_, field) in fields_in_order(model).items()
+        ]
+    )
+
+
 def takes(model: Callable[P, S], ignoring: Collection[str] = ()) -> Callable[[Callable[[S], T]], Callable[P, T]]:
     """Decorate a function of one settings model, so that callers, `help()` and type checkers see the model's fields.
 
@@ -104,15 +118,7 @@ def takes(model: Callable[P, S], ignoring: Collection[str] = ()) -> Callable[[Ca
     """
     kind = cast(type[S], model)
     fields = {name: field for name, (_, field) in fields_in_order(kind).items()}
-    parameters = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.POSITIONAL_OR_KEYWORD if field.kw_only is False else inspect.Parameter.KEYWORD_ONLY,
-            default=inspect.Parameter.empty if field.is_required() else field.default,
-        )
-        for name, field in fields.items()
-    ]
-    signature = inspect.Signature(parameters)
+    signature = signature_of(kind)
 
     def checked(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> S:
         known = {name: value for name, value in kwargs.items() if name in fields or name not in ignoring}

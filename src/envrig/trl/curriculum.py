@@ -11,6 +11,7 @@ from accelerate.utils import gather_object
 from datasets import Dataset
 
 from envrig.api.environments import bare_tasks, chosen_harnesses, open_envs
+from envrig.api.keywords import signature_of
 from envrig.api.settings import (
     HarnessArg,
     Metric,
@@ -42,6 +43,8 @@ class _Settings(TaskSettings):
 
 class Curriculum:
     """A row of `dataset` is only a name. The harness behind it is looked up when it is played, so it can change."""
+
+    __signature__ = signature_of(_Settings)
 
     def __init__(self, **options: Any) -> None:
         """Takes `harness`, `action_format`, `metric`, and the keywords of `evaluate` for environments and tasks."""
