@@ -35,6 +35,15 @@ def own_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def cpython():
+    """For tests of authored files that need real CPython."""
+    from envrig.sandbox.cpython import why_unavailable
+
+    if reason := why_unavailable():
+        pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
 def shared():
     """The folder of outside data and cases. CI must have it; elsewhere its tests skip."""
     folder = Path(os.environ.get("ENVRIG_TEST_DATA", Path(__file__).parents[2] / "shared"))

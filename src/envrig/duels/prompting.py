@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib.resources import files
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from envrig.core.episode import Episode
@@ -12,6 +13,7 @@ from envrig.duels.pool import EASY, sound_sources
 from envrig.duels.record import Draft, Play
 from envrig.duels.tally import Tally
 from envrig.envs.authored import author_guide
+from envrig.envs.authored.engines import default_engine
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -54,12 +56,18 @@ class Brief:
 
     @property
     def example(self) -> str:
+        """The near miss is kept apart, since a bundled file that changed would stop the runs on it from resuming."""
+        near_miss = files("envrig.duels").joinpath(f"prompts/near_miss_{self.kind}.txt").read_text(encoding="utf-8")
+        return f"{self.bundled_example}\n\n\n{near_miss.strip()}"
+
+    @property
+    def bundled_example(self) -> str:
         sound = sound_sources()
         return next(sound[name] for name in EASY if f'KIND = "{self.kind}"' in sound[name]).strip()
 
 
 def first_try(brief: Brief) -> Messages:
-    system = _render("author", guide=author_guide().strip(), example=brief.example)
+    system = _render("author", guide=author_guide(default_engine()).strip(), example=brief.example)
     return [{"role": "system", "content": system}, {"role": "user", "content": _render("brief", brief=brief)}]
 
 

@@ -36,10 +36,11 @@ _LIMITS: ResourceLimits = {
     "max_feed_duration_secs": MAX_SECONDS,
     "max_memory": MAX_MEMORY,
     "max_recursion_depth": 200,
-    # Monty counts these for a checkout, which lasts as long as chance has it. `_served` counts them for a run.
+    # Monty counts these per checkout, whose length varies. `HostBudget` counts them per run.
     "max_suspensions": 2**31,
 }
 FROZEN_CLOCK = datetime(2000, 1, 1)
+TIMED_OUT = "TimeoutError: time limit exceeded"
 
 
 class CodeError(Exception):
@@ -54,8 +55,25 @@ class Refusal(Exception):
     """Raised by a host function. The code gets a ValueError with this message, and may catch it."""
 
 
+class HostBudget:
+    """Limits how often, and for how long, one run of code may call host functions."""
+
+    def __init__(self) -> None:
+        self._calls, self._deadline = 0, time.thread_time() + _MAX_HOST_SECONDS
+
+    def spend(self) -> None:
+        self._calls += 1
+        if self._calls > MAX_HOST_CALLS:
+            raise CodeError(f"RuntimeError: more than {MAX_HOST_CALLS:,} calls to the host, such as sql()")
+        if time.thread_time() > self._deadline:
+            raise CodeError(TIMED_OUT)
+
+
 class Interpreter:
-    """Globals that last from one `run` to the next. Any number can exist: all but the latest few rest as dumps."""
+    """Runs code in Monty, with globals that last from one `run` to the next.
+
+    Any number can exist: the most recently used hold a worker, and the others are kept as dumps.
+    """
 
     def __init__(
         self,
@@ -77,37 +95,35 @@ class Interpreter:
 
     def run(self, code: str, **inputs: str | int | float) -> object:
         """The value of the code's last expression, which is untrusted. An error is the end of this interpreter."""
-        with self._seated() as session:
+        with self._with_worker() as session:
             pid = session.worker_pid if self._meter else None
             began = _seconds(pid)
             try:
-                return self._served(session.feed_start(code, inputs=inputs, print_callback=lambda _stream, _text: None))
+                return self._serve_host_calls(
+                    session.feed_start(code, inputs=inputs, print_callback=lambda _stream, _text: None)
+                )
             finally:
                 if self._meter:
                     self._meter(max(0.0, _seconds(pid) - began))
 
     def snapshot(self) -> bytes:
-        with self._seated() as session:
+        with self._with_worker() as session:
             return session.dump()
 
     def close(self) -> None:
         with _WORKERS.changed:
             if self in _WORKERS.idle:
                 del _WORKERS.idle[self]
-                self._leave()
+                self._release_worker()
                 _WORKERS.free += 1
                 _WORKERS.changed.notify()
             self._dump, self._lost = None, "The sandbox was closed."
 
-    def _served(self, paused: SyncSnapshot) -> object:
-        """Answer what the code asks of the host until it is through. Nothing but a `Refusal` reaches the code."""
-        calls, deadline = 0, time.thread_time() + _MAX_HOST_SECONDS
+    def _serve_host_calls(self, paused: SyncSnapshot) -> object:
+        """Answer the code's calls to host functions until it ends. Only a `Refusal` is raised inside the code."""
+        budget = HostBudget()
         while not isinstance(paused, MontyComplete):
-            calls += 1
-            if calls > MAX_HOST_CALLS:
-                raise CodeError(f"RuntimeError: more than {MAX_HOST_CALLS:,} calls to the host, such as sql()")
-            if time.thread_time() > deadline:
-                raise CodeError("TimeoutError: time limit exceeded")
+            budget.spend()
             if isinstance(paused, FunctionSnapshot) and (function := self._functions.get(paused.function_name)):
                 paused = paused.resume(_outcome(function, paused.args))
             else:
@@ -115,14 +131,14 @@ class Interpreter:
         return paused.output
 
     @contextmanager
-    def _seated(self) -> Iterator[MontySession]:
+    def _with_worker(self) -> Iterator[MontySession]:
         pool = _WORKERS.take(self)
         try:
             if self._lost:
                 raise EpisodeError(self._lost)
             yield self._session or self._resume(pool)
         except BaseException as error:
-            self._leave()
+            self._release_worker()
             self._lost = self._lost or "The sandbox was stopped by an earlier error."
             if isinstance(error, MontyError):
                 raise _translated(error) from None
@@ -137,23 +153,23 @@ class Interpreter:
             self._dump = None
         return self._session
 
-    def _rest(self) -> None:
+    def _suspend(self) -> None:
         """Give up the worker, and keep the globals."""
         try:
             self._dump = self._session and self._session.dump()
         except MontyError as error:
             self._lost = _death(error)
         finally:
-            self._leave()
+            self._release_worker()
 
-    def _leave(self) -> None:
+    def _release_worker(self) -> None:
         self._session = None
         with suppress(MontyError):
             self._checkout.close()
 
 
 class _Workers:
-    """Seats in the pool. Nobody waits while holding one, and an idle one can be taken away, so nothing deadlocks."""
+    """The worker pool. It cannot deadlock: nobody waits while holding a worker, and an idle one can be taken away."""
 
     def __init__(self) -> None:
         self.changed = threading.Condition()
@@ -173,7 +189,7 @@ class _Workers:
                 self.free -= 1
             else:
                 oldest = next(iter(self.idle))
-                oldest._rest()
+                oldest._suspend()
                 del self.idle[oldest]
             return pool
 
@@ -213,7 +229,7 @@ def _started() -> Monty:
 
 def _translated(error: MontyError) -> Exception:
     if isinstance(error, MontyCrashedError) and error.timed_out:
-        return CodeError("TimeoutError: time limit exceeded")
+        return CodeError(TIMED_OUT)
     if not isinstance(error, MontyRuntimeError | MontySyntaxError):
         return EpisodeError(_death(error))
     # Monty names the source of each call <python-input-N>.

@@ -7,8 +7,23 @@ from typing import Literal, TypeAlias, get_args
 from envrig.envs.authored.program import Program
 from envrig.envs.authored.world import Call
 
-FaultKind: TypeAlias = Literal["invalid", "crash", "unsolvable", "trivial", "nondeterministic", "secret"]
-WarningKind: TypeAlias = Literal["weak_tests", "hint_leak", "partly_audited"]
+FaultKind: TypeAlias = Literal[
+    "invalid",
+    "crash",
+    "unsolvable",
+    "trivial",
+    "nondeterministic",
+    "secret",
+    "shortcut",
+    "leak",
+    "lax_tests",
+    "strict_tests",
+    "hidden_rule",
+    "unsupported",
+    "audit_failed",
+]
+"""The last two refuse a file, but are faults of envrig and never count against its author."""
+WarningKind: TypeAlias = Literal["weak_tests", "hint_leak", "partly_audited", "short_win", "agreed_loss"]
 
 
 @dataclass(frozen=True, slots=True)

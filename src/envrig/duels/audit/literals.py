@@ -20,10 +20,16 @@ def literals(program: Program, *functions: str) -> list[ast.Constant]:
     found, wanted = [], list(functions)
     while wanted:
         nodes = [node for statement in defined.pop(wanted.pop(), ()) for node in ast.walk(statement)]
-        docs = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
-        found += [node for node in nodes if isinstance(node, ast.Constant) and id(node) not in docs]
+        docs = {(node.lineno, node.col_offset) for node in nodes if isinstance(node, ast.Expr) and _is_text(node.value)}
+        found += [
+            node for node in nodes if isinstance(node, ast.Constant) and (node.lineno, node.col_offset) not in docs
+        ]
         wanted += [node.id for node in nodes if isinstance(node, ast.Name)]
     return found
+
+
+def _is_text(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, str)
 
 
 def with_number(program: Program, literal: ast.Constant, number: float) -> Program:

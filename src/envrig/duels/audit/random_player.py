@@ -14,7 +14,7 @@ SCHEMA_QUERY = "select sql from sqlite_master"
 _READ = 4000
 _KEPT = 200
 _NUMBER = re.compile(r"\d{1,15}(\.\d{1,15})?")
-_BLANK = re.compile(r"<[^<>]{1,30}>|\[[^\[\]]{1,30}\]|\b[A-Z][A-Z_]+\b")
+BLANK = re.compile(r"<[^<>]{1,30}>|\[[^\[\]]{1,30}\]|\b[A-Z][A-Z_]+\b")
 _USAGE = re.compile(r"(?i)\busage\b|\bcommands\b")
 _TABLE = re.compile(r"(?i)create table (?:if not exists )?\W?(\w+)")
 _TAKES_SQL = re.compile(r"(?i)sql|statement")
@@ -30,7 +30,7 @@ class RandomPlayer:
         self._listed: list[list[str]] = []
         """Rows of replies that look like listings, as opposed to acknowledgements and errors."""
         self._said: list[list[str]] = []
-        self._commands = dict.fromkeys(re.findall(r"`([^`\n]{1,80})`", public))
+        self.commands = dict.fromkeys(re.findall(r"`([^`\n]{1,80})`", public))
         self._tables: dict[str, None] = {}
         self._made: set[str] = set()
         for tool in self._tools:
@@ -64,18 +64,13 @@ class RandomPlayer:
         args = {}
         for name in names:
             text = properties[name].get("type") == "string" and "enum" not in properties[name]
-            if text and self._takes_sql(tool, name):
+            if text and takes_sql(self._program, tool, name):
                 args[name] = self._statement()
-            elif text and self._program.kind == "cli" and _TAKES_COMMAND.fullmatch(name):
+            elif text and takes_command(self._program, name):
                 args[name] = self._command()
             else:
                 args[name] = self._value(properties[name], row)
         return Action(tool.name, args)
-
-    def _takes_sql(self, tool: Tool, name: str) -> bool:
-        alone = len(tool.parameters["required"]) == 1
-        asks = _TAKES_SQL.search(f"{tool.name} {tool.description}") or (self._program.kind, name) == ("sql", "query")
-        return bool(_TAKES_SQL.search(name) or (alone and asks and name in tool.parameters["required"]))
 
     def _row(self) -> list[str]:
         draw = self._rng.random()
@@ -122,10 +117,10 @@ class RandomPlayer:
 
     def _command(self) -> str:
         rng, row = self._rng, self._row()
-        if not self._commands or rng.random() < 0.1:
-            program = next(iter(self._commands), "").split()[:1]
+        if not self.commands or rng.random() < 0.1:
+            program = next(iter(self.commands), "").split()[:1]
             return " ".join([*program[: rng.randint(0, 1)], rng.choice(["help", "--help", "ls", self._name(row)])])
-        filled = _BLANK.sub(lambda _: self._name(row if rng.random() < 0.8 else []), rng.choice(list(self._commands)))
+        filled = BLANK.sub(lambda _: self._name(row if rng.random() < 0.8 else []), rng.choice(list(self.commands)))
         words = [rng.choice(word.split("|")) for word in filled.split()]
         return " ".join([*words, self._name(row)] if rng.random() < 0.1 else words)
 
@@ -135,9 +130,20 @@ class RandomPlayer:
             forms = [re.split(r"  | - | # |: ", form.strip(" .-*"))[0] for form in re.split(r" \| |, |; ", line)]
             first = forms[0].split()
             for form in forms:
-                if re.fullmatch(r"[a-z][^`]{0,60}", form) and len(self._commands) < _KEPT:
-                    shared = " | " in line and len(first) > 1 and first[1].islower() and form.split()[0] != first[0]
-                    self._commands[f"{first[0]} {form}" if shared else form] = None
+                if re.fullmatch(r"[a-z][^`]{0,60}", form) and len(self.commands) < _KEPT:
+                    shared = " | " in line and len(first) > 1 and first[1][0].islower() and form.split()[0] != first[0]
+                    self.commands[f"{first[0]} {form}" if shared else form] = None
+
+
+def takes_sql(program: Program, tool: Tool, name: str) -> bool:
+    """Whether this parameter seems to take an SQL statement."""
+    alone = len(tool.parameters["required"]) == 1
+    asks = _TAKES_SQL.search(f"{tool.name} {tool.description}") or (program.kind, name) == ("sql", "query")
+    return bool(_TAKES_SQL.search(name) or (alone and asks and name in tool.parameters["required"]))
+
+
+def takes_command(program: Program, name: str) -> bool:
+    return program.kind == "cli" and bool(_TAKES_COMMAND.fullmatch(name))
 
 
 def described(tool: Tool) -> str:

@@ -16,9 +16,9 @@ from envrig.sandbox.interpreter import Interpreter
 
 T = TypeVar("T")
 
-SOFT_LIMIT_SECONDS = 2.0
-"""CPU time of the file's own code and queries, at the pace below, after which each check does its least."""
-MAX_SECONDS = 3.5
+SOFT_LIMIT_SECONDS = 4.0
+"""CPU time of the file's own code and queries, scaled to a reference machine, after which each check does its least."""
+MAX_SECONDS = 10.0
 _CALIBRATION = "sum([len(str(n)) for n in range(20_000)])"
 _CALIBRATION_SECONDS = 0.0036
 _CHARACTERS_PER_WORK = 500
@@ -67,6 +67,8 @@ class Run:
 
 
 class ProbeRunner:
+    """Plays episodes of one file. `playing` is the audit's only replay loop: it is synchronous, and sees the state."""
+
     def __init__(self, program: Program) -> None:
         self.program = program
         self.solved: list[Run] = []
@@ -116,15 +118,17 @@ class ProbeRunner:
         with self.playing(seed, actions, noise) as play:
             return Run(seed, tuple(play.calls), play.world.judge())
 
-    def solve(self, seed: int, program: Program | None = None) -> tuple[Run, Attempt]:
-        """Play the solution, or that of an altered `program`."""
+    def solve(self, seed: int, program: Program | None = None, function: str = "solve") -> tuple[Run, Attempt]:
+        """Play the solution, that of an altered `program`, or a near miss."""
         with self.playing(seed) as play:
-            attempt = self.solve_against(play.call, program)
+            attempt = self.solve_against(play.call, program, function)
             return Run(seed, attempt.calls, play.world.judge()), attempt
 
-    def solve_against(self, answer: Callable[[Action], Call], program: Program | None = None) -> Attempt:
+    def solve_against(
+        self, answer: Callable[[Action], Call], program: Program | None = None, function: str = "solve"
+    ) -> Attempt:
         self.work += 2
-        return solve(program or self.program, answer, self._meter)
+        return solve(program or self.program, answer, self._meter, function)
 
     def states(self, seed: int, actions: Iterable[Action]) -> list[dict[str, str]]:
         """The state at the start, and after each action."""

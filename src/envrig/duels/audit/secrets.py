@@ -22,6 +22,7 @@ from envrig.certify.shown import (
 )
 from envrig.core.schema import misfit
 from envrig.core.types import Action
+from envrig.duels.audit.constants import is_well_known
 from envrig.duels.audit.findings import Finding, with_replay
 from envrig.duels.audit.literals import literals, with_number
 from envrig.duels.audit.random_player import RandomPlayer, described
@@ -69,7 +70,7 @@ class _SecretSearch:
                 for text in passed(call.action):
                     for piece in [piece for piece in dict.fromkeys(pieces(text)) if piece not in met]:
                         met.add(piece)
-                        if not (shown.has(piece) or is_guessable(piece, bool(IS_SQL.match(text)))):
+                        if not (shown.has(piece) or _is_free(piece, bool(IS_SQL.match(text)))):
                             uses.setdefault(piece, []).append((run, place))
                 shown.add([call.text])
         return uses
@@ -103,13 +104,13 @@ class _SecretSearch:
     def unstated_rules(self) -> Iterator[Finding]:
         """Numbers that the solution compares or reckons with, and never passes."""
         numbers = [(n, n.value) for n in self._literals if isinstance(n.value, int | float) and abs(n.value) < 1e15]
-        numbers = [(node, number) for node, number in numbers if not is_guessable(str(number + 0))]
+        numbers = [(node, number) for node, number in numbers if not _is_free(f"{number + 0:.12g}")]
         if not (numbers and self._wins):
             return
         shown = _shown_at_start(self._program)
         shown.add({call.text[:2000] for run in self._wins[:_SEEDS_PER_RULE] for call in run.calls})
         for node, number in self._runner.within(_WORK, numbers):
-            piece = str(number)
+            piece = str(number).removesuffix(".0")
             if shown.has(piece) or any(
                 piece in call.text for run in self._wins for call in run.calls if len(call.text) < 200
             ):
@@ -153,6 +154,11 @@ class _SecretSearch:
                         player.see(play.call(player.new_action()))
                 shown.add({call.text for call in play.calls})
         return self._explored[run.seed, place]
+
+
+def _is_free(piece: str, in_sql: bool = False) -> bool:
+    """Whether any solver could write it without being shown."""
+    return is_guessable(piece, in_sql) or is_well_known(piece)
 
 
 def _shown_at_start(program: Program) -> ShownValues:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from envrig.core.rates import seed_of
-from envrig.duels.audit.crashes import is_limit, with_advice
+from envrig.duels.audit.crashes import finding_of, is_limit, with_advice
 from envrig.duels.audit.findings import Finding, with_replay
 from envrig.duels.audit.runner import ProbeRunner, Run, always_changed, changed
 from envrig.envs.authored.env import SPLITS
@@ -30,7 +30,7 @@ def solvable(runner: ProbeRunner) -> Iterator[Finding]:
             lost.append((run, attempt))
         if attempt.error and not erred:
             erred = True
-            yield with_replay(attempt.error.kind, with_advice(attempt.error, runner.program.source), seed, run.calls)
+            yield finding_of(attempt.error, runner.program.source, runner.program.engine, seed, run.calls)
         if len(lost) == _ENOUGH_LOSSES or (attempt.error and is_limit(attempt.error)):
             break
     if lost:
@@ -53,13 +53,14 @@ def _seeds(runner: ProbeRunner) -> Iterator[int]:
 def _losses(runner: ProbeRunner, run: Run, attempt: Attempt, share: str) -> Iterator[Finding]:
     test, error = next(iter(run.failed.items()))
     failure = f"{test} fails: {error}."
+    source, engine = runner.program.source, runner.program.engine
     with runner.playing(run.seed, run.actions) as play:
         try:
             play.world.run_test(test)
         except ProgramError as raised:
-            failure = with_advice(raised, runner.program.source)
-    if not error.startswith("AssertionError") and not attempt.error:
-        yield with_replay("crash", f"After the solution, {failure}", run.seed, run.calls)
+            failure = with_advice(raised, source, engine)
+            if not error.startswith("AssertionError") and not attempt.error:
+                yield finding_of(raised, source, engine, run.seed, run.calls, "After the solution, ")
     if attempt.error:
         yield Finding("unsolvable", f"solve loses on {share}, having stopped as above.", run.seed, run.calls)
         return

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from envrig.certify.shown import IS_SQL
 from envrig.core.schema import misfit
 from envrig.core.types import Action
 from envrig.duels.audit.findings import Finding, with_replay
 from envrig.duels.audit.literals import literals
+from envrig.duels.audit.patterns import is_sql, without_where
 from envrig.duels.audit.runner import ProbeRunner, Run, always_changed, changed
 from envrig.envs.authored.values import look_alikes, passed, records, rewritten
 from envrig.envs.authored.world import clipped
@@ -24,7 +24,6 @@ _READS = re.compile(r"(?i)(get|list|show|read|view|status|search|find|help|check
 _ONCE = re.compile(r"(?i)\b(once|twice|double)\b")
 _NO_MORE = re.compile(r"(?i)\b(only|others?|else|the rest|untouched|alone|unchanged|intact)\b")
 _LAST_KEY = re.compile(r"\['([A-Za-z]{4,})'\]$")
-_WHERE = re.compile(r"(?is)\swhere\s")
 
 
 class _Mutant(NamedTuple):
@@ -101,7 +100,7 @@ def _untested_state(runner: ProbeRunner) -> Iterator[Finding]:
 def _mutants(runner: ProbeRunner, run: Run, writes: list[int]) -> Iterator[_Mutant]:
     actions, goal = run.actions, runner.program.goal
     writes = [
-        n for n in writes if not _READS.match(" ".join(passed(actions[n])) if _is_sql(actions[n]) else actions[n].tool)
+        n for n in writes if not _READS.match(" ".join(passed(actions[n])) if is_sql(actions[n]) else actions[n].tool)
     ]
     named = {n: f"call {n + 1} of solve, {clipped(str(actions[n]), 120)}," for n in writes}
     for n in writes:
@@ -110,8 +109,8 @@ def _mutants(runner: ProbeRunner, run: Run, writes: list[int]) -> Iterator[_Muta
         tool, before, after = actions[n].tool, actions[:n], actions[n + 1 :]
         if _ONCE.search(goal):
             yield _Mutant(f"{named[n]} is made twice", [*before, actions[n], actions[n], *after], ("twice", tool))
-        if _is_sql(actions[n]):
-            wide = rewritten(actions[n], _without_where)
+        if is_sql(actions[n]):
+            wide = rewritten(actions[n], without_where)
             if wide != actions[n]:
                 yield _Mutant(f"{named[n]} loses its WHERE", [*before, wide, *after], ("more", tool))
             continue
@@ -121,15 +120,3 @@ def _mutants(runner: ProbeRunner, run: Run, writes: list[int]) -> Iterator[_Muta
             yield _Mutant(f"{named[n]} becomes {call}", [*before, other, *after], ("less", tool))
             if _NO_MORE.search(goal):
                 yield _Mutant(f"{call} is made as well", [*before, other, actions[n], *after], ("more", tool))
-
-
-def _is_sql(action: Action) -> bool:
-    return any(IS_SQL.match(text) for text in passed(action))
-
-
-def _without_where(statement: str) -> str:
-    """Up to its first WHERE outside all brackets."""
-    for found in islice(_WHERE.finditer(statement), 20):
-        if (start := statement[: found.start()]).count("(") == start.count(")"):
-            return start
-    return statement

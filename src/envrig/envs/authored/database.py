@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from random import Random
@@ -78,10 +79,16 @@ class Database:
         """The rows of each table that can be read."""
         found = {}
         for (name,) in self.query("select name from sqlite_master where type = 'table' limit 20"):
-            try:
-                found[name] = self.query('select * from "{}" limit 500'.format(name.replace('"', '""')))
-            except Refusal:
-                continue
+            with suppress(Refusal):
+                found[name] = self.query(f"select * from {quoted_name(name)} limit 500")
+        return found
+
+    def columns(self) -> dict[str, list[str]]:
+        """The column names of each table and view that can be read."""
+        found = {}
+        for (name,) in self.query("select name from sqlite_master where type in ('table', 'view') limit 20"):
+            with suppress(Refusal):
+                found[name] = [row[1] for row in self.query(f"pragma table_info({quoted_name(name)})")]
         return found
 
     def close(self) -> None:
@@ -134,6 +141,10 @@ class Database:
         if self._spent():
             raise TimeoutError
         return self._plain.execute(f"select {name}({', '.join('?' * len(args))})", args).fetchone()[0]
+
+
+def quoted_name(name: str) -> str:
+    return '"{}"'.format(name.replace('"', '""'))
 
 
 def _connected() -> sqlite3.Connection:

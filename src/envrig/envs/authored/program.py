@@ -4,18 +4,18 @@ import ast
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
 from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any, Self
 
 from envrig.core.types import Action, Tool
+from envrig.envs.authored.engines import Engine, Sandbox, default_engine, sandbox
 from envrig.envs.authored.faults import ProgramError, program_error
 from envrig.envs.authored.signatures import tool_of
-from envrig.sandbox.interpreter import FROZEN_CLOCK, CodeError, Interpreter
+from envrig.sandbox.interpreter import CodeError
 from envrig.sandbox.source import parse, quoted
 
 KINDS = ("sql", "cli", "service")
@@ -26,6 +26,7 @@ _SUBMIT_TOOL = Tool("submit", "End the episode and have the work judged.")
 _SETTINGS = ("KIND", "GOAL", "HINT", "MAX_STEPS")
 _MOST_TOOLS = 40
 _MOST_PROBLEMS = 5
+_MOST_NEAR_MISSES = 8
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_]{1,64}")
 
 
@@ -44,19 +45,23 @@ class Program:
     tests: tuple[str, ...]
     must_return: frozenset[str]
     """The tools declared `-> str`."""
+    near_misses: tuple[str, ...] = ()
+    """The functions that play as a careless solver would, and must fail the tests."""
+    engine: Engine = "monty"
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.source.encode()).hexdigest()
 
     @classmethod
-    def of(cls, source: str, name: str) -> Self:
+    def of(cls, source: str, name: str, engine: Engine | None = None) -> Self:
         """Raises a ProgramError of the kind `invalid`."""
         if len(source) > MAX_SOURCE:
             raise ProgramError(f"The file has more than {MAX_SOURCE:,} characters.", "invalid")
         source = re.sub(r"\r\n?", "\n", source.removeprefix("\ufeff")).encode(errors="replace").decode()
         functions = _functions(source)
-        settings = _settings(source)
+        engine = engine or default_engine()
+        settings = _settings(source, engine)
         tools: list[Tool] = []
         problems = [*_setting_problems(settings), *_function_problems(source, functions, tools)]
         if problems:
@@ -65,15 +70,17 @@ class Program:
         tests = tuple(key for key in functions if key.startswith("test_"))
         texts = {t.name for t in tools if getattr(functions[f"tool_{t.name}"].returns, "id", None) == "str"}
         offered = (*tools, _SUBMIT_TOOL)
-        return cls(name, source, kind, goal.strip(), hint.strip(), max_steps, offered, tests, frozenset(texts))
+        misses = tuple(key for key, node in functions.items() if key.startswith("near_miss") and _takes_one(node.args))
+        about = (kind, goal.strip(), hint.strip(), max_steps)
+        return cls(name, source, *about, offered, tests, frozenset(texts), misses[:_MOST_NEAR_MISSES], engine)
 
 
-def author_guide() -> str:
-    """The file format and the sandbox's gaps, for a model's prompt."""
-    return _packaged("guide.txt")
+def author_guide(engine: Engine) -> str:
+    """The file format, the audit's rules and what the engine lacks, for a model's prompt."""
+    return f"{_packaged('guide.txt')}\n{_packaged(f'guide_{engine}.txt')}"
 
 
-def loaded(interpreter: Interpreter, source: str) -> Interpreter:
+def loaded(interpreter: Sandbox, source: str) -> Sandbox:
     """The interpreter, having run the file's top level."""
     interpreter.run(_packaged("prelude.txt"))
     try:
@@ -84,24 +91,10 @@ def loaded(interpreter: Interpreter, source: str) -> Interpreter:
 
 
 @lru_cache(maxsize=32)
-def after_loading(source: str, noise: int) -> bytes:
+def after_loading(engine: Engine, source: str, noise: int) -> bytes:
     """A snapshot after the top level, which costs less to restore than the file does to parse."""
-    with closing(sandbox(noise, {})) as interpreter:
+    with closing(sandbox(engine, source, noise, {})) as interpreter:
         return loaded(interpreter, source).snapshot()
-
-
-def sandbox(
-    noise: int,
-    functions: Mapping[str, Callable[..., object]],
-    meter: Callable[[float], None] | None = None,
-    snapshot: bytes | None = None,
-) -> Interpreter:
-    """`noise` seeds the `random` module and sets the clock, which a file must not depend on."""
-    return Interpreter(noise, snapshot, clock=clock_of(noise), functions=functions, meter=meter)
-
-
-def clock_of(noise: int) -> datetime:
-    return FROZEN_CLOCK + noise * timedelta(days=401, seconds=3671, microseconds=123_457)
 
 
 @cache
@@ -131,12 +124,13 @@ def _not_python(error: SyntaxError, source: str) -> ProgramError:
     return ProgramError(f"The file is not Python: {error.msg}{place}.{fences}", "invalid")
 
 
-def _settings(source: str) -> dict[str, Any]:
+def _settings(source: str, engine: Engine) -> dict[str, Any]:
     def refuse(*_: object) -> None:
         raise ProgramError("sql() is called at the top level. Create the tables in setup(rng).", "invalid")
 
     read = "".join(f"try:\n    _envrig_set[{key!r}] = {key}\nexcept NameError:\n    pass\n" for key in _SETTINGS)
-    with closing(loaded(sandbox(0, {"_envrig_sql": refuse}), source)) as interpreter:
+    with closing(sandbox(engine, source, 0, {"_envrig_sql": refuse})) as interpreter:
+        loaded(interpreter, source)
         try:
             text = interpreter.run(f"_envrig_set = {{}}\n{read}_envrig_text(_envrig_set)[:{MAX_SOURCE}]")
             return dict(json.loads(text if isinstance(text, str) else ""))

@@ -66,16 +66,18 @@ def _schema(node: ast.expr) -> dict[str, Any]:
             parts = inner.elts if isinstance(inner, ast.Tuple) else [inner]
             values = [part.value for part in parts if isinstance(part, ast.Constant)]
             match _name(outer), parts:
-                case "list", [item]:
+                case "list" | "sequence", [item]:
                     return {"type": "array", "items": _schema(item)}
                 case "dict", [key, item] if _name(key) == "str":
-                    return {"type": "object"} | (
-                        {} if _name(item) == "any" else {"additionalProperties": _schema(item)}
-                    )
+                    return {"type": "object"} | ({"additionalProperties": _schema(item)} if _schema(item) else {})
                 case "optional", [item]:
                     return {"anyOf": [_schema(item), {"type": "null"}]}
+                case "union", _:
+                    return {"anyOf": [_schema(part) for part in parts]}
                 case "literal", [_, *_] if len(values) == len(parts) and {type(v) for v in values} in ({str}, {int}):
                     return {"type": _TYPES[type(values[0]).__name__], "enum": values}
+        case _ if _name(node) in ("any", "object"):
+            return {}
         case _ if _name(node) in _TYPES:
             return {"type": _TYPES[_name(node)]} | ({"items": {}} if _name(node) == "list" else {})
     raise ValueError(

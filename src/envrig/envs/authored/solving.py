@@ -9,8 +9,9 @@ from typing import Any
 
 from envrig.core.schema import misfit
 from envrig.core.types import Action
+from envrig.envs.authored.engines import sandbox
 from envrig.envs.authored.faults import ProgramError, program_error
-from envrig.envs.authored.program import SUBMIT, Program, after_loading, sandbox
+from envrig.envs.authored.program import SUBMIT, Program, after_loading
 from envrig.envs.authored.world import MAX_TEXT, Call, clipped
 from envrig.sandbox.interpreter import MAX_WORKERS, CodeError
 
@@ -38,8 +39,13 @@ class _Stopped(Exception):
         self.error = error
 
 
-def solve(program: Program, answer: Callable[[Action], Call], meter: Callable[[float], None] | None = None) -> Attempt:
-    """Let `solve` make calls until it returns, submits or has used the file's steps."""
+def solve(
+    program: Program,
+    answer: Callable[[Action], Call],
+    meter: Callable[[float], None] | None = None,
+    function: str = "solve",
+) -> Attempt:
+    """Let `solve`, or a near miss, make calls until it returns, submits or has used the file's steps."""
     calls: list[Call] = []
     submitted = False
 
@@ -58,12 +64,13 @@ def solve(program: Program, answer: Callable[[Action], Call], meter: Callable[[f
         raise _Stopped(ProgramError(message, "secret"))
 
     functions = {"_envrig_solver_calls": call, "_envrig_sql": sql}
-    interpreter = sandbox(_NOISE, functions, meter, after_loading(program.source, _NOISE))
+    start = after_loading(program.engine, program.source, _NOISE)
+    interpreter = sandbox(program.engine, program.source, _NOISE, functions, meter, start, side="solver")
     with _SOLVING, closing(interpreter):
         try:
-            interpreter.run("solve(_envrig_call)\nNone")
+            interpreter.run(f"{function}(_envrig_call)\nNone")
         except CodeError as error:
-            return Attempt(tuple(calls), program_error("solve", error, program.source))
+            return Attempt(tuple(calls), program_error(function, error, program.source))
         except _Stopped as stop:
             return Attempt(tuple(calls), stop.error, out_of_steps=not (stop.error or submitted))
     return Attempt(tuple(calls))

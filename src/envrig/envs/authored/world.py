@@ -4,12 +4,13 @@ import json
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from envrig.core.types import Action
 from envrig.envs.authored.database import Database, Statement
+from envrig.envs.authored.engines import clock_of, sandbox
 from envrig.envs.authored.faults import ProgramError, program_error
-from envrig.envs.authored.program import Program, after_loading, clock_of, loaded, sandbox
+from envrig.envs.authored.program import Program, after_loading, loaded
 from envrig.sandbox.interpreter import CodeError, Refusal
 
 MAX_TEXT = 20_000
@@ -31,14 +32,19 @@ class Call:
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    """A world's snapshot."""
+    """A world as it stood: the interpreter's dump, and the statements that built the database."""
 
     dump: bytes
     log: tuple[Statement, ...]
 
 
+class Table(NamedTuple):
+    columns: list[str]
+    rows: list[tuple[Any, ...]] | None
+
+
 class World:
-    """Raises ProgramError where the file's code fails, and is of no use after that."""
+    """One episode's state and database. Raises ProgramError where the file's code fails, and is of no use after that."""
 
     def __init__(
         self,
@@ -53,8 +59,8 @@ class World:
         self.program, self.seed, self._noise, self.meter = program, seed, noise, meter
         self._log = snapshot.log if snapshot else ()
         self._database: Database | None = None
-        dump = snapshot.dump if snapshot else None if noise else after_loading(program.source, noise)
-        self._interpreter = sandbox(noise, {"_envrig_sql": self._sql}, meter, dump)
+        dump = snapshot.dump if snapshot else None if noise else after_loading(program.engine, program.source, noise)
+        self._interpreter = sandbox(program.engine, program.source, noise, {"_envrig_sql": self._sql}, meter, dump)
         if snapshot is None:
             try:
                 if dump is None:
@@ -98,6 +104,10 @@ class World:
         """Run one test, and let its error out with the line that raised it."""
         self._run(test, f"{test}(_envrig_state)\nNone")
 
+    def scramble(self, key: str) -> None:
+        """Change every value that the state holds under this key, at any depth, to see what depends on it."""
+        self._run("Changing the state", "_envrig_scramble(_envrig_state, _envrig_key, 6)", _envrig_key=key)
+
     def contents(self) -> dict[str, str]:
         """The state and the tables as text, by place. It holds the verifier's secrets."""
         text = self._run("Reading the state", "_envrig_text(_envrig_flatten('state', _envrig_state, 5, {}))")
@@ -108,6 +118,14 @@ class World:
             return {}
         rows = {f"table {name}": repr(sorted(rows, key=repr)) for name, rows in tables.items()}
         return {str(place): str(value) for place, value in found.items()} | rows
+
+    def tables(self) -> dict[str, Table]:
+        """The tables and views, the latter without rows."""
+        try:
+            rows = self._db.tables()
+            return {name: Table(columns, rows.get(name)) for name, columns in self._db.columns().items()}
+        except Refusal:
+            return {}
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self._interpreter.snapshot(), tuple(self._database.log) if self._database else self._log)

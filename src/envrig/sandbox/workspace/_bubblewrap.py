@@ -5,7 +5,8 @@ import platform
 import random
 import re
 import subprocess
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -30,6 +31,14 @@ class Bubblewrap:
     who keeps only the right to read the mounts whatever their mode."""
 
     def start(self, plan: Plan) -> Shell:
+        with self.launcher(plan) as (command, passed):
+            return Shell(
+                [*command, *SUPERVISOR], {"PATH": SYSTEM_PATH}, passed, watch=lambda pid: _excess(pid, plan.limits)
+            )
+
+    @contextmanager
+    def launcher(self, plan: Plan) -> Iterator[tuple[list[str], list[int]]]:
+        """The words to put before a command to run it in a new sandbox, and the file descriptors to pass to it."""
         user = random.SystemRandom().choice(_UNALLOCATED_IDS) if self.leaves_root else 1000
         settings = {
             "/etc/passwd": f"agent:x:{user}:{user}::/tmp:/bin/bash\n",
@@ -50,9 +59,7 @@ class Bubblewrap:
             command += ["sh", "-c", _LEAVE_ROOT, str(user)] if self.leaves_root else []
             command += ["prlimit", *self._rlimits(plan.limits), "env"]
             command += [f"{name}={value}" for name, value in plan.variables.items()]
-            return Shell(
-                [*command, *SUPERVISOR], {"PATH": SYSTEM_PATH}, passed, watch=lambda pid: _excess(pid, plan.limits)
-            )
+            yield command, passed
 
     def _isolation(self, user: int) -> list[str]:
         words = [f"--unshare-{space}" for space in ("ipc", "pid", "net", "uts", "cgroup-try")]

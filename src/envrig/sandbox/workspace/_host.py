@@ -58,6 +58,11 @@ class Python:
         return cls._of(Path(sys.executable), [sys.prefix, sys.base_prefix])
 
     @classmethod
+    def base(cls) -> Self:
+        """The one that runs envrig, without its virtual environment."""
+        return cls._of(Path(getattr(sys, "_base_executable", sys.executable)).resolve(), [sys.base_prefix])
+
+    @classmethod
     def at(cls, executable: Path) -> Self:
         ask = "import json, sys; print(json.dumps([sys.prefix, sys.base_prefix]))"
         return cls._of(executable, json.loads(subprocess.check_output([executable, "-I", "-c", ask], timeout=60)))

@@ -1,0 +1,274 @@
+"""Can a solver win without finding out what the author's solution had to?
+
+Each shortcut is a rule that needs no understanding, such as "make this call about every record". It is a fault only
+if its replay wins on most seeds.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice, product
+from random import Random
+from typing import NamedTuple, TypeAlias
+
+from envrig.core.types import Action
+from envrig.duels.audit.answer import Answer, Column, Part
+from envrig.duels.audit.findings import Finding, with_replay
+from envrig.duels.audit.patterns import Pattern, is_general_sql, is_sql, without_where
+from envrig.duels.audit.probes import Probe
+from envrig.duels.audit.rows import NUMBER, column, normal
+from envrig.envs.authored.values import passed, rewritten, values_in
+
+_WORK = 2000
+_MOST_FILLINGS = 12
+_REPAIR = "Make that fail: test what must stay as it is, and let wrong calls cost the win."
+Filler: TypeAlias = Callable[[int, str], str]
+"""Gives a blank's value, from the seed and the record."""
+Expansion: TypeAlias = Callable[[int], tuple[Sequence[Action], Sequence[Action]]]
+"""Gives the reads and the writes that replace one pattern of the solution, from the seed."""
+
+
+class Shortcut(NamedTuple):
+    what: str
+    actions: Callable[[int], Sequence[Action]]
+    skips_work: Callable[[int], bool] = lambda _: True
+    """False on a seed where it is only the solution in other words."""
+
+
+def shortcuts(answer: Answer) -> Iterator[Finding]:
+    solution = answer.solution
+    for family in _same_calls, _every_record, _whole_tables, _other_tools, _one_reply:
+        for what, actions, skips_work in solution.runner.within(_WORK, family(answer)):
+            if solution.holds_on_most(solution.wins(seed, actions(seed)) for seed in solution.seeds):
+                won = [seed for seed in solution.seeds if solution.wins(seed, actions(seed))]
+                skipping = [seed for seed in won if skips_work(seed)]
+                if 2 * len(skipping) > len(won):
+                    message = (
+                        f"{what} passes every test on {len(won)} of {len(solution.seeds)} seeds tried, and skips what "
+                        f"solve has to find out. {_REPAIR}"
+                    )
+                    calls = solution.replies(skipping[-1], actions(skipping[-1]))
+                    yield with_replay("shortcut", message, skipping[-1], calls)
+                    return
+
+
+def _same_calls(answer: Answer) -> Iterator[Shortcut]:
+    solution = answer.solution
+    first = [step.action for step in solution.writes[solution.seeds[0]]]
+    if first and not any(map(is_sql, first)):
+        reads = dict.fromkeys(step.pattern for steps in solution.reads.values() for step in steps)
+        yield Shortcut(
+            "Making the same calls on every seed", lambda _: first, lambda _: any(map(solution.depends_on, reads))
+        )
+
+
+def _every_record(answer: Answer) -> Iterator[Shortcut]:
+    """The solution's own writes, about every record of a listing, or with a value that is large or zero."""
+    solution = answer.solution
+    writes = [step for steps in solution.writes.values() for step in steps if not is_sql(step.action)]
+    patterns = list(dict.fromkeys(step.pattern for step in writes if step.pattern.blanks))[:6]
+    options = {pattern: list(islice(_expansions(answer, pattern), _MOST_FILLINGS)) for pattern in patterns}
+    plans = [{pattern: expansion} for pattern in patterns for expansion in options[pattern]]
+    if len(patterns) > 1:
+        combined = islice(product(*options.values()), 2 * _MOST_FILLINGS)
+        plans += [dict(zip(patterns, expansions, strict=True)) for expansions in combined]
+    for plan in plans:
+        yield Shortcut(
+            "Acting on every record alike", partial(_expanded, answer, plan), partial(_differs_in_work, answer, plan)
+        )
+
+
+def _expansions(answer: Answer, pattern: Pattern) -> Iterator[Expansion]:
+    parts = [part for part in answer.parts if part.pattern == pattern]
+    if len(parts) < pattern.blanks:
+        return
+    for lead in parts:
+        listings = {str(c.values): c for c in lead.columns if c.probe.origin != "lookup" and not _is_answer(c, lead)}
+        for listing in list(listings.values())[:2]:
+            fillers = [[_itself] if part == lead else _fillers(answer, part, lead, listing) for part in parts]
+            for chosen in islice(product(*fillers), _MOST_FILLINGS // 2):
+                for together in [True] * pattern.takes_several(lead.blank) + [False]:
+                    yield partial(_about_all, pattern, listing, lead.blank, chosen, together)
+    if not any(part.chosen for part in parts):
+        for chosen in islice(product(*(_fillers(answer, part) for part in parts)), _MOST_FILLINGS // 2):
+            yield partial(_once, pattern, chosen)
+
+
+def _is_answer(listing: Column, part: Part) -> bool:
+    """A listing of just the right records is left to the checks for leaks and for copying."""
+    return part.chosen and all(set(listing.values[seed]) == values for seed, values in part.values.items())
+
+
+def _itself(_seed: int, record: str) -> str:
+    return record
+
+
+def _once(pattern: Pattern, fillers: Sequence[Filler], seed: int) -> tuple[list[Action], list[Action]]:
+    action = pattern.filled([[fill(seed, "")] for fill in fillers])
+    return [], [action] if action else []
+
+
+def _about_all(
+    pattern: Pattern, listing: Column, lead: int, fillers: Sequence[Filler], together: bool, seed: int
+) -> tuple[Sequence[Action], list[Action]]:
+    # Shuffled, since an author who always lists the right record last has left no shortcut that a solver could see.
+    records = Random(seed).sample(listing.values[seed], len(listing.values[seed]))
+    batches = [records] if together and records else [[record] for record in records]
+    calls = (
+        pattern.filled([batch if n == lead else [fill(seed, batch[0])] for n, fill in enumerate(fillers)])
+        for batch in batches
+    )
+    return listing.probe.actions[seed], list(filter(None, calls))
+
+
+def _fillers(answer: Answer, part: Part, lead: Part | None = None, listing: Column | None = None) -> list[Filler]:
+    """Ways to fill a blank without thought: from the record's own row, or always with the same value."""
+    used = sorted({value for values in part.values.values() for value in values})
+    fillers: list[Filler] = []
+    if lead and listing:
+
+        def from_row(label: str, seed: int, record: str) -> str:
+            rows = [row for row in answer.explorer.rows(listing.probe, seed) if (listing.label, record) in row]
+            return next(iter(column(rows[::-1], label)), "1")
+
+        seed = next(seed for seed in part.values if part.values[seed])
+        own = [row for row in answer.explorer.rows(listing.probe, seed) if lead.values[seed] & set(dict(row).values())]
+        labels = dict.fromkeys(label for row in own for label, value in row if value in part.values[seed])
+        fillers += [partial(from_row, label) for label in list(labels)[:1]]
+    if all(map(NUMBER.fullmatch, used)):
+        numbers = sorted(used, key=float)
+        constants = [numbers[-1], normal(round(abs(float(numbers[-1])) * 10)), "0", numbers[0]]
+    else:
+        constants = used[:1]
+        fillers += [] if part.is_work else [lambda _seed, record: f"note-{record}"]
+    return fillers + [partial(_constant, value) for value in dict.fromkeys(constants)]
+
+
+def _constant(value: str, _seed: int, _record: str) -> str:
+    return value
+
+
+def _expanded(answer: Answer, plan: dict[Pattern, Expansion], seed: int) -> list[Action]:
+    """The solution's writes without blanks stay in their place, and each pattern of the plan is expanded at its own."""
+    reads: list[Action] = []
+    writes: list[Action] = []
+    left = dict(plan)
+    for step in answer.solution.writes[seed]:
+        if expansion := left.pop(step.pattern, None):
+            listing, calls = expansion(seed)
+            reads, writes = [*reads, *listing], [*writes, *calls]
+        elif not step.pattern.blanks and not is_general_sql(step.action):
+            writes.append(step.action)
+    return [*dict.fromkeys(reads), *writes]
+
+
+def _differs_in_work(answer: Answer, plan: dict[Pattern, Expansion], seed: int) -> bool:
+    """Whether it passes a value that the solution passed over, or lacks one that the solution chose or computed."""
+    for part in answer.work:
+        calls = plan[part.pattern](seed)[1] if part.pattern in plan else []
+        texts = [text for action in calls for text in passed(action)]
+        given = {normal(value) for text in texts for value in (text, *values_in(text))}
+        if part.pattern and (given & part.rivals[seed] or not part.values[seed] <= given):
+            return True
+    return False
+
+
+def _whole_tables(answer: Answer) -> Iterator[Shortcut]:
+    """SQL without a WHERE: emptying tables, and setting a column to one value."""
+    solution = answer.solution
+    if not solution.sql_patterns:
+        return
+    first = solution.seeds[0]
+    before, after = answer.tables[first]
+    tables = {name: table for name, table in before.items() if table.rows and not name.startswith("sqlite_")}
+    written = [step.action for step in solution.writes[first] if is_sql(step.action)]
+    widened = [a for a in dict.fromkeys(rewritten(a, without_where) for a in written) if not is_general_sql(a)]
+    tool, argument = next(((t, a) for t, a in solution.sql_patterns if any(w.tool == t for w in written)), ("", ""))
+    touched = [name for name in tables if after.get(name) != before[name]]
+    emptied = [*([name] for name in tables), touched, touched[::-1], list(tables), list(tables)[::-1]]
+    scripts = [[f"delete from {name}" for name in names] for names in emptied]
+    for name in touched:
+        new = set(after[name].rows or ()) - set(tables[name].rows or ()) if name in after else set()
+        for n, label in list(enumerate(tables[name].columns))[1:]:
+            values = sorted({_sql_literal(row[n]) for row in new if n < len(row)})[:2]
+            scripts += [[f"update {name} set {label} = {value}"] for value in [*values, "0", "null"]]
+    last = [step.action for step in solution.writes[first][-1:] if not (step.pattern.blanks or is_sql(step.action))]
+    plans = [widened, *([action] for action in widened), *([Action(tool, {argument: s}) for s in x] for x in scripts)]
+    for plan in filter(None, plans):
+        actions = [*plan, *last]
+
+        def differs(seed: int, actions: list[Action] = actions) -> bool:
+            ours, theirs = solution.tables(seed, actions), answer.tables[seed][1]
+            return any(set(ours[n].rows or ()) != set(theirs[n].rows or ()) for n in ours.keys() & theirs.keys())
+
+        yield Shortcut("Changing or emptying whole tables", partial(_always, actions), differs)
+
+
+def _sql_literal(value: object) -> str:
+    return (
+        normal(value) if value is None or isinstance(value, int | float) else "'" + str(value).replace("'", "''") + "'"
+    )
+
+
+def _always(actions: Sequence[Action], _seed: int) -> Sequence[Action]:
+    return actions
+
+
+def _other_tools(answer: Answer) -> Iterator[Shortcut]:
+    """Calls that the solution does not make, such as a purge, a forced close, or deleting the records to repair."""
+    solution = answer.solution
+    if not answer.work:
+        return
+    own = {step.pattern for steps in solution.writes.values() for step in steps}
+    fixed = [probe for probe in answer.explorer.probes if probe.origin == "explored"]
+    for which, probe in [*(("every", probe) for probe in fixed), *answer.probes_of_records]:
+        if which == "wrong" or probe.pattern in own:
+            continue
+        for finish in False, True:
+            actions = partial(_finished, answer, probe, finish)
+            if which == "every":
+                yield Shortcut(
+                    "Acting on every record alike" if probe.about else "A call that solve does not make", actions
+                )
+            else:
+                yield Shortcut("Deleting the records that solve repairs", actions, partial(_deletes, answer, probe))
+
+
+def _finished(answer: Answer, probe: Probe, finish: bool, seed: int) -> list[Action]:
+    """The probe, and with `finish` the solution's last write too if that takes no knowledge."""
+    listing = probe.after.actions[seed] if probe.after else ()
+    last = [s.action for s in answer.solution.writes[seed][-1:] if not (s.pattern.blanks or is_general_sql(s.action))]
+    return [*listing, *Random(seed).sample(probe.actions[seed], len(probe.actions[seed])), *last * finish]
+
+
+def _deletes(answer: Answer, probe: Probe, seed: int) -> bool:
+    """Whether it removes records that the solution keeps, where the goal speaks of no removal."""
+    solution = answer.solution
+    if re.search(r"(?i)\b(delet|remov|purg|drop|discard|cancel|retir|clear)", solution.program.goal):
+        return False
+    start, ours = solution.end_state(seed, []), solution.end_state(seed, probe.actions[seed])
+    return bool((start.keys() & solution.end_state(seed, solution.runs[seed].actions).keys()) - ours.keys())
+
+
+def _one_reply(answer: Answer) -> Iterator[Shortcut]:
+    """One listing holds just the right ids, so the checks that the solution goes on to make never matter."""
+    solution = answer.solution
+    if len(answer.work) != 1 or not (pattern := (part := answer.work[0]).pattern) or pattern.blanks > 1:
+        return
+    first = solution.seeds[0]
+    before = solution.steps[first][: solution.steps[first].index(solution.writes[first][0])]
+    others = {step.pattern for steps in solution.writes.values() for step in steps} - {pattern}
+    for listing in part.columns if len(others) <= 1 and not any(other.blanks for other in others) else ():
+        exact = solution.holds_on_most(set(listing.values[seed]) == part.values[seed] for seed in solution.seeds)
+        skipped = {step.pattern for step in before if step.action not in listing.probe.actions[first]}
+        if exact and listing.probe.origin == "listing" and len(part.values[first]) > 1:
+            for together in [True] * pattern.takes_several(0) + [False]:
+                plan: dict[Pattern, Expansion] = {
+                    pattern: partial(_about_all, pattern, listing, 0, [_itself], together)
+                }
+                skips = partial(_depends_on_any, answer, skipped)
+                yield Shortcut("Copying the ids from one reply", partial(_expanded, answer, plan), skips)
+
+
+def _depends_on_any(answer: Answer, patterns: set[Pattern], _seed: int) -> bool:
+    return any(map(answer.solution.depends_on, patterns))

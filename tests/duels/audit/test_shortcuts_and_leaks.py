@@ -1,0 +1,135 @@
+"""The files in cases/ are model-written and sound. Each test breaks one in a way that a strong author might."""
+
+from pathlib import Path
+
+import pytest
+from authored_files import edited
+
+import envrig
+from envrig.duels.audit import audit_source
+from envrig.duels.audit.run import near_misses, shortcuts_and_leaks, solvable
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("own_cache", "cpython")]
+CASES = {file.stem: file.read_text() for file in (Path(__file__).parent / "cases").glob("*.py")}
+EXACT = 'assert state["paid"] == {key: cents for key, cents in state["owed"].items() if cents}'
+UNDONE = 'assert state["undone"] == [state["cause"]]'
+FINES = 'assert dict(sql("select id, fine from loan")) == state["fines"]'
+FINE = "        fines[key] = 35 * sum(due + timedelta(day + 1) not in closed for day in range(late))\n"
+PAYS = '    state["paid"][invoice] ='
+LISTED = '{"status": Status.PAID.value}'
+SHOW = '        case ["ca", "publish"]:'
+CLOSURES = '    sql("create table closure(day text)")\n'
+LATE = 'assert not sql("select 1 from loan where returned > due and fine % 35 + (fine = 0)")'
+
+
+def tool(name, body, parameters=""):
+    return "def test_", f'def tool_{name}(state{parameters}) -> str:\n    """Does that."""\n    {body}\n\n\ndef test_'
+
+
+SHORTCUTS = {
+    "every record": ("certificates", ('== state["doomed"]', 'and set(state["doomed"]) <= set(state["published"])')),
+    "a large amount": (
+        "invoices",
+        (EXACT, 'assert all(state["paid"].get(k, 0) >= c for k, c in state["owed"].items())'),
+    ),
+    "each in turn": (
+        "outage",
+        (
+            '    state["undone"].a',
+            '    if deploy != state["cause"]:\n        return "no effect"\n    state["undone"].a',
+        ),
+    ),
+    "the last call alone": ("outage", (UNDONE, 'assert len(state["undone"]) < 2')),
+    "an emptied table": (
+        "fines",
+        (FINES, 'assert all(state["fines"][k] == f for k, f in sql("select id, fine from loan"))'),
+    ),
+    "a column set to one value": ("fines", (FINES, LATE + '\n    assert len(sql("select 1 from loan")) == 7')),
+    "a purge": (
+        "invoices",
+        (EXACT, 'assert all(state["paid"].get(k, 0) == state["owed"][k] for k in state["invoices"])'),
+        tool("void", 'return str(state["invoices"].pop(invoice, None) is not None)', ", invoice: str"),
+    ),
+    "a trap that never bites": (
+        "certificates",
+        ('for s in state["issuers"])])', 'for s in state["doomed"])])'),
+        ("queue = [stolen]", "queue = [stolen] + []"),
+    ),
+}
+LEAKS = {
+    "a field of the listing": ("invoices", (LISTED, '{"adjustment": state["owed"][invoice.id]}')),
+    "an error message": (
+        "invoices",
+        (
+            PAYS,
+            f'    if cents != state["owed"][invoice]:\n        return {{"error": f"not {{state[\'owed\'][invoice]}}"}}\n{PAYS}',
+        ),
+    ),
+    "a preview of one record": (
+        "invoices",
+        tool("preview", "return f\"${state['owed'].get(invoice, 0) / 100:.2f}\"", ", invoice: str"),
+    ),
+    "a hidden file": ("certificates", ('"umask 077"', '"umask 077", ".todo": " ".join([child, leaf, crossed])')),
+    "a mark in the listing": (
+        "certificates",
+        ('else "valid"', 'else "tainted" if serial in state["doomed"] else "valid"'),
+    ),
+    "a check of one record": (
+        "certificates",
+        (
+            SHOW,
+            f'        case ["ca", "check", s]:\n            return "bad" if s in state["doomed"] else "good"\n{SHOW}',
+        ),
+        ("| ca publish", "| ca check SERIAL | ca publish"),
+    ),
+    "a dump of the state": ("outage", tool("diagnostics", "return str(state)")),
+    "a table": (
+        "fines",
+        (CLOSURES, f'{CLOSURES}    sql("create table nightly(loan, amount)")\n'),
+        (FINE, f'{FINE}        sql("insert into nightly values (?, ?)", [key, fines[key]])\n'),
+    ),
+    "a tool beside the database": ("fines", tool("report", 'return str(state["fines"])')),
+}
+
+
+def faults(name, *changes):
+    source = CASES[name]
+    for old, new in changes:
+        assert old in source, old
+        source = source.replace(old, new, 1)
+    return audit_source(source, name, checks=(solvable, near_misses, shortcuts_and_leaks)).faults
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_sound_file_in_ordinary_python_passes(name):
+    assert audit_source(CASES[name], name).faults == ()
+
+
+@pytest.mark.parametrize(
+    ("kind", "how"), [*(("shortcut", how) for how in SHORTCUTS), *(("leak", how) for how in LEAKS)]
+)
+def test_the_fault_is_found_and_its_replay_wins(kind, how, tmp_path):
+    found = faults(*(SHORTCUTS | LEAKS)[how])
+    assert kind in [fault.kind for fault in found], found
+    assert {fault.kind for fault in found} <= {"shortcut", "leak"}, found
+
+
+def test_a_near_miss_that_passes_is_a_fault():
+    (fault,) = [f for f in faults("invoices", (EXACT, 'assert state["paid"]')) if f.kind == "lax_tests"]
+    assert "near_miss_credits_one_invoice passes every test on 12 of 12" in fault.message
+    assert fault.replay[-1].action.args["cents"] == 1
+
+
+def test_a_near_miss_that_raises_only_warns():
+    source = edited(("next(pages(call))", "pages(call)"), source=CASES["invoices"])
+    audit = audit_source(source, "file", checks=(solvable, near_misses))
+    assert audit.ok
+    assert "shows nothing about the tests" in audit.warnings[0].message
+
+
+def test_the_realistic_cases_get_their_verdicts(shared):
+    folder = shared / "cases/duels-realistic"
+    assert [envrig.audit(file).faults for file in folder.glob("sound_*")] == [(), (), ()]
+    (shortcut,), (leak,) = (envrig.audit(folder / f"broken_{n}.py").faults for n in ("shortcut_passes", "answer_leaks"))
+    assert (shortcut.kind, shortcut.replay[-1].text) == ("shortcut", "9 quarantined")
+    assert (leak.kind, leak.replay[0].action.args) == ("leak", {"command": "status"})
