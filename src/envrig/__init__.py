@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from envrig.agents.learner import Learner as Learner
     from envrig.api.auditing import audit as audit
-    from envrig.api.authoring import AuthoringResult as AuthoringResult
-    from envrig.api.authoring import WrittenEnvironment as WrittenEnvironment
+    from envrig.api.auditing import audit_async as audit_async
     from envrig.api.authoring import author as author
     from envrig.api.authoring import author_async as author_async
     from envrig.api.check import check as check
@@ -62,6 +61,8 @@ if TYPE_CHECKING:
     from envrig.diagnosis import Finding as Finding
     from envrig.diagnosis import Trace as Trace
     from envrig.duels.audit import Audit as Audit
+    from envrig.duels.output import AuthoringResult as AuthoringResult
+    from envrig.duels.output import WrittenEnvironment as WrittenEnvironment
     from envrig.duels.result import DuelResult as DuelResult
     from envrig.envs.typed_tools import ToolEnv as ToolEnv
     from envrig.envs.typed_tools import tool as tool

@@ -1,7 +1,6 @@
 """`envrig duel author`: have a model write environments, and repair them from the audit's faults."""
 
 from collections.abc import Awaitable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
@@ -31,18 +30,14 @@ from envrig.core.errors import InputError, RunStopped
 from envrig.core.rates import seed_of
 from envrig.duels.author import Author
 from envrig.duels.contest import Contest
+from envrig.duels.output import AuthoringResult, authoring_result, save_written
 from envrig.duels.prompting import Brief
-from envrig.duels.record import FORMAT, Entry, Record, StoredFinding
-from envrig.duels.result import fault_kinds
+from envrig.duels.record import FORMAT, Record
 from envrig.duels.tournament import Rules, Tournament
-from envrig.runtime.ledger import Spending
 from envrig.runtime.pool import DEFAULT_TIMEOUT
 from envrig.runtime.runner import all_of
 from envrig.runtime.store import FILE_NAME
-from envrig.system.files import write_whole
 
-INVALID = "invalid"
-"""The subfolder for refused files, which `authored:` does not read."""
 _MOST = 10_000
 _LONGEST_TOPIC = 4000
 UpToMost: TypeAlias = Annotated[Whole, Field(ge=0, le=_MOST)]
@@ -70,42 +65,10 @@ class AuthorSettings(WritingSettings):
     ] = None
 
 
-@dataclass(frozen=True, slots=True)
-class WrittenEnvironment:
-    """Its last draft. `file` is None for a run that is kept in memory."""
-
-    name: str
-    file: str | None
-    ok: bool
-    repairs: int
-    kind: str | None
-    goal: str | None
-    faults: tuple[StoredFinding, ...]
-    warnings: tuple[StoredFinding, ...]
-    source: str
-
-
-@dataclass(frozen=True, slots=True)
-class AuthoringResult:
-    """`ok` says that every environment asked for is valid. The `errors` met an outage, and are in no other count."""
-
-    ok: bool
-    model: str
-    environments: tuple[WrittenEnvironment, ...]
-    valid_first_try: int
-    valid_after_repair: int
-    first_try_faults: dict[str, int]
-    faults_after_repair: dict[str, int]
-    errors: int
-    error_messages: tuple[str, ...]
-    spending: tuple[Spending, ...]
-    run: str | None
-
-
 @takes(AuthorSettings)
 async def author_async(settings: AuthorSettings) -> AuthoringResult:
     """Write `count` environments into `out`, each with up to `rounds` repairs. `authored:OUT` serves the valid ones."""
-    briefs, stored = commission(settings, settings.count)
+    briefs, stored = briefs_of(settings, settings.count)
     run = run_settings(
         "author",
         settings,
@@ -119,39 +82,19 @@ async def author_async(settings: AuthorSettings) -> AuthoringResult:
         with ready.run("author", {**stored, "model": writer.name}, free=False) as (runner, _):
             record, authors = Record(runner.store), [Author(writer, writer, runner)]
             record.enter("authors", [writer.name])
-            writing = Tournament(
-                Rules(briefs, settings.rounds), authors, (), runner, record, partial(phase, ready.reporter)
-            )
-
-            def result() -> AuthoringResult:
-                entries = [entry for brief in briefs if (entry := record.entry(writer.name, brief.name))]
-                first, last = ([entry.drafts[place] for entry in entries] for place in (0, -1))
-                valid = sum(draft.ok for draft in last)
-                return AuthoringResult(
-                    ok=valid == settings.count,
-                    model=writer.name,
-                    environments=tuple(_written(entry, folder) for entry in entries),
-                    valid_first_try=sum(draft.ok for draft in first),
-                    valid_after_repair=valid,
-                    first_try_faults=fault_kinds(first),
-                    faults_after_repair=fault_kinds(last),
-                    errors=len(writing.outages),
-                    error_messages=tuple(sorted(set(writing.outages))),
-                    spending=runner.ledger.rows,
-                    run=str(folder) if folder else None,
-                )
-
+            rules, show = Rules(briefs, settings.rounds), partial(phase, ready.reporter)
+            writing = Tournament(rules, authors, (), runner, record, show, partial(save_written, folder))
             try:
                 await writing.write()
             except RunStopped as stop:
-                raise RunStopped(str(stop), result()) from None
-            return result()
+                raise RunStopped(str(stop), authoring_result(writing, folder)) from None
+            return authoring_result(writing, folder)
 
 
 author = blocking(author_async)
 
 
-def commission(settings: WritingSettings, count: int) -> tuple[list[Brief], dict[str, Any]]:
+def briefs_of(settings: WritingSettings, count: int) -> tuple[list[Brief], dict[str, Any]]:
     """The briefs, and what a resumed run must keep the same about them."""
     kinds, rounds = listed(settings.kind), settings.rounds
     if len(topic := (settings.topic or "").strip()) > _LONGEST_TOPIC:
@@ -160,7 +103,7 @@ def commission(settings: WritingSettings, count: int) -> tuple[list[Brief], dict
     return briefs, {"duel_format": FORMAT, "env": ["authored"], "kind": kinds, "topic": topic or None, "rounds": rounds}
 
 
-def run_settings(command: str, settings: WritingSettings, identity: object, *also: str) -> RunSettings:
+def run_settings(command: str, settings: FolderSettings, identity: object, *also: str) -> RunSettings:
     """Without `out`, the folder is named for `identity`, such as the players, and for the fields in `also`."""
     out, given = settings.out, settings.given()
     if out is None and settings.runs is not None:
@@ -177,20 +120,3 @@ async def phase(reporter: Reporter, what: str, jobs: Sequence[Awaitable[None]]) 
 
     with reporter.counting(what, len(jobs)):
         await all_of(map(counted, jobs))
-
-
-def save_source(entry: Entry, path: Path) -> None:
-    write_whole(path, entry.standing.source.encode())
-
-
-def _written(entry: Entry, folder: Path | None) -> WrittenEnvironment:
-    draft = entry.standing
-    path = folder and (folder if draft.ok else folder / INVALID) / f"{entry.name}.py"
-    if path and not path.exists():  # the user may have edited it since
-        save_source(entry, path)
-    return WrittenEnvironment(
-        *(entry.name, str(path) if path else None, draft.ok, len(entry.drafts) - 1, draft.kind, draft.goal),
-        faults=draft.faults,
-        warnings=draft.warnings,
-        source=draft.source,
-    )

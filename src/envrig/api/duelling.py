@@ -2,30 +2,28 @@
 
 from collections.abc import Mapping
 from contextlib import aclosing
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
-from pydantic_core import to_json
 
-from envrig.api.authoring import INVALID, UpToMost, WritingSettings, commission, phase, run_settings, save_source
+from envrig.api.authoring import UpToMost, WritingSettings, briefs_of, phase, run_settings
 from envrig.api.blocking import blocking
-from envrig.api.duelling_players import cast_players, enter_players, enter_pool, read_pool
+from envrig.api.duelling_players import enter_players, open_players
 from envrig.api.keywords import Option, takes
 from envrig.api.run import prepare
 from envrig.api.settings import AgentArg, Count, PathArg, Several, Whole, Word, WorkerSettings, listed
 from envrig.core.args import arg
 from envrig.core.errors import InputError, RunStopped
 from envrig.duels.author import Author
-from envrig.duels.record import POOL, Record
-from envrig.duels.result import DuelResult, duel_result
-from envrig.duels.tables import csv_tables
+from envrig.duels.output import publish, save_entry
+from envrig.duels.pool import read_pool
+from envrig.duels.record import Record
+from envrig.duels.result import DuelResult
 from envrig.duels.tournament import Rules, Tournament
 from envrig.envs.authored.env import SPLITS
 from envrig.runtime.store import FILE_NAME
-from envrig.system.files import write_whole
 
 _AUDITED_SEEDS = sum(map(len, SPLITS.values()))
 _LIST: dict[str, Any] = {"action": "extend", "nargs": "+"}
@@ -68,14 +66,14 @@ async def duel_async(settings: DuelSettings) -> DuelResult:
     Called again with the same `out` and more players or a larger `pool`, it plays what is missing.
     """
     count, author_options = settings.count, settings.author_options
-    briefs, stored = commission(settings, count)
+    briefs, stored = briefs_of(settings, count)
     stored |= settings.stored()
     given, models, others = read_pool(listed(settings.pool)), listed(settings.model), listed(settings.solver)
     names = [
         getattr(one, "__name__", None) or (one.name if hasattr(one, "complete") else one) for one in (*models, *others)
     ]
     run = run_settings("duel", settings, [stored, given, author_options, names], "action_format", "max_steps")
-    async with prepare(run) as ready, aclosing(cast_players(ready, models, others, author_options or {})) as players:
+    async with prepare(run) as ready, aclosing(open_players(ready, models, others, author_options or {})) as players:
         if not (players.writers and count) and not given and not _holds_a_run(run.out):
             raise InputError(f"There is nothing to play. Give {arg('model')}, to write environments, or {arg('pool')}.")
         # `enter_players` keeps the models' options, so that a tournament without models binds none that enter later.
@@ -83,15 +81,16 @@ async def duel_async(settings: DuelSettings) -> DuelResult:
         with ready.run("duel", stored, free=False) as (runner, folder):
             record = Record(runner.store)
             enter_players(record, players, authoring=bool(count), pool=bool(given))
-            await enter_pool(record, given)
             authors = [Author(writer, judge, runner) for writer, judge in players.writers] if count else []
             rules = Rules(briefs, settings.rounds, settings.seeds, settings.countermoves, settings.judgements)
-            tournament = Tournament(rules, authors, players.solvers, runner, record, partial(phase, ready.reporter))
+            show, save = partial(phase, ready.reporter), partial(save_entry, folder)
+            tournament = Tournament(rules, authors, players.solvers, runner, record, show, save)
             try:
+                await tournament.enter_pool(given)
                 await tournament.run()
             except RunStopped as stop:
-                raise RunStopped(str(stop), _published(tournament, folder, list(ready.reporter.warnings))) from None
-            return _published(tournament, folder, list(ready.reporter.warnings))
+                raise RunStopped(str(stop), publish(tournament, folder, list(ready.reporter.warnings))) from None
+            return publish(tournament, folder, list(ready.reporter.warnings))
 
 
 duel = blocking(duel_async)
@@ -99,26 +98,3 @@ duel = blocking(duel_async)
 
 def _holds_a_run(out: PathArg | None) -> bool:
     return out is not None and Path(out, FILE_NAME).is_file()
-
-
-def _published(tournament: Tournament, folder: Path | None, warnings: list[str]) -> DuelResult:
-    record, result = tournament.record, duel_result(tournament.record.store)
-    present = {solver.name for solver in tournament.solvers}
-    if (result.missing or result.unwritten) and (absent := [name for name in result.solvers if name not in present]):
-        warnings.append(f"Not in this command, so any cells that they lack stay empty: {', '.join(absent)}.")
-    if refused := [entry.name for entry in result.environments if entry.author == POOL and not entry.valid]:
-        warnings.append(f"The audit refused {', '.join(refused)} of the pool. `envrig duel audit` says why.")
-    result = replace(
-        result,
-        errors=result.errors + len(tournament.outages),
-        error_messages=(*sorted(set(tournament.outages)), *result.error_messages),
-        warnings=(*warnings, *result.warnings),
-        run=str(folder) if folder else None,
-    )
-    if folder:
-        for entry in record.entries():
-            save_source(entry, folder / "environments" / ("" if entry.valid else INVALID) / f"{entry.stem}.py")
-        write_whole(folder / "result.json", to_json(result, indent=2))
-        for name, text in csv_tables(result).items():
-            write_whole(folder / name, text.encode())
-    return result

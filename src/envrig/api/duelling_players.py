@@ -6,15 +6,12 @@ from typing import Any
 
 from envrig.api.agents import AgentFactory, names_model
 from envrig.api.run import RunContext
-from envrig.api.settings import AgentArg, PathArg
+from envrig.api.settings import AgentArg
 from envrig.core.args import arg
 from envrig.core.errors import InputError
-from envrig.duels.author import audited
-from envrig.duels.pool import read_sources
-from envrig.duels.record import POOL, Entry, Record
+from envrig.duels.record import POOL, Record
 from envrig.models.chat import Model
 from envrig.runtime.runner import NamedAgent
-from envrig.runtime.store import differences
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +27,7 @@ class Players:
         await self.writing.close()
 
 
-def cast_players(
+def open_players(
     ready: RunContext, models: Sequence[AgentArg], others: Sequence[AgentArg], author_options: Mapping[str, Any]
 ) -> Players:
     if not models and not others:
@@ -63,35 +60,6 @@ def _distinct(agents: list[AgentArg]) -> list[AgentArg]:
 
 
 def enter_players(record: Record, players: Players, authoring: bool, pool: bool) -> None:
-    """Models that enter later must be called as the earlier ones were."""
-    earlier = record.store.note("run", "models") or {} if record.store.notes("spending") else {}
-    if changes := differences({**players.settings, **earlier}, {**earlier, **players.settings}):
-        raise InputError(
-            "This tournament's models were called with other settings:\n  "
-            + "\n  ".join(changes)
-            + f"\nRepeat those, or choose another {arg('out')}."
-        )
-    record.store.put_note("run", "models", {**earlier, **players.settings})
+    record.keep_model_settings(players.settings)
     record.enter("solvers", [solver.name for solver in players.solvers])
     record.enter("authors", [writer.name for writer, _ in players.writers if authoring] + [POOL] * pool)
-
-
-def read_pool(paths: Sequence[PathArg]) -> dict[str, str]:
-    """The text of each file, by its name."""
-    pool: dict[str, str] = {}
-    for path in paths:
-        for name, source in read_sources(str(path).removeprefix("authored:")).items():
-            if pool.setdefault(name, source) != source:
-                raise InputError(f"{arg('pool', path)}: another file of the pool is also called {name}. Rename one.")
-    return pool
-
-
-async def enter_pool(record: Record, pool: Mapping[str, str]) -> None:
-    known = {name: entry for name in pool if (entry := record.entry(POOL, name))}
-    if edited := [name for name, entry in known.items() if entry.standing.source != pool[name]]:
-        raise InputError(
-            f"{arg('pool')}: {edited[0]} has changed since it entered this tournament. Give the new version another "
-            f"name, or choose another {arg('out')}."
-        )
-    for name in [name for name in pool if name not in known]:
-        record.put_entry(Entry(POOL, name, (await audited(pool[name], name),)))

@@ -25,7 +25,7 @@ _COMMANDS = {
 _SUBCOMMANDS = {
     "duel": {
         "author": "Have a model write environments, and repair them from the audit's faults.",
-        "audit": "Find the faults of authored environments, without a model.",
+        "audit": "Find the faults of authored environments; with --model, also those that need English.",
         "run": "Have models write environments and play each other's, and rate them.",
     }
 }

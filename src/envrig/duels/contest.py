@@ -7,7 +7,9 @@ from random import Random
 
 from envrig.core.errors import ContractError, EpisodeError
 from envrig.core.session import Agent, Session
+from envrig.duels.record import Draft
 from envrig.envs.authored import Authored, Program
+from envrig.envs.authored.engines import Engine
 from envrig.envs.authored.faults import ProgramError
 from envrig.harness.spec import Harness
 
@@ -22,11 +24,11 @@ class Contest(Authored):
     No `--env` names it: a harness file that could bring its own tests would put the verifier within reach.
     """
 
-    def __init__(self, name: str = "", code: str = "", hint: bool = False) -> None:
-        super().__init__([_program(b64decode(code).decode(), name) if code else _NO_FILE], hint=hint)
+    def __init__(self, name: str = "", code: str = "", hint: bool = False, engine: Engine = "monty") -> None:
+        super().__init__([_program(b64decode(code).decode(), name, engine) if code else _NO_FILE], hint=hint)
 
     def _end_lease(self) -> None:
-        self.close()  # or every file that is through would keep its sandboxes, here and in each worker
+        self.close()  # or every file that is finished would keep its sandboxes, here and in each worker
         super()._end_lease()
 
     def _redacted(self, part: str, error: ProgramError) -> EpisodeError:
@@ -34,9 +36,11 @@ class Contest(Authored):
         return ContractError(str(super()._redacted(part, error)))
 
 
-def contest(name: str, source: str, seed: int, hinted: bool) -> Harness:
+def contest(name: str, draft: Draft, seed: int, hinted: bool) -> Harness:
     # Encoded, because an option that holds an address is refused, and a simulated service is full of them.
-    options = {"name": name, "code": b64encode(source.encode()).decode(), "hint": hinted}
+    options = {"name": name, "code": b64encode(draft.source.encode()).decode(), "hint": hinted}
+    if draft.engine != "monty":  # the options are part of an episode's id, and stored ones name no engine
+        options["engine"] = draft.engine
     return Harness(env=Contest.__name__, task=f"{name}/{seed}", options=options)
 
 

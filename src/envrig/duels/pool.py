@@ -3,6 +3,8 @@
 import hashlib
 import os
 import sqlite3
+import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
@@ -11,8 +13,10 @@ from pathlib import Path
 
 from envrig.core.args import arg
 from envrig.core.errors import InputError
-from envrig.duels.audit import audit_source
+from envrig.duels.audit import Finding, audit_source
+from envrig.duels.audit.run import PLAYABLE
 from envrig.envs.authored import Authored, Program
+from envrig.envs.authored.engines import Engine, default_engine
 from envrig.envs.authored.program import MAX_SOURCE
 from envrig.system.machine import cache_folder
 
@@ -26,9 +30,10 @@ _MOST_FAULTS = 5
 def open_authored(path: str | PathLike[str] = "", hint: bool = False, choices: bool = False) -> Authored:
     """A file, a folder of files, `sound` or `sound/NAME`. One unsound file is an error, and is never left out."""
     place, programs, refusals = located(path), [], []
+    engine = default_engine()
     for name, text in read_sources(place).items():
         try:
-            programs.append(_sound(text, name))
+            programs.append(_sound(text, name, engine))
         except InputError as refusal:
             refusals.append(str(refusal))
     if refusals:
@@ -89,6 +94,16 @@ def read_sources(path: str | PathLike[str]) -> dict[str, str]:
     return sources
 
 
+def read_pool(paths: Sequence[str | PathLike[str]]) -> dict[str, str]:
+    """The text of each file, by its name."""
+    pool: dict[str, str] = {}
+    for path in paths:
+        for name, source in read_sources(str(path).removeprefix("authored:")).items():
+            if pool.setdefault(name, source) != source:
+                raise InputError(f"{arg('pool', path)}: another file of the pool is also called {name}. Rename one.")
+    return pool
+
+
 def digest_of(path: str | PathLike[str] = "") -> str:
     """Of the files' names and texts, wherever they lie."""
     return hashlib.blake2b(repr(read_sources(path)).encode(), digest_size=4).hexdigest()
@@ -100,19 +115,29 @@ def sound_sources() -> dict[str, str]:
 
 
 @cache
-def _sound(text: str, name: str) -> Program:
-    """A mark in the user's cache folder spares other processes, such as workers, the audit of the same text."""
-    digest = hashlib.sha256(f"{_auditor()}\n{text}".encode()).hexdigest()
-    mark = cache_folder() / "audited" / digest
-    if text in sound_sources().values() or os.path.exists(mark):  # noqa: PTH110 (Path.exists may raise)
-        return Program.of(text, name)
-    audit = audit_source(text, name)
-    if audit.faults or audit.program is None:
-        raise InputError(f"{name}: {audit.faults[0].kind}: {audit.faults[0].message.splitlines()[0]}")
-    with suppress(OSError):
-        mark.parent.mkdir(parents=True, exist_ok=True)
-        mark.touch()
-    return audit.program
+def _sound(text: str, name: str, engine: Engine) -> Program:
+    """The file, if it can be played. Shortcuts and leaks are left to `duel audit`, so that a run on one can resume.
+
+    A file that CPython refuses may have been written for Monty, whose sets keep their order, and is tried there too.
+    A mark in the user's cache folder spares other processes, such as workers, the audit of the same text.
+    """
+    if text in sound_sources().values():
+        return Program.of(text, name, engine)
+    engines: tuple[Engine, ...] = (engine, "monty")
+    digest = hashlib.sha256(f"{_auditor()} {engine}\n{text}".encode()).hexdigest()
+    marks = {one: cache_folder() / "audited" / f"{digest}-{one}" for one in engines}
+    if marked := [one for one, mark in marks.items() if os.path.exists(mark)]:  # noqa: PTH110 (Path.exists may raise)
+        return Program.of(text, name, marked[0])
+    faults: list[Finding] = []
+    for one, mark in marks.items():
+        audit = audit_source(text, name, one, PLAYABLE)
+        if audit.ok and audit.program:
+            with suppress(OSError):
+                mark.parent.mkdir(parents=True, exist_ok=True)
+                mark.touch()
+            return audit.program
+        faults += audit.faults
+    raise InputError(f"{name}: {faults[0].kind}: {faults[0].message.splitlines()[0]}")
 
 
 @cache
@@ -120,4 +145,4 @@ def _auditor() -> str:
     """Changes whenever a verdict might."""
     folders = (_HERE / "audit", _HERE.parent / "envs" / "authored")
     code = b"".join(file.read_bytes() for folder in folders for file in sorted(folder.glob("[!_]*.*")))
-    return f"{hashlib.sha256(code).hexdigest()} {version('pydantic-monty')} {sqlite3.sqlite_version}"
+    return f"{hashlib.sha256(code).hexdigest()} {version('pydantic-monty')} {sqlite3.sqlite_version} {sys.version}"

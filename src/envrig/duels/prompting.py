@@ -1,7 +1,7 @@
-"""The messages that an author gets. They begin alike, so that a server's cache covers most of each."""
+"""The messages that authors and the reviewing model get. An author's begin alike, to use the prompt cache."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -12,8 +12,9 @@ from envrig.core.rates import seed_of
 from envrig.duels.pool import EASY, sound_sources
 from envrig.duels.record import Draft, Play
 from envrig.duels.tally import Tally
-from envrig.envs.authored import author_guide
+from envrig.envs.authored import Program, author_guide
 from envrig.envs.authored.engines import default_engine
+from envrig.envs.authored.world import Call
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -75,6 +76,10 @@ def repair(brief: Brief, draft: Draft, number: int) -> Messages:
     return _after(brief, draft, _render("repair", draft=draft, round=number))
 
 
+def rewrite(brief: Brief, draft: Draft) -> Messages:
+    return _after(brief, draft, _render("rewrite", draft=draft))
+
+
 def countermove(brief: Brief, draft: Draft, tally: Tally, shown: Sequence[tuple[Play, Episode]]) -> Messages:
     return _after(brief, draft, _render("countermove", tally=tally, shown=shown))
 
@@ -82,6 +87,27 @@ def countermove(brief: Brief, draft: Draft, tally: Tally, shown: Sequence[tuple[
 def judgement(source: str, episode: Episode) -> Messages:
     """The verdict is left out."""
     return [{"role": "user", "content": _render("judge", source=source.strip(), episode=episode)}]
+
+
+def proposals(program: Program, solution: Sequence[Call], state: Mapping[str, str]) -> Messages:
+    """Asks for episodes on which the tests and the goal might disagree."""
+    return [{"role": "user", "content": _render("propose", program=program, calls=_pairs(solution), state=state)}]
+
+
+def goal_check(
+    program: Program,
+    hinted: bool,
+    facts: Sequence[Call],
+    calls: Sequence[Call],
+    changes: Sequence[tuple[str, str, str]],
+) -> Messages:
+    """Asks whether an episode meets the goal. It shows neither the code nor the tests' verdict."""
+    values = {"facts": _pairs(facts), "calls": _pairs(calls), "changes": changes}
+    return [{"role": "user", "content": _render("goal_check", program=program, hinted=hinted, **values)}]
+
+
+def _pairs(calls: Sequence[Call]) -> list[tuple[str, str]]:
+    return [(str(call.action), call.text) for call in calls]
 
 
 def _after(brief: Brief, draft: Draft, request: str) -> Messages:

@@ -1,106 +1,81 @@
-"""Fits a Rasch model: solver s wins environment e with chance sigmoid(ability[s] - difficulty[e]).
+"""Fits a Rasch model: solver s wins environment e with probability sigmoid(ability[s] - difficulty[e]).
 
 An author's rating is the mean from which the difficulties of its environments are drawn. A weak prior on every
 rating keeps it finite on a perfect score.
 """
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
-Matrix: TypeAlias = list[list[float]]
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[np.float64]
 
 _PRIOR_VARIANCE = 9.0
 _LONGEST_STEP = 1.5
 _MOST_STEPS = 100
 _SPREAD_ROUNDS = 12
 _SPREAD_PRIOR = 4
-"""The spread of an author's difficulties starts at 1, as if this many environments had shown that."""
+"""The variance of an author's difficulties starts at 1, as if this many environments had shown that."""
 
 
-class Item(NamedTuple):
-    """One environment. `author` and the first number of each (solver, wins, episodes) index the ratings."""
+class Outcomes(NamedTuple):
+    """Matrices with a row for each environment and a column for each rating. `authors` has one 1 in each row."""
 
-    author: int
-    outcomes: tuple[tuple[int, int, int], ...]
+    authors: Array
+    wins: Array
+    episodes: Array
 
 
 @dataclass(frozen=True, slots=True)
 class Fit:
-    ratings: list[float]
-    difficulties: list[float]
+    ratings: Array
+    difficulties: Array
     spread: float
     """The variance of one author's difficulties."""
-    information: Matrix
+    information: Array
     """The inverse of the ratings' covariance."""
-    doubts: list[float]
-    """The variance of each difficulty, given the ratings."""
+    variances: Array
+    """Of each difficulty, given the ratings."""
 
 
-def fit(items: Sequence[Item], size: int) -> Fit:
+def fit(outcomes: Outcomes) -> Fit:
     """The most probable ratings. The spread is estimated along with them, by expectation maximisation."""
-    once = [1.0] * len(items)
-    found = refit(Fit([0.0] * size, [0.0] * len(items), 1.0, [], []), items, once, 1e-4)
-    freedom = len(items) - len({item.author for item in items})
+    count, size = outcomes.authors.shape
+    once = np.ones(count)
+    found = refit(Fit(np.zeros(size), np.zeros(count), 1.0, np.eye(size), once), outcomes, once, 1e-4)
+    freedom = count - np.count_nonzero(outcomes.authors.sum(axis=0))
     for _ in range(_SPREAD_ROUNDS if freedom else 0):
-        gaps = (b - found.ratings[item.author] for item, b in zip(items, found.difficulties, strict=True))
-        squares = sum(gap**2 for gap in gaps) + sum(found.doubts) * freedom / len(items)
-        found = refit(replace(found, spread=(squares + _SPREAD_PRIOR) / (freedom + _SPREAD_PRIOR)), items, once, 1e-4)
+        gaps = found.difficulties - outcomes.authors @ found.ratings
+        squares = gaps @ gaps + found.variances.mean() * freedom
+        found = replace(found, spread=float((squares + _SPREAD_PRIOR) / (freedom + _SPREAD_PRIOR)))
+        found = refit(found, outcomes, once, 1e-4)
     return found
 
 
-def refit(start: Fit, items: Sequence[Item], weights: Sequence[float], tolerance: float) -> Fit:
-    """Newton's method from `start`, with each item counted `weight` times."""
+def refit(start: Fit, outcomes: Outcomes, weights: Array, tolerance: float) -> Fit:
+    """Newton's method from `start`, with each environment counted as often as its weight says."""
     for _ in range(_MOST_STEPS):
-        start, moved = _step(start, items, weights)
+        start, moved = _newton_step(start, outcomes, weights)
         if moved < tolerance:
             break
     return start
 
 
-def _step(at: Fit, items: Sequence[Item], weights: Sequence[float]) -> tuple[Fit, float]:
-    # The difficulties are eliminated first, so the system is only as large as the number of players.
-    ratings, size = at.ratings, len(at.ratings)
-    slope = [-rating / _PRIOR_VARIANCE for rating in ratings]
-    information = [[(row == column) / _PRIOR_VARIANCE for column in range(size)] for row in range(size)]
-    eliminated = []
-    for place, (item, weight, difficulty) in enumerate(zip(items, weights, at.difficulties, strict=True)):
-        if not weight:
-            continue
-        terms = [(item.author, (difficulty - ratings[item.author]) / at.spread, 1 / at.spread)]
-        for solver, wins, episodes in item.outcomes:
-            chance = (1 + math.tanh((ratings[solver] - difficulty) / 2)) / 2
-            terms.append((solver, wins - episodes * chance, episodes * chance * (1 - chance)))
-        pull, total = -sum(term[1] for term in terms), sum(term[2] for term in terms)
-        for index, surprise, curvature in terms:
-            row, share = information[index], weight * curvature / total
-            slope[index] += weight * surprise + share * pull
-            row[index] += weight * curvature
-            for other, _, theirs in terms:
-                row[other] -= share * theirs
-        eliminated.append((place, terms, pull, total))
-    change = solve(information, slope)
-    shifts, doubts = [0.0] * len(items), [0.0] * len(items)
-    for place, terms, pull, total in eliminated:
-        shifts[place] = (pull + sum(curvature * change[index] for index, _, curvature in terms)) / total
-        doubts[place] = 1 / total
-    moved = max(map(abs, change + shifts))
+def _newton_step(at: Fit, outcomes: Outcomes, weights: Array) -> tuple[Fit, float]:
+    # The difficulties are eliminated by a Schur complement, so the system is only as large as the number of players.
+    gaps = at.ratings - at.difficulties[:, None]
+    chances = (1 + np.tanh(gaps / 2)) / 2
+    gradients = outcomes.wins - outcomes.episodes * chances - outcomes.authors * gaps / at.spread
+    curvatures = outcomes.episodes * chances * (1 - chances) + outcomes.authors / at.spread
+    own_gradients, own_curvatures = -gradients.sum(axis=1), curvatures.sum(axis=1)
+    shares = curvatures * (weights / own_curvatures)[:, None]
+    gradient = weights @ gradients + own_gradients @ shares - at.ratings / _PRIOR_VARIANCE
+    information = np.diag(weights @ curvatures + 1 / _PRIOR_VARIANCE) - shares.T @ curvatures
+    change = np.linalg.solve(information, gradient)
+    shifts = (own_gradients + curvatures @ change) / own_curvatures * (weights > 0)
+    moved = float(max(np.abs(change).max(), np.abs(shifts).max()))
     scale = _LONGEST_STEP / max(moved, _LONGEST_STEP)
-    ratings = [old + scale * step for old, step in zip(ratings, change, strict=True)]
-    difficulties = [old + scale * step for old, step in zip(at.difficulties, shifts, strict=True)]
-    return Fit(ratings, difficulties, at.spread, information, doubts), moved
-
-
-def solve(matrix: Matrix, vector: Sequence[float]) -> list[float]:
-    """Gaussian elimination. The matrix is positive definite, so no pivot needs choosing."""
-    rows = [[*row, value] for row, value in zip(matrix, vector, strict=True)]
-    for place, pivot in enumerate(rows):
-        for below in range(place + 1, len(rows)):
-            if factor := rows[below][place] / pivot[place]:
-                rows[below] = [ours - factor * theirs for ours, theirs in zip(rows[below], pivot, strict=True)]
-    answer: list[float] = []
-    for place in reversed(range(len(rows))):
-        known = sum(factor * value for factor, value in zip(rows[place][place + 1 : -1], answer, strict=True))
-        answer.insert(0, (rows[place][-1] - known) / rows[place][place])
-    return answer
+    ratings, difficulties = at.ratings + scale * change, at.difficulties + scale * shifts
+    return Fit(ratings, difficulties, at.spread, information, 1 / own_curvatures), moved

@@ -1,14 +1,12 @@
 """Ratings for solvers and authors, with bootstrap intervals over environments."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
-from statistics import fmean, variance
+from typing import NamedTuple
 
 from envrig.core.rates import Z95
-from envrig.duels.rasch import Item, fit, refit, solve
 
 RESAMPLES = 200
 _TOLERANCE = 0.1  # of the last step; Newton's method leaves about its square
@@ -42,6 +40,13 @@ class Ratings:
     """Whether shared environments and authors connect all the players. If not, only the prior compares the groups."""
 
 
+class Item(NamedTuple):
+    """One environment. `author` and the first number of each (solver, wins, episodes) index the ratings."""
+
+    author: int
+    outcomes: tuple[tuple[int, int, int], ...]
+
+
 def rate(played: Sequence[Played], resamples: int = RESAMPLES) -> Ratings:
     """An author's episodes on its own environments are left out."""
     rivals = [(p.author, {s: o for s, o in sorted(p.outcomes.items()) if s != p.author and o[1]}) for p in played]
@@ -65,21 +70,25 @@ def rate(played: Sequence[Played], resamples: int = RESAMPLES) -> Ratings:
 def _estimates(
     items: Sequence[Item], solvers: int, size: int, resamples: int
 ) -> list[tuple[float, tuple[float, float]]]:
-    def centred(ratings: Sequence[float]) -> list[float]:
-        average = fmean(ratings[:solvers])
-        return [rating - average for rating in ratings]
+    """Each rating, with its interval."""
+    import numpy as np
 
-    whole, rng = fit(items, size), Random(0)
-    draws = [centred(refit(whole, items, _resample(items, rng), _TOLERANCE).ratings) for _ in range(resamples)]
-    estimates = []
-    for place, (rating, drawn) in enumerate(zip(centred(whole.ratings), zip(*draws, strict=True), strict=True)):
-        # Resampling finds no spread in a perfect score or a lone environment, so the model's own variance is a floor.
-        contrast = [(index == place) - (index < solvers) / solvers for index in range(size)]
-        floor = sum(a * b for a, b in zip(contrast, solve(whole.information, contrast), strict=True))
-        half = Z95 * math.sqrt(max(variance(drawn), floor))
-        value, low, high = (round(figure, 4) + 0.0 for figure in (rating, rating - half, rating + half))
-        estimates.append((value, (low, high)))
-    return estimates
+    from envrig.duels.rasch import Outcomes, fit, refit
+
+    outcomes = Outcomes(*np.zeros((3, len(items), size)))
+    for row, item in enumerate(items):
+        outcomes.authors[row, item.author] = 1
+        for solver, wins, episodes in item.outcomes:
+            outcomes.wins[row, solver], outcomes.episodes[row, solver] = wins, episodes
+    centring = np.eye(size) - (np.arange(size) < solvers) / solvers
+    whole, rng = fit(outcomes), Random(0)
+    draws = [refit(whole, outcomes, np.array(_resample(items, rng)), _TOLERANCE).ratings for _ in range(resamples)]
+    # Resampling finds no spread in a perfect score or a lone environment, so the model's own variance is a floor.
+    floor = np.diag(centring @ np.linalg.solve(whole.information, centring.T))
+    half = Z95 * np.sqrt(np.maximum((np.array(draws) @ centring.T).var(axis=0, ddof=1), floor))
+    ratings = centring @ whole.ratings
+    rounded = (np.round([ratings, ratings - half, ratings + half], 4) + 0.0).T.tolist()
+    return [(value, (low, high)) for value, low, high in rounded]
 
 
 def _resample(items: Sequence[Item], rng: Random) -> list[float]:

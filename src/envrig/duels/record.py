@@ -1,15 +1,17 @@
-"""What a tournament keeps in its run, beside episodes and replies. Its result follows from these notes alone."""
+"""What a tournament keeps in its run, beside episodes and replies. Its result is computed from these notes alone."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter
 
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.core.rates import seed_of
-from envrig.runtime.store import Store
+from envrig.envs.authored.engines import Engine
+from envrig.runtime.store import Store, differences
 
 T = TypeVar("T")
 
@@ -39,6 +41,13 @@ class Draft:
     kind: str | None = None
     goal: str | None = None
     hint: str | None = None
+    engine: Engine = "monty"
+    """What it was audited on, and so is played on. Drafts stored without one ran on Monty."""
+
+    @property
+    def unsupported(self) -> bool:
+        """Whether it was refused for Python that the engine lacks, which is no fault of its author."""
+        return any(fault.kind == "unsupported" for fault in self.faults)
 
     @property
     def ok(self) -> bool:
@@ -53,6 +62,8 @@ class Entry:
     name: str
     drafts: tuple[Draft, ...]
     countermove: Draft | None = None
+    episode_warnings: tuple[StoredFinding, ...] = ()
+    """What the solvers' episodes suggest about the version that stands."""
 
     @property
     def id(self) -> str:
@@ -97,7 +108,7 @@ class Play:
     steps: int
     error: str | None = None
     crashed: bool = False
-    """Whether the `error` is the authored code's. Playing again until it held would bend the rates, so it stands."""
+    """Whether the `error` is the authored code's. Such an episode is not played again, which would bias the rates."""
     judgement: Literal["won", "lost", "unreadable"] | None = None
     """What the author took the outcome to be, where it was asked."""
 
@@ -138,6 +149,17 @@ class Record:
         present = list(names)
         kept = [name for name in self.names(side) if name in active or name in present]
         self.store.put_note("run", side, list(dict.fromkeys([*kept, *present])))
+
+    def keep_model_settings(self, settings: Mapping[str, Any]) -> None:
+        """Store how the models are called. Those that enter later must be called as the earlier ones were."""
+        earlier = self.store.note("run", "models") or {} if self.store.notes("spending") else {}
+        if changes := differences({**settings, **earlier}, {**earlier, **settings}):
+            raise InputError(
+                "This tournament's models were called with other settings:\n  "
+                + "\n  ".join(changes)
+                + f"\nRepeat those, or choose another {arg('out')}."
+            )
+        self.store.put_note("run", "models", {**earlier, **settings})
 
     def entry(self, author: str, name: str) -> Entry | None:
         return self._one(_ENTRY, "duel entry", f"{author}/{name}")

@@ -1,14 +1,14 @@
 """A tournament's result. It follows from the run's store alone, so a run that is under way has one too."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Literal
 
 from envrig.core.args import arg
 from envrig.duels.ratings import Played, Ratings, rate
-from envrig.duels.record import FORMAT, POOL, Draft, Entry, Play, Record
+from envrig.duels.record import FORMAT, POOL, Draft, Entry, Play, Record, StoredFinding
 from envrig.duels.tally import Judging, Tally, judging, tally
 from envrig.runtime.ledger import Ledger, Spending
 from envrig.runtime.stops import count_stops, describe_stops
@@ -45,6 +45,8 @@ class EnvironmentResult:
     rivals: Tally | None
     before_countermove: Tally | None
     solvers: dict[str, Tally]
+    episode_warnings: tuple[StoredFinding, ...] = ()
+    """Short wins, and losses that solvers agree on. They change no figure."""
 
     @property
     def standing(self) -> Draft:
@@ -53,7 +55,10 @@ class EnvironmentResult:
 
 @dataclass(frozen=True, slots=True)
 class AuthorResult:
-    """Faults are counted by kind, once for each environment that has one."""
+    """Faults are counted by kind, once for each environment that has one.
+
+    An environment that needs Python which the sandbox lacks is in no figure.
+    """
 
     name: str
     environments: int
@@ -114,6 +119,7 @@ def duel_result(store: Store) -> DuelResult:
     environments = [_environment(entry, standing.get(entry.id), versions[entry.id, False]) for entry in entries]
     ratings = rate([Played(e.author, {s: (t.wins, t.episodes) for s, t in e.solvers.items()}) for e in environments])
     standings = tuple(_author(author, environments, by_author[author], plays) for author in authors)
+    written = Counter(entry.author for entry in entries)
     made = [play for own in standing.values() for play in own]
     ended = {s: count_stops(store.each_ending(p.episode for p in plays if p.solver == s)) for s in solvers}
     notes = [f"{solver}: {line}" for solver, counts in ended.items() for line in describe_stops(*counts)]
@@ -137,11 +143,18 @@ def duel_result(store: Store) -> DuelResult:
         errors=sum(not play.settled for play in made),
         crashes=sum(play.crashed for play in plays),
         missing=2 * seeds * len(standing) * len(solvers) - sum(play.settled for play in made),
-        unwritten=sum(max(record.settings.get("count", 0) - a.environments, 0) for a in standings if a.name != POOL),
+        unwritten=sum(max(record.settings.get("count", 0) - written[a], 0) for a in authors if a != POOL),
         error_messages=tuple(sorted({play.error for play in made if play.error and not play.crashed}))[:_MESSAGES],
-        warnings=(*([] if ratings.linked else [_UNLINKED]), *notes),
+        warnings=(*([] if ratings.linked else [_UNLINKED]), *notes, *_warnings(entries)),
         spending=Ledger(store).rows,
     )
+
+
+def _warnings(entries: Sequence[Entry]) -> Iterator[str]:
+    if left_out := ", ".join(entry.id for entry in entries if entry.drafts[-1].unsupported):
+        yield f"In no figure, for Python that Monty lacks: {left_out}. With bubblewrap, files run in CPython."
+    for entry in entries:
+        yield from (f"{entry.id}: {w.kind}: {w.message.splitlines()[0]}" for w in entry.episode_warnings)
 
 
 def fault_kinds(drafts: Iterable[Draft]) -> dict[str, int]:
@@ -167,13 +180,14 @@ def _environment(entry: Entry, plays: Sequence[Play] | None, earlier: Sequence[P
         rivals=None if plays is None else rivals(plays),
         before_countermove=rivals(earlier) if entry.revision else None,
         solvers={s: tally(p for p in plays or () if p.solver == s) for s in sorted({p.solver for p in plays or ()})},
+        episode_warnings=entry.episode_warnings,
     )
 
 
 def _author(
     name: str, environments: Sequence[EnvironmentResult], standing: Sequence[Play], plays: Sequence[Play]
 ) -> AuthorResult:
-    own = {environment.id: environment for environment in environments if environment.author == name}
+    own = {e.id: e for e in environments if e.author == name and not e.drafts[-1].unsupported}
     first, last = ([environment.drafts[place] for environment in own.values()] for place in (0, -1))
     return AuthorResult(
         *(name, len(own), sum(draft.ok for draft in first), sum(draft.ok for draft in last)),

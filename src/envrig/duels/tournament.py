@@ -1,19 +1,24 @@
 """The round robin. Each phase does what the record lacks, so resuming and adding a player are the same thing."""
 
 import hashlib
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Protocol
 
+from envrig.core.args import arg
 from envrig.core.episode import Episode
-from envrig.core.errors import EpisodeError
+from envrig.core.errors import EpisodeError, InputError
 from envrig.core.rates import seed_of
-from envrig.duels.author import Author
+from envrig.core.threads import run_in_thread
+from envrig.duels.author import Author, audited, stored_finding
 from envrig.duels.contest import Paired, contest
+from envrig.duels.episode_checks import episode_findings
 from envrig.duels.prompting import Brief
-from envrig.duels.record import Entry, Play, Record, play_key
+from envrig.duels.record import POOL, Entry, Play, Record, play_key
 from envrig.duels.tally import tally
+from envrig.envs.authored import Program
+from envrig.envs.authored.engines import require
 from envrig.runtime.runner import NamedAgent, Runner, all_of
 
 _TRACES = 4
@@ -44,21 +49,42 @@ class Tournament:
     runner: Runner
     record: Record
     phase: Phase
+    on_entry: Callable[[Entry], object] = lambda _: None
+    """Is told of each environment as soon as its writing is over."""
     outages: list[str] = field(default_factory=list)
     """An author's calls that failed, and that another try will repeat."""
 
     async def run(self) -> None:
+        for entry in self._valid():
+            require(entry.standing.engine, f"This tournament's {entry.id} was audited on CPython")
         await self.write()
         before = self._valid()
         await self.phase("countermoves", [self._catching_outage(self._counter, author) for author in self.authors])
         await self.phase("revisions played", [self._play(e) for e in self._valid() if e.revision and e not in before])
         await self.phase("judgements", list(self._judgements()))
+        for entry in self._valid():
+            await self._check_episodes(entry)
+
+    async def enter_pool(self, pool: Mapping[str, str]) -> None:
+        """Audit the user's files that are new. `pool` has each one's text by its name."""
+        known = {name: entry for name in pool if (entry := self.record.entry(POOL, name))}
+        if edited := [name for name, entry in known.items() if entry.standing.source != pool[name]]:
+            raise InputError(
+                f"{arg('pool')}: {edited[0]} has changed since it entered this tournament. Give the new version "
+                f"another name, or choose another {arg('out')}."
+            )
+        for name in [name for name in pool if name not in known]:
+            try:
+                self.record.put_entry(Entry(POOL, name, (await audited(pool[name], name),)))
+            except EpisodeError as error:
+                self.outages.append(str(error))
 
     async def write(self) -> None:
         """Any solvers play each environment as soon as it is valid, so that none waits for the slowest author."""
 
         async def write(author: Author, brief: Brief) -> None:
             self.record.put_entry(entry := await author.write(brief, self.rules.rounds))
+            self.on_entry(entry)
             if entry.valid:
                 await self._play(entry)
 
@@ -75,7 +101,7 @@ class Tournament:
             return
         agent = Paired(solver.agent, seed_of(self.runner.seed, entry.id, seed))
         variant = hashlib.blake2b(solver.name.encode(), digest_size=8).hexdigest()
-        harness = contest(entry.stem, entry.standing.source, seed, hinted)
+        harness = contest(entry.stem, entry.standing, seed, hinted)
         played = await self.runner.play(harness, replace(solver, agent=agent, variant=variant), "duel", [0])
         ((episode_id, episode),) = played.items()
         place = (entry.id, entry.revision is not None, solver.name, seed, hinted)
@@ -83,7 +109,7 @@ class Tournament:
         self.record.put_play(Play(*place, episode_id, won, len(episode.steps), episode.error, episode.harness_broke))
 
     async def _counter(self, author: Author) -> None:
-        """Revise the environments that serve the author worst. It waits until rivals have played them all."""
+        """Revise the author's easiest environments. It waits until rivals have played them all."""
         own = self._valid(author)
         written = all(self.record.entry(author.name, brief.name) for brief in self.rules.briefs)
         if not written or not self._owes_countermove(own):
@@ -108,8 +134,19 @@ class Tournament:
             for entry in moved:
                 self.record.put_entry(entry)
 
+    async def _check_episodes(self, entry: Entry) -> None:
+        plays = [play for play in self._plays(entry, self.record.names("solvers")) if play.won is not None]
+        draft, episodes = entry.standing, [(play, self._stored(play)) for play in plays]
+        try:
+            program = await run_in_thread(False, Program.of, draft.source, entry.name, draft.engine)
+            found = await run_in_thread(False, episode_findings, program, episodes)
+        except EpisodeError as error:
+            self.outages.append(f"The episodes of {entry.id} were not checked: {error}")
+        else:
+            self.record.put_entry(replace(entry, episode_warnings=tuple(map(stored_finding, found))))
+
     def _judgements(self) -> Iterator[Awaitable[None]]:
-        """The first episodes of each solver on each version that stands for good, whatever their outcome."""
+        """The first episodes of each solver on each final version, whatever their outcome."""
 
         async def judge(author: Author, entry: Entry, play: Play) -> None:
             self.record.put_play(replace(play, judgement=await author.judge(entry.standing, self._stored(play))))

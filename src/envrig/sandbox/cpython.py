@@ -71,7 +71,7 @@ class CPythonInterpreter:
             self._meter(seconds)
         if isinstance(outcome, Exception):
             raise outcome
-        self._history.append(marshal.dumps((*run, replies)))  # type: ignore[arg-type]
+        self._history.append(marshal.dumps((*run, replies)))
         self._lost = None
         return outcome
 
@@ -218,7 +218,7 @@ class _Pool:
 
     def _take(self, group: Hashable) -> _Slot:
         with self._lock:
-            slot = self._slots[group] = self._slots.pop(group, None) or _Slot()
+            slot = self._slots[group] = self._slots.pop(group) if group in self._slots else _Slot()
             slot.users += 1
             if (excess := len(self._slots) - MAX_PROCESSES) > 0:
                 for idle in [key for key, other in self._slots.items() if not other.users][:excess]:

@@ -62,7 +62,7 @@ LEAKS = {
         "invoices",
         (
             PAYS,
-            f'    if cents != state["owed"][invoice]:\n        return {{"error": f"not {{state[\'owed\'][invoice]}}"}}\n{PAYS}',
+            f'    if cents != (due := state["owed"][invoice]):\n        return f"not {{due}}"\n{PAYS}',
         ),
     ),
     "a preview of one record": (

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias, get_args
 
 from envrig.envs.authored.program import Program
 from envrig.envs.authored.world import Call
+from envrig.runtime.ledger import Spending
 
 FaultKind: TypeAlias = Literal[
     "invalid",
@@ -52,6 +53,8 @@ class Audit:
     """How many seeds the solution was played on."""
     random_rate: float | None = None
     """How often the better of two random players won."""
+    spending: tuple[Spending, ...] = ()
+    """What the reviewing model has cost in the call or command so far."""
 
     @property
     def ok(self) -> bool:

@@ -82,7 +82,7 @@ class _LeakSearch:
         return None
 
     def _is_unintended(self, probe: Probe, part: Part, signal: Signal) -> bool:
-        """A field may match the answer by accident, so a match alone counts only for a call that `solve` never makes."""
+        """A field may match the answer by accident, so a match alone counts only for a call that `solve` omits."""
         solution, words = self._solution, signal.words
         if any(map(solution.mentions, words)) and (probe.origin != "explored" or signal.mark):
             return False

@@ -10,7 +10,7 @@ _WORK = 500
 
 
 def near_misses(runner: ProbeRunner) -> Iterator[Finding]:
-    """One that wins on most seeds is a fault. One that wins on a few only warns, since a mistake may be harmless there."""
+    """Winning on most seeds is a fault. Winning on a few only warns, since a mistake may be harmless there."""
     for name in runner.program.near_misses:
         tried: list[tuple[Run, Run]] = []
         for solved in runner.within(_WORK, runner.wins[:_SEEDS], fewest=4):

@@ -48,7 +48,8 @@ class Probe:
         return [*(self.after.actions[seed] if self.after else ()), *self.actions[seed]]
 
     def rows(self, seed: int, calls: Sequence[Call]) -> list[Row]:
-        about = [((ABOUT, value),) for value in self.about.get(seed, ())] or [()] * len(calls)
+        about: list[Row] = [((ABOUT, value),) for value in self.about.get(seed, ())]
+        about = about or [()] * len(calls)
         return [(*first, *row) for first, call in zip(about, calls, strict=False) for row in rows_of(call.text)]
 
 

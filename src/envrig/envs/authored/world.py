@@ -44,7 +44,7 @@ class Table(NamedTuple):
 
 
 class World:
-    """One episode's state and database. Raises ProgramError where the file's code fails, and is of no use after that."""
+    """One episode's state and database. Raises ProgramError if the file's code fails, and is then unusable."""
 
     def __init__(
         self,

@@ -93,7 +93,7 @@ function auditView() {
   };
 }
 
-function environmentCard({ id, valid, drafts, countermove, countermove_outcome: outcome, rivals }) {
+function environmentCard({ id, valid, drafts, countermove, countermove_outcome: outcome, rivals, episode_warnings: seen }) {
   const remark = (tone) => ({ kind, message, seed, replay }) => [
     h("p", tag(spaced(kind), tone), " ", message),
     replay.length > 0 &&
@@ -115,6 +115,7 @@ function environmentCard({ id, valid, drafts, countermove, countermove_outcome: 
     rivals?.episodes > 0 && h("span.soft", `rivals solve ${percent(rivals.solve_rate)}`),
   ];
   return folded("card", summary, () => [
+    seen.map(remark("warn")),
     drafts.map((draft, place) => version(place ? `Repair ${place}` : "First try", draft)),
     countermove && version(`Countermove: ${outcome}`, countermove),
     run.episodes.some(({ task }) => task === id) && h("p", linkTo({ task: id }, "Watch an episode of it")),
