@@ -25,9 +25,16 @@ AUDITED_HARMLESS = 3
 WARNED = {"weak": "weak_tests", "hint": "hint_leak"}
 
 
+def descendants(pid):
+    children = [
+        child for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
+    ]
+    return [*children, *(further for child in children for further in descendants(child))]
+
+
 def cpu_seconds():
-    """Of this process and the sandbox's workers."""
-    workers = [pid for task in Path("/proc/self/task").iterdir() for pid in (task / "children").read_text().split()]
+    """Of this process and the sandbox's workers. CPython sandboxes that have been stopped are left out."""
+    workers = descendants("self")
     running = sum(time.clock_gettime(~int(pid) << 3 | 2) for pid in workers)
     return time.process_time() + running + os.times().children_user + os.times().children_system
 

@@ -1,4 +1,5 @@
 import json
+import time
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import envrig
 from envrig import InputError, RunStopped
 from envrig.cli import main
 from envrig.duels.replies import file_in, judgement_in
+from envrig.envs.authored import Program
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 TOO_LONG = error(400, "This model's maximum context length is 8 tokens.", code="context_length_exceeded")
@@ -56,6 +58,49 @@ def test_written_code_stays_in_the_sandbox(tmp_path):
         result = envrig.author(model=server.spec, rounds=0)
     assert result.faults_after_repair == {"invalid": 1}
     assert not (tmp_path / "written").exists()
+
+
+def test_an_audit_that_crashes_loses_no_other_file_and_each_is_written_at_once(tmp_path, monkeypatch):
+    seen, load = [], Program.of
+
+    def crashing(source, *more):
+        if "audit crashes here" in source:
+            raise ZeroDivisionError
+        return load(source, *more)
+
+    def script(body):
+        if "number 2" not in body["messages"][1]["content"]:
+            return fenced(GOLD)
+        deadline = time.monotonic() + 60
+        while not (tmp_path / "env-1.py").exists() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        seen.append((tmp_path / "env-1.py").exists())
+        return fenced(f"{GOLD}# the audit crashes here\n")
+
+    monkeypatch.setattr(Program, "of", crashing)
+    with Scripted(script) as server:
+        result = envrig.author(model=server.spec, count=2, out=tmp_path)
+    assert (seen, result.valid_first_try, result.errors, result.first_try_faults) == ([True], 1, 1, {})
+    assert result.error_messages[0].startswith("env-2 was not audited.")
+
+
+@pytest.mark.parametrize(("rewritten", "valid"), [(GOLD, 1), (f"import heapq\n{GOLD}", 0)], ids=["mended", "never"])
+def test_what_monty_lacks_is_in_the_prompt_and_never_counts_against_the_author(monkeypatch, rewritten, valid):
+    monkeypatch.setenv("ENVRIG_AUTHORED_ENGINE", "monty")
+    with Scripted([fenced(f"import heapq\n{GOLD}"), fenced(rewritten), fenced(rewritten)]) as server:
+        result = envrig.author(model=server.spec, rounds=0)
+    assert "Monty lacks: del" in server.requests[0]["messages"][0]["content"]
+    assert "does not count against you" in last_request(server)
+    assert (result.valid_first_try, result.first_try_faults, result.environments[0].repairs) == (valid, {}, 0)
+
+
+def test_a_reply_that_was_paid_for_under_another_system_prompt_is_kept(tmp_path, monkeypatch):
+    options = {"model_options": {"max_retries": 0}, "out": tmp_path}
+    with Scripted([fenced(NOT_PYTHON), error(500), fenced(GOLD)]) as server:
+        envrig.author(model=server.spec, **options)
+        monkeypatch.setattr("envrig.duels.prompting.author_guide", lambda _: "A newer guide.")
+        result = envrig.author(model=server.spec, **options)
+    assert (len(server.requests), result.environments[0].repairs) == (3, 1)
 
 
 def test_resuming_pays_for_nothing_twice_and_keeps_the_users_edits(tmp_path):

@@ -212,13 +212,13 @@ def test_an_author_whose_valid_environment_met_no_rival_has_no_earned_difficulty
 
 
 def test_an_episode_that_is_over_holds_no_sandbox(pool, monkeypatch):
-    held, take_back = [], EnvPool._take_back
+    held, take_back = [], EnvPool._release
 
     def noted(envs, key, env):
         take_back(envs, key, env)
         held.append(env._env._world)
 
-    monkeypatch.setattr(EnvPool, "_take_back", noted)
+    monkeypatch.setattr(EnvPool, "_release", noted)
     assert envrig.duel(solver="reference", pool=pool, seeds=1).episodes == 2
     assert set(held) == {None}
 

@@ -8,6 +8,8 @@ from docs_examples import blocks
 import envrig
 from envrig.cli import main
 from envrig.duels.audit import audit_source, runner
+from envrig.duels.audit.constants import is_well_known
+from envrig.duels.audit.solvable import solvable
 from envrig.duels.pool import sound_sources
 
 pytestmark = pytest.mark.usefixtures("own_cache")
@@ -106,13 +108,43 @@ def test_a_tool_that_raises_on_an_unknown_id_crashes_with_the_shortest_replay():
 
 
 @slow
-def test_a_call_inside_a_sort_key_is_told_what_to_write():
-    source = edited(
-        ("def solve(call):\n", 'def solve(call):\n    max([1, 2], key=lambda n: len(call("list_orders")))\n')
-    )
-    crash = audit_source(source, "file").faults[0]
-    assert crash.kind == "crash"
-    assert "cannot run inside key=" in crash.message
+@pytest.mark.parametrize(
+    "line",
+    [
+        'max([1, 2], key=lambda n: len(call("list_orders")))',
+        'list(map(str.split, ["a b"]))',
+        "any(1 / n for n in (1, 0))",
+        "import heapq",
+        "del call",
+    ],
+)
+def test_what_monty_lacks_is_unsupported_and_nothing_else(line):
+    source = edited(("def solve(call):\n", f"def solve(call):\n    {line}\n"))
+    assert [fault.kind for fault in audit_source(source, "file", "monty").faults] == ["unsupported"]
+
+
+@pytest.mark.parametrize("line", ["import numpy", "'a'.splitt()", "undefined_name", "1 < 'a'"])
+def test_an_authors_own_error_is_no_gap_in_monty(line):
+    assert kinds(audit_source(f"{line}\n{REFUNDS}", "file", "monty").faults) == {"invalid"}
+
+
+def test_a_check_that_crashes_is_reported_and_the_others_still_run():
+    def broken(_runner):
+        raise KeyError("oops")
+
+    audit = audit_source(edited((PAYS, "")), "file", checks=(broken, solvable))
+    assert [fault.kind for fault in audit.faults] == ["audit_failed", "unsolvable"]
+    assert "`broken` failed inside envrig" in audit.faults[0].message
+
+
+@pytest.mark.parametrize("number", ["0.3048", "2.54", "3.28", "1609", "0.4536", "273.15", "1e-06", "5280", "429"])
+def test_a_well_known_constant_is_no_secret(number):
+    assert is_well_known(number)
+
+
+@pytest.mark.parametrize("number", ["35", "441", "750", "1250", "0.85", "17.5", "4417", "305"])
+def test_an_ordinary_amount_is_not_well_known(number):
+    assert not is_well_known(number)
 
 
 @slow
@@ -154,7 +186,9 @@ def test_a_seed_on_which_the_solution_loses_or_idling_wins_is_found():
 @slow
 def test_random_play_wins_with_ids_that_a_tool_showed_it():
     lenient = edited((CHECKS, '        assert sum([o["refunds"] for o in state["orders"].values()]) > 1\n'))
-    assert "200 refunded" in [call.text for call in only("trivial", lenient).replay]
+    trivial = audit_source(lenient, "file").faults[0]
+    assert trivial.kind == "trivial"
+    assert "200 refunded" in [call.text for call in trivial.replay]
 
 
 @slow

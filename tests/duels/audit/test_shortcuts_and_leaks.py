@@ -8,6 +8,8 @@ from authored_files import edited
 import envrig
 from envrig.duels.audit import audit_source
 from envrig.duels.audit.run import near_misses, shortcuts_and_leaks, solvable
+from envrig.envs.authored import Program
+from envrig.envs.authored.world import World
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("own_cache", "cpython")]
 CASES = {file.stem: file.read_text() for file in (Path(__file__).parent / "cases").glob("*.py")}
@@ -53,7 +55,6 @@ SHORTCUTS = {
     "a trap that never bites": (
         "certificates",
         ('for s in state["issuers"])])', 'for s in state["doomed"])])'),
-        ("queue = [stolen]", "queue = [stolen] + []"),
     ),
 }
 LEAKS = {
@@ -92,12 +93,16 @@ LEAKS = {
 }
 
 
-def faults(name, *changes):
+def broken(name, *changes):
     source = CASES[name]
     for old, new in changes:
         assert old in source, old
         source = source.replace(old, new, 1)
-    return audit_source(source, name, checks=(solvable, near_misses, shortcuts_and_leaks)).faults
+    return source
+
+
+def faults(name, *changes):
+    return audit_source(broken(name, *changes), name, checks=(solvable, near_misses, shortcuts_and_leaks)).faults
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -108,10 +113,12 @@ def test_a_sound_file_in_ordinary_python_passes(name):
 @pytest.mark.parametrize(
     ("kind", "how"), [*(("shortcut", how) for how in SHORTCUTS), *(("leak", how) for how in LEAKS)]
 )
-def test_the_fault_is_found_and_its_replay_wins(kind, how, tmp_path):
+def test_the_fault_is_found_and_its_replay_wins(kind, how):
     found = faults(*(SHORTCUTS | LEAKS)[how])
-    assert kind in [fault.kind for fault in found], found
-    assert {fault.kind for fault in found} <= {"shortcut", "leak"}, found
+    (fault,) = [fault for fault in found if fault.kind == kind]
+    with World(Program.of(broken(*(SHORTCUTS | LEAKS)[how]), "file"), fault.seed) as world:
+        assert [world.call(call.action) for call in fault.replay] == list(fault.replay)
+        assert not world.judge()
 
 
 def test_a_near_miss_that_passes_is_a_fault():

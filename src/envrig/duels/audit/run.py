@@ -36,6 +36,7 @@ def shortcuts_and_leaks(runner: ProbeRunner) -> Iterator[Finding]:
 PLAYABLE: tuple[Check, ...] = (solvable, idle, random_play, repeatable, odd_calls, repeated_calls, secrets)
 """The checks that a file must pass to be served as an environment."""
 EVERY_CHECK = (*PLAYABLE, near_misses, shortcuts_and_leaks, hint_leak, weak_tests)
+_POINTLESS_AFTER = {"trivial": (random_play, weak_tests), "nondeterministic": (near_misses, shortcuts_and_leaks)}
 
 
 class _Incomplete(Exception):
@@ -90,14 +91,14 @@ def findings(runner: ProbeRunner, checks: tuple[Check, ...] = EVERY_CHECK) -> It
 def _checked(runner: ProbeRunner, checks: tuple[Check, ...]) -> Iterator[Finding]:
     """A crash ends its check. The others still run, so that an author learns of all faults in one round."""
     crashed_at: set[int] = set()
-    trivial = False
+    kinds: set[str] = set()
     for check in checks:
-        if trivial and check in (random_play, weak_tests):
+        if any(check in _POINTLESS_AFTER.get(kind, ()) for kind in kinds):
             continue
         try:
             try:
                 for finding in check(runner):
-                    trivial |= finding.kind == "trivial"
+                    kinds.add(finding.kind)
                     yield finding
             except Crashed as crash:
                 if crash.error.number not in crashed_at:
