@@ -18,7 +18,8 @@ def read(script, episodes, focus=None):
             await model.close()
 
     with Scripted(script) as server:
-        return *asyncio.run(ask(open_model(server.spec))), server.requests
+        reading = asyncio.run(ask(open_model(server.spec)))
+        return reading.findings, reading.tokens, server.requests
 
 
 def claim(summary, *citations, weakness="refused_actions"):

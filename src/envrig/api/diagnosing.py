@@ -1,25 +1,43 @@
 """`envrig diagnose`: an agent's weaknesses, from a run or from logs."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from os import PathLike
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, SkipValidation
 
-from envrig import diagnosis
 from envrig.api.agents import AgentFactory
 from envrig.api.blocking import blocking
+from envrig.api.diagnosing_inputs import Inputs
+from envrig.api.environments import open_envs
 from envrig.api.keywords import Option, takes
-from envrig.api.settings import ModelArg, ModelSettings, RunOrLogs, RunSettings
-from envrig.core.episode import Episode
+from envrig.api.settings import (
+    EnvArg,
+    EnvSettings,
+    ModelArg,
+    ModelSettings,
+    NameOr,
+    PathArg,
+    RunOrLogs,
+    RunSettings,
+    Several,
+    Whole,
+    listed,
+)
+from envrig.core.args import arg
 from envrig.core.errors import InputError
-from envrig.core.types import Action, as_action
-from envrig.diagnosis import Finding
-from envrig.interop.logs import read_logs
+from envrig.core.threads import run_in_thread
+from envrig.diagnosis import Analysis, Cause, Detector, EnvProfile, Finding, Rule, focus_on, read_with_model
+from envrig.diagnosis.profile import roles_from, rules_from
+from envrig.diagnosis.reading import Reading
+from envrig.diagnosis.rules_file import load_rules
 from envrig.runtime.ledger import Ledger, Spending
 from envrig.runtime.pool import EnvPool
-from envrig.runtime.store import FILE_NAME, Store, run_folder
+from envrig.runtime.resolve import resolve
+from envrig.runtime.store import Store
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,49 +49,134 @@ class Diagnosis:
     lost: int
     findings: tuple[Finding, ...]
     spending: tuple[Spending, ...]
+    causes: tuple[Cause, ...] = ()
+    """One for each loss."""
+    model_rules: tuple[Mapping[str, Any], ...] = ()
+    """The weaknesses that the model named and the evidence bore out, as entries for a rules file."""
+    skipped: Mapping[str, int] = field(default_factory=dict)
+    """How many items of each unknown kind the logs held."""
+    warnings: tuple[str, ...] = ()
 
 
 class DiagnoseSettings(ModelSettings):
     path: RunOrLogs = Field(kw_only=False)
-    focus: Annotated[str | None, Option("rank this weakness first", metavar="TEXT")] = None
+    outcome: Annotated[str | None, Option("the field of a log that says who won", metavar="FIELD")] = None
+    env: Annotated[
+        EnvArg | None, Option("take roles, rules and references from this environment", metavar="NAME[:WHERE]")
+    ] = None
+    options: Annotated[Mapping[str, Any], Option("options of the environment", "-o")] = {}
+    task_seed: Annotated[Whole, Option("the environment's seed")] = 0
+    demos: Annotated[PathArg | None, Option("actions that win each task, as references", metavar="PATH")] = None
+    roles: Annotated[
+        Mapping[str, Any], Option("a tool's role: read, write, check, finish or speak", "--role", metavar="TOOL=ROLE")
+    ] = {}
+    rules: Annotated[SkipValidation[Any], Option("a file of rules and roles, or in Python a list", metavar="FILE")] = (
+        None
+    )
+    detectors: Annotated[
+        Several[NameOr[Detector | type[Detector]]],
+        Option("a detector of your own", "--detector", metavar="py:FILE:NAME"),
+    ] = ()
+    focus: Annotated[str | None, Option("a weakness to rank first, or words for the model", metavar="TEXT")] = None
     model: Annotated[ModelArg | None, Option("add this model's reading of the episodes")] = None
 
 
 @takes(DiagnoseSettings)
 async def diagnose_async(settings: DiagnoseSettings) -> Diagnosis:
     """Diagnose a run's folder, or a file or folder of logs. A `model` adds its own reading; `focus` ranks first."""
-    focus = settings.focus
-    episodes, references = _read(Path(settings.path))
-    findings = diagnosis.diagnose(episodes, references)
+    inputs = await run_in_thread(False, _inputs, settings)
+    focus = _focus(settings, inputs.profile)
+    analysis = Analysis(inputs.episodes, inputs.references, inputs.profile, answers=inputs.answers)
+    findings, causes, rules = analysis.findings, analysis.causes, list[Rule]()
     with closing(Store(":memory:")) as store:
         ledger = Ledger(store, prices=settings.prices)
         if settings.model:
-            agents = AgentFactory(settings.as_a(RunSettings), EnvPool([]))
-            reader = agents.model(settings.model)
-            agents.check_options()
-            try:
-                read, tokens = await diagnosis.read_with_model(reader, episodes, findings, focus)
-            finally:
-                await agents.close()
-            findings += read
-            ledger.add("diagnosis", tokens)
-    wanted = diagnosis.focus_on(focus) if focus else []
-    findings.sort(key=lambda finding: finding.weakness not in wanted)
-    verdicts = [episode.verdict.success for episode in episodes.values() if episode.verdict]
-    return Diagnosis(len(episodes), sum(verdicts), verdicts.count(False), tuple(findings), ledger.rows)
+            reading = await _read(settings, inputs, findings)
+            ledger.add("diagnosis", reading.tokens)
+            findings, causes, rules = _with_reading(inputs, analysis, reading)
+    # Words that name no weakness went to the model, whose findings then come first.
+    findings.sort(key=lambda f: f.weakness not in focus if focus else bool(settings.focus) and f.source != "model")
+    verdicts = [episode.verdict.success for episode in inputs.episodes.values() if episode.verdict]
+    return Diagnosis(
+        len(inputs.episodes),
+        sum(verdicts),
+        verdicts.count(False),
+        tuple(findings),
+        ledger.rows,
+        tuple(causes),
+        tuple(rule.model_dump(exclude_defaults=True) for rule in rules),
+        inputs.skipped,
+        tuple(inputs.warnings),
+    )
 
 
 diagnose = blocking(diagnose_async)
 
 
-def _read(path: Path) -> tuple[dict[str, Episode], dict[str, list[Action]]]:
-    folder = run_folder(path)
-    if not (folder / FILE_NAME).is_file():
-        return read_logs(path).episodes, {}
-    with closing(Store.read(folder)) as store:
-        # A rig run's harnessed episodes show what its drafts did to the agent, which is no diagnosis of the tasks.
-        episodes = store.episodes(purposes=["eval", "baseline"])
-        references = {key.partition(" ")[2]: list(map(as_action, v)) for key, v in store.notes("reference").items()}
-    if not episodes:
-        raise InputError(f"{folder} holds no finished episode to diagnose.")
-    return episodes, references
+def _inputs(settings: DiagnoseSettings) -> Inputs:
+    given = _given_profile(settings)
+    inputs = Inputs.read(Path(settings.path), settings.outcome)
+    if settings.demos:
+        inputs.add_demonstrations(Path(settings.demos))
+    if settings.env:
+        with open_envs(settings.as_a(EnvSettings)) as envs:
+            inputs.add_environment(envs, settings.task_seed)
+    elif settings.options:
+        raise InputError(f"{arg('options')} is for an environment. Give {arg('env')} too.")
+    kinds = {*inputs.profile.tools}
+    for action in (action for episode in inputs.episodes.values() for action in episode.actions) if given.roles else ():
+        kinds |= {action.tool, given.normalizer(action).kind}
+    if unknown := [tool for tool in given.roles if tool not in kinds]:
+        inputs.warnings.append(f"A role is given for {', '.join(unknown):.200}, which no episode calls.")
+    inputs.add_profile(given)
+    return inputs
+
+
+def _given_profile(settings: DiagnoseSettings) -> EnvProfile:
+    if isinstance(settings.rules, str | PathLike):
+        profile = load_rules(Path(settings.rules))
+    else:
+        profile = EnvProfile(rules=rules_from(listed(settings.rules), "rules"))
+    detectors = tuple(resolve(detector, Detector, "detectors") for detector in listed(settings.detectors))
+    return replace(profile, roles={**profile.roles, **roles_from(settings.roles)}, detectors=detectors)
+
+
+def _focus(settings: DiagnoseSettings, profile: EnvProfile) -> list[str]:
+    names = focus_on(settings.focus, profile.weaknesses) if settings.focus else []
+    if settings.focus and not names and not settings.model:
+        raise InputError(
+            f"{arg('focus', settings.focus)} is not the name of a weakness. Give {arg('model')} to have a model look "
+            f"for it, or name one of: {', '.join(profile.weaknesses)}."
+        )
+    return names
+
+
+async def _read(settings: DiagnoseSettings, inputs: Inputs, findings: Sequence[Finding]) -> Reading:
+    agents = AgentFactory(settings.as_a(RunSettings), EnvPool([]))
+    model = agents.model(settings.model)
+    agents.check_options()
+    try:
+        return await read_with_model(model, inputs.episodes, findings, settings.focus)
+    finally:
+        await agents.close()
+
+
+def _with_reading(
+    inputs: Inputs, analysis: Analysis, reading: Reading
+) -> tuple[list[Finding], list[Cause], list[Rule]]:
+    """Add the model's findings. One that it named itself must go with losing in the episodes that it was not shown."""
+    own = inputs.profile
+    rules = [rule for rule in reading.rules if rule.name not in own.weaknesses]
+
+    def with_rules(added: Sequence[Rule], seen: Sequence[str] = ()) -> Analysis:
+        profile = replace(own, rules=(*own.rules, *added))
+        return Analysis(inputs.episodes, inputs.references, profile, answers=inputs.answers, seen=seen)
+
+    supported = with_rules(rules, reading.seen).associated if rules else set()
+    if dropped := [rule.name for rule in rules if rule.name not in supported]:
+        inputs.warnings.append(f"The model also named {', '.join(dropped)}, which the other episodes do not bear out.")
+    rules = [rule for rule in rules if rule.name in supported]
+    analysis = with_rules(rules) if rules else analysis
+    names = {rule.name for rule in rules}
+    findings = [replace(f, source="model") if f.weakness in names else f for f in analysis.findings]
+    return findings + reading.findings, analysis.causes, rules

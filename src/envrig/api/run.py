@@ -106,13 +106,16 @@ class RunContext:
         return self.settings.concurrency or _CONCURRENCY
 
     def _note_declarations(self, store: Store) -> None:
-        """Store the environment's tools and secrecy, so that `export` need not open it."""
+        """Store the environment's declarations, so that `export`, `diagnose` and `report` need not open it."""
         name, tools = self.envs.main.name, None
         with suppress(InputError, TypeError), self.envs.lease() as acquire:
             env = acquire(name)
             with suppress(Exception):  # they may depend on the task, and none is loaded yet
                 tools = [[t.name, t.description, dict(t.parameters)] for t in (() if env.tools_by_task else env.tools)]
             declared = {"tools": tools or [], "secret_solution": env.secret_solution, "reply_tool": env.reply_tool}
+            with suppress(Exception):
+                declared["roles"] = {tool.name: tool.role for tool in env.tools if tool.role}
+            declared["policy_rules"] = [dict(rule) for rule in env.policy_rules]
             store.put_note("run", f"env {name.lower()}", declared)
 
     def _on_episode(self, ledger: Ledger, episode: Episode | Ending) -> None:

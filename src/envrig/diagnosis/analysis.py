@@ -41,7 +41,6 @@ class Analysis:
         seen: Collection[str] = (),
     ) -> None:
         context = _context(episodes.items(), references, profile, legs, answers)
-        self._stats = context.stats
         self._given = episodes
         self._episodes = {trace.id: trace.episode for trace in context.stats.traces}
         found = [
@@ -54,6 +53,8 @@ class Analysis:
         self._found = [
             f for f in found if not (f.occurrence.needs_support and significant.isdisjoint(f.occurrence.patterns))
         ]
+        self.associated = {f.detector.name for f in found if not significant.isdisjoint(f.occurrence.patterns)}
+        """The weaknesses that go with losing beyond chance."""
         self._causes = supported_causes(context, self._found, significant)
 
     @cached_property

@@ -42,11 +42,12 @@ def differences(trace: Trace, reference: Sequence[NormalizedAction], finishing: 
     if not spare and not wanted:
         return []
     found: list[Difference] = []
+    right = {step.action.key for step in made if step.number in matched}  # a repeat of these is extra, not wrong
     pairs = [
         (len([m for m in mismatches if not m[1]]), -step.number, index, step, mismatches)
         for index, action in wanted.items()
         for step in spare
-        if step.action.kind == action.kind
+        if step.action.kind == action.kind and step.action.key not in right
         for mismatches in [list(_mismatches(action.args, step.action.args))]
     ]
     for *_, index, step, mismatches in sorted(pairs, key=lambda pair: pair[:3]):

@@ -29,6 +29,14 @@ UNEXPLAINED = "unexplained"
 Basis: TypeAlias = Literal["reference", "wins", "other_tasks", "association"]
 """Why a weakness counts as a cause. The episode differs from its task's given reference, from its task's wins, or from
 what the wins of other tasks imply; or the weakness goes with losing beyond chance."""
+BASES: Mapping[Basis, str] = MappingProxyType(
+    {
+        "reference": "the task's reference shows the difference",
+        "wins": "the task's wins show the difference",
+        "other_tasks": "the wins of other tasks show the difference, beyond chance",
+        "association": "it goes with losing beyond chance",
+    }
+)
 
 
 @dataclass(frozen=True, slots=True)

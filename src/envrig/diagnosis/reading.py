@@ -1,17 +1,18 @@
-"""A model's reading of the episodes. Only findings whose cited steps say what the model quotes are kept."""
+"""A model's reading of the episodes. A claim is kept only if its cited steps say what the model quotes."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
 from itertools import zip_longest
 from string import Template
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
 from envrig.core.episode import SERVER_SLIPS, Episode
 from envrig.core.types import Tokens
 from envrig.diagnosis.finding import WEAKNESSES, Evidence, Finding
+from envrig.diagnosis.profile import Rule
 from envrig.diagnosis.words import clip
 from envrig.models.chat import ContextFull, Model
 from envrig.models.reading import unfenced
@@ -32,34 +33,47 @@ class _Claim(BaseModel):
     citations: list[Any]
     summary: str
     weakness: str
+    action: str | None = None
+    first: str | None = None
 
 
-class _Reading(BaseModel):
+class _Reply(BaseModel):
     findings: list[Any]
+
+
+class Reading(NamedTuple):
+    """What a model made of the episodes."""
+
+    findings: list[Finding]
+    """Claims of built-in weaknesses. Their counts are of the checked citations, and they are the cause of no loss."""
+    rules: list[Rule]
+    """Weaknesses that it named itself, as rules that can be checked on every episode. They are still untested."""
+    seen: list[str]
+    """The episodes that it was shown."""
+    tokens: list[Tokens]
 
 
 async def read_with_model(
     model: Model, episodes: Mapping[str, Episode], findings: Sequence[Finding], focus: str | None = None
-) -> tuple[list[Finding], list[Tokens]]:
-    """Further findings, marked `source="model"`, from one call that shows the model a sample of the episodes.
-
-    Their counts are of the checked citations. A reply that cannot be read gives no findings.
-    """
+) -> Reading:
+    """Make one call that shows the model a sample of the episodes. A reply that cannot be read gives nothing."""
     sample = _sample(episodes, findings)
     if not sample:
-        return [], []
+        return Reading([], [], [], [])
     names = "\n".join(f"  - {name}: {meaning}" for name, meaning in WEAKNESSES.items())
     system = Template(files(__package__).joinpath("reading.md").read_text(encoding="utf-8"))
     rules = {"role": "system", "content": system.substitute(most=_MOST_FINDINGS, weaknesses=names)}
 
-    async def ask(characters: int) -> tuple[list[Finding], list[Tokens]]:
+    async def ask(characters: int) -> Reading:
         data = {
             "episodes": [_shown(alias, episodes[name], characters // len(sample)) for alias, name in sample.items()],
             "already_found": [clip(finding.summary, 240) for finding in findings[:4]],
         } | ({"focus": clip(focus, 300)} if focus else {})
         messages = [rules, {"role": "user", "content": json.dumps(data, ensure_ascii=False)}]
         reply = await model.complete(messages, schema=_schema(list(sample)))
-        return list(_checked(reply.text, sample, episodes))[:_MOST_FINDINGS], [reply.tokens]
+        claims = list(_checked(reply.text, sample, episodes))[:_MOST_FINDINGS]
+        found, named = [c for c in claims if isinstance(c, Finding)], [c for c in claims if isinstance(c, Rule)]
+        return Reading(found, named, list(sample.values()), [reply.tokens])
 
     try:
         return await ask(_CHARACTERS)
@@ -106,13 +120,13 @@ def _schema(aliases: list[str]) -> dict[str, Any]:
     text = {"type": "string"}
     citation = record(episode=text | {"enum": aliases}, step={"type": "integer"}, quote=text)
     citations = {"type": "array", "items": citation, "minItems": 1, "maxItems": 3}
-    claim = record(citations=citations, summary=text, weakness=text | {"enum": list(WEAKNESSES)})
+    claim = record(citations=citations, summary=text, weakness=text, action=text, first=text)
     return record(findings={"type": "array", "items": claim, "maxItems": _MOST_FINDINGS})
 
 
-def _checked(reply: str, sample: Mapping[str, str], episodes: Mapping[str, Episode]) -> Iterator[Finding]:
+def _checked(reply: str, sample: Mapping[str, str], episodes: Mapping[str, Episode]) -> Iterator[Finding | Rule]:
     try:
-        claims = _Reading.model_validate_json(unfenced(reply)).findings
+        claims = _Reply.model_validate_json(unfenced(reply)).findings
     except ValidationError:
         return
     for written in claims:
@@ -125,6 +139,16 @@ def _checked(reply: str, sample: Mapping[str, str], episodes: Mapping[str, Episo
         if evidence and claim.weakness in WEAKNESSES:
             shown_in = len({item.episode for item in evidence})
             yield Finding(claim.weakness, clip(claim.summary, 300), shown_in, len(evidence), evidence, source="model")
+        elif evidence and claim.action and (rule := _rule(claim)):
+            yield rule
+
+
+def _rule(claim: _Claim) -> Rule | None:
+    given = {"name": claim.weakness, "text": clip(claim.summary, 200), "action": claim.action}
+    try:
+        return Rule.model_validate(given | ({"first": claim.first} if claim.first else {"never": True}))
+    except ValidationError:
+        return None
 
 
 def _evidence(written: object, sample: Mapping[str, str], episodes: Mapping[str, Episode]) -> Evidence | None:

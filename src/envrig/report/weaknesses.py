@@ -1,7 +1,8 @@
 """What the agent is bad at."""
 
-from envrig.core.types import as_action
-from envrig.diagnosis import WEAKNESSES, diagnose
+from envrig.diagnosis import UNEXPLAINED, Analysis
+from envrig.diagnosis.finding import BASES
+from envrig.diagnosis.stored import stored_profile, stored_references
 from envrig.report.run import Json, Run
 from envrig.report.sample import round_robin, take_within_budget
 from envrig.runtime.store import Entry
@@ -20,14 +21,15 @@ def weaknesses(run: Run) -> Json:
         )
     if earlier := run.settings.get("baseline"):
         run.left_out.append(f"{earlier:,} baseline episodes are in the run given as `--baseline`, and in its report.")
-    notes = run.store.notes("reference")
-    references = {key.partition(" ")[2]: list(map(as_action, actions)) for key, actions in notes.items()}
-    findings = diagnose({entry.id: run.episode(entry) for entry in chosen}, references)
+    profile = stored_profile(run.store)
+    analysis = Analysis({entry.id: run.episode(entry) for entry in chosen}, stored_references(run.store), profile)
     return {
         "episodes": len(chosen),
-        "lost": sum(not entry.success for entry in chosen),
-        "findings": findings,
-        "meanings": dict(WEAKNESSES),
+        "lost": len(analysis.causes),
+        "unexplained": sum(cause.weakness == UNEXPLAINED for cause in analysis.causes),
+        "findings": analysis.findings,
+        "meanings": profile.weaknesses,
+        "bases": dict(BASES),
         "why_none": None if chosen else _why_none(run),
     }
 

@@ -1,7 +1,7 @@
 // What is my agent bad at? Each view gives its `answer` for the top of the page, and its `content`.
 
 function weaknessView() {
-  const { findings, episodes, lost, meanings, why_none: whyNone } = run.diagnosis;
+  const { findings, episodes, lost, unexplained, meanings, bases, why_none: whyNone } = run.diagnosis;
   if (!episodes && run.evolve && !run.settings.inducer) return hardestTasksView();
   if (!findings.length) {
     const clean = lost
@@ -30,8 +30,15 @@ function weaknessView() {
       ),
       h(
         "div.small",
-        h("div", "Likeliest cause of ", h("b", number(finding.losses)), ` of ${count(lost, "loss", "losses")}`),
+        finding.losses
+          ? h("div", "Cause of ", h("b", number(finding.losses)), ` of ${count(lost, "loss", "losses")}: ${bases[finding.basis]}`)
+          : h("div", "Not shown to cause a loss"),
         h("div.meter", h("div", { style: { width: percent(finding.losses / (lost || 1)) } })),
+        h(
+          "div.soft",
+          `Seen in ${number(finding.in_losses)} of ${count(lost, "loss", "losses")}`,
+          ` and ${number(finding.in_wins)} of ${count(episodes - lost, "win")}`,
+        ),
         finding.wasted_steps > 0 && h("div.soft", `${count(finding.wasted_steps, "step")} wasted`),
         aimed > 0 && linkTo({ aim: finding.weakness }, `${count(aimed, "harness", "harnesses")} aimed at it`),
       ),
@@ -40,12 +47,13 @@ function weaknessView() {
   const pager = paged(findings, found, list, draw, ["weakness", "weaknesses"], 20);
   const [worst] = findings;
   const cost = worst.losses
-    ? `the likeliest cause of ${number(worst.losses)} of ${count(lost, "loss", "losses")}`
-    : `${count(worst.wasted_steps, "step")} wasted`;
+    ? `the cause of ${number(worst.losses)} of ${count(lost, "loss", "losses")}`
+    : `seen in ${count(worst.episodes, "episode")}, and not shown to cause a loss`;
+  const rest = unexplained ? ` The evidence supports no cause for ${number(unexplained)} of ${count(lost, "loss", "losses")}.` : "";
   const basis = `From ${count(episodes, "episode")}${run.evolve ? " of all arms" : ""}, ranked by the losses and then `;
   return {
     answer: [titled(worst.weakness), cost],
-    content: [h("p.soft", basis, "by the steps that each costs. A link opens the step that shows it."), list, pager],
+    content: [h("p.soft", basis, "by the steps that each costs. A link opens the step that shows it.", rest), list, pager],
   };
 }
 
