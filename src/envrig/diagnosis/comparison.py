@@ -70,7 +70,9 @@ class Comparer:
             if trace.free_form and known:
                 self._compared[trace] = self._compare_calls(trace)
             else:
-                self._compared[trace] = self._compare_route(trace, known) if trace.lost else _NOTHING
+                self._compared[trace] = (
+                    self._compare_route(trace, known) if trace.lost and (known or trace.steps) else _NOTHING
+                )
         return self._compared[trace]
 
     def basis(self, trace: Trace) -> Basis:

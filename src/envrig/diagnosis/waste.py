@@ -68,6 +68,9 @@ def _loops(trace: Trace, stats: EpisodeStats) -> list[TraceStep]:
 def _detours(trace: Trace, stats: EpisodeStats, looping: set[int]) -> list[TraceStep]:
     """Searching off the route, and going back to where nothing has changed."""
     route, searching = stats.route(trace), stats.searching
+    reference = stats.references.get(trace.task)
+    if trace.free_form and reference is not None and all(action.changes for action in reference):
+        searching = frozenset()  # a reference that lists only changes does not say which reads are needed
     looks: list[TraceStep] = []
     detours: list[TraceStep] = []
     seen: set[tuple[str, str]] = set()

@@ -48,7 +48,7 @@ def test_calls_are_paired_with_their_results_and_replies_with_the_user(read):
         ('reply(text="Sorry, that did not work.")', "Oh well.", False),
     ]
     (top, *_) = diagnose({"e": episode})
-    assert (top.weakness, top.losses, top.evidence[0].step) == ("no_retry", 1, 2)
+    assert (top.weakness, top.losses, top.evidence[0].step) == ("no_retry", 0, 2)
 
 
 def test_every_layout_gives_the_same_episodes(read):

@@ -241,11 +241,8 @@ def _skipped_check(
     compared, is_check = context.compare(trace), due.action.role is Role.CHECK
     stopped = bool(due.before) and steps[0].status is not Status.WORKED and not context.stats.is_transient(steps[0])
     # A reference may hold any read. Only a check that it holds, and that no win leaves out, is shown to be needed.
-    shown = (
-        is_check
-        and due.in_every_win
-        and any(a.kind == due.action.kind for a in context.stats.shortest.get(trace.task, ()))
-    )
+    on_route = any(a.kind == due.action.kind for a in context.stats.shortest.get(trace.task, ()))
+    shown = is_check and due.in_every_win and on_route
     basis = None
     if stopped and compared.missing and (is_check or context.is_guard(steps[0])):
         priority, basis = Priority.SKIPPED, compared.basis
@@ -255,7 +252,7 @@ def _skipped_check(
         priority = Priority.UNCHECKED if is_check else Priority.SYMPTOM
         basis = None if not shown else "wins" if trace.task in context.stats.wins else "reference"
     pattern = ("check", due.before, due.action.kind)
-    ordinary = not is_check and not due.in_every_win and priority is not Priority.SKIPPED
+    ordinary = not is_check and not (due.in_every_win and on_route) and priority is not Priority.SKIPPED
     return Occurrence(steps, "", priority, basis, (pattern,), action, due.action, True, int(stopped), ordinary)
 
 

@@ -40,7 +40,8 @@ class _Habit(BuiltIn):
         sizes = len(waste.loops), len(waste.refused), len(waste.detours)
         much = len(steps) == max(sizes) and len(steps) > 2 and sum(sizes) >= _MUCH_WASTE * len(trace.steps)
         patterns: tuple[Hashable, ...] = (self.name,) if testable else ()
-        if not (much and (trace.ran_out or steps[-1].number >= trace.steps[-1].number - 1)):
+        gave_up = steps[-1].number >= trace.steps[-1].number - 1 and (testable or not trace.free_form)
+        if not (much and (trace.ran_out or gave_up)):
             return [Occurrence(steps, "", Priority.SYMPTOM, None, patterns, wasted=len(steps))]
         patterns += (OutOfSteps.name,) if trace.ran_out else ()
         compared = self.context.compare(trace)
