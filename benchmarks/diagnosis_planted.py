@@ -45,7 +45,7 @@ class Bench:
 
     def tasks_for(self, weakness):
         """The tasks in which the weakness can show."""
-        if weakness not in PLANTED["desk" if self.desk else "game"]:
+        if weakness and weakness not in PLANTED["desk" if self.desk else "game"]:
             return []
         if self.desk:
             return list(self.references)

@@ -65,7 +65,7 @@ class UncheckedFinish(BuiltIn):
         finish, end = _finish(context, trace), trace.steps[-1:]
         for due in context.checks.skipped_at_the_end(trace):
             yield _skipped_check(context, trace, end, finish, due)
-        if (finish or trace.stop is Stop.AGENT) and context.checks.ends_unchecked(trace):
+        if context.checks.ends_unchecked(trace):
             yield Occurrence(end, "", Priority.SYMPTOM, None, (self.name,), finish, needs_support=True)
 
     def exposure(self, trace: Trace) -> int:
