@@ -103,7 +103,7 @@ class AgentFactory:
             remake = partial(_model_agent, agent, settings.timeout, options, settings.action_format)
             local = LlmAgent(model, settings.action_format)
             key = f"{agent} {options}" if isinstance(agent, str) else uuid4().hex
-            return NamedAgent(model.name, PerProcessAgent(local, key, remake), role)
+            return NamedAgent(model.name, PerProcessAgent(local, key, remake), role, is_model=True)
         if agent == "learner":
             agent = practised(self._envs)
         elif isinstance(agent, str) and agent.startswith("learner:"):

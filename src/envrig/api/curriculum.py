@@ -19,7 +19,6 @@ from envrig.curriculum.storage import Storage
 from envrig.design.brief import KINDS, Kind
 from envrig.harness.spec import Harness
 from envrig.runtime.runner import all_of
-from envrig.train.direct import play_unstored
 
 
 class CurriculumSettings(RiggerSettings, TaskSettings, FolderSettings, BudgetSettings):
@@ -75,8 +74,8 @@ class Curriculum(BaseCurriculum):
         """
         self._plays += 1
         seed = seed_of(self._settings.seed, self._shared.turn, self._plays)
-        runner, player = self._config.runner, self._ready.agents.player(agent).agent
-        return await all_of(play_unstored(runner, harness, player, seed, seed_of(seed, n)) for n in range(rollouts))
+        runner, player = self._config.runner, self._ready.agents.player(agent)
+        return await all_of(runner.play_unstored(harness, player, seed, seed_of(seed, n)) for n in range(rollouts))
 
     async def _open(self, tasks: Mapping[str, Harness] | None, agent: str = "agent") -> None:
         """Given `tasks`, the caller keeps `state()`, and the run's folder holds only what that refers to."""

@@ -40,6 +40,10 @@ class Session:
         self._warnings: list[str] = []
         self.on_step: Callable[[bool], None] | None = None
         """Called with True when the environment starts a step, and with False when it ends. envrig's timer uses it."""
+        self._complete: Callable[..., Awaitable[Any]] | None = None
+        """In a run, calls a model within the run's limits. It takes the model, and the arguments of `complete`."""
+        self._around_step: tuple[Callable[[], Awaitable[None]], Callable[[], Awaitable[None]]] | None = None
+        """Under a limit, awaited before each step, and after each that does not end the episode."""
         self._closed = False
 
     @property
@@ -167,7 +171,7 @@ class Session:
         self._tokens.append(Tokens(model, input_tokens, output_tokens, cached or 0, cache_written or 0))
 
     async def _act(self, function: Callable[..., T], *args: object) -> T:
-        if self._worker is None and self.on_step is None:
+        if self._worker is None and self.on_step is None and self._around_step is None:
             return self._guarded(function, *args)
         async with self._turn:
             if self.done:  # an agent that catches this and tries again must still yield to the loop, and be timed
@@ -176,7 +180,14 @@ class Session:
             on_step = self.on_step or (lambda _: None)
             on_step(True)
             try:
+                if self._around_step:
+                    await self._around_step[0]()
                 result: T = await call_on(self._worker, self._guarded, function, *args)
+                if self._around_step and not self.done:
+                    await self._around_step[1]()
+            except RunStopped as error:  # an agent could catch that, and go on spending
+                self._error, self._play.stop = error, Stop.ERROR
+                raise EpisodeOver from None
             finally:
                 on_step(False)
             return result

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError, RunStopped
-from envrig.core.session import Agent, Session
+from envrig.core.session import Agent
 from envrig.core.types import Tokens
 from envrig.harness.spec import Harness
+from envrig.runtime.account import Payer
 from envrig.runtime.codec import Ending, encode
 from envrig.runtime.keys import EpisodeKey
+from envrig.runtime.meter import Meter
 from envrig.runtime.play import play_harness
 from envrig.runtime.pool import EnvPool
 
@@ -25,7 +27,6 @@ class Played(NamedTuple):
     """An encoded episode, with the summary that the run needs to store and count it without decoding it."""
 
     ending: Ending
-    tokens: tuple[Tokens, ...]
     harness_broke: bool
     record: bytes
     episode: Episode | None = None
@@ -33,7 +34,7 @@ class Played(NamedTuple):
 
     @classmethod
     def of(cls, episode: Episode) -> "Played":
-        return cls(Ending.of(episode), episode.tokens, episode.harness_broke, encode(episode), episode)
+        return cls(Ending.of(episode), episode.harness_broke, encode(episode), episode)
 
 
 class Report(NamedTuple):
@@ -42,7 +43,7 @@ class Report(NamedTuple):
     played: Sequence[Played] = ()
     """In the order of the jobs. After a `stop`, those that finished before it."""
     spent: Sequence[tuple[str, Sequence[Tokens]]] = ()
-    """Model calls by role that are in no episode's record: the environment's, and those of interrupted episodes."""
+    """Model calls by role that no account has counted, such as the environment's."""
     stop: InputError | RunStopped | None = None
     lacks_agent: bool = False
     """The worker has evicted the agent from its cache, and needs it again."""
@@ -50,17 +51,21 @@ class Report(NamedTuple):
     """Resets in the worker since its last reply."""
 
 
-async def play_job(job: Job, envs: EnvPool, agent: Agent, on_lost: Callable[[Sequence[Tokens]], None]) -> Played:
-    """Play a job. If it is interrupted, call `on_lost` with the tokens that it had spent."""
-    sessions: set[Session] = set()
+class Billing(NamedTuple):
+    """How an episode's model calls reach the run."""
 
-    async def tracked(session: Session) -> None:
-        sessions.add(session)
-        await agent(session)
+    payer: Payer
+    by_step: bool
+    """Whether the agent makes its own calls under a limit, which is then checked at each step."""
+    on_unpaid: Callable[[Sequence[Tokens]], None]
+    """Called at the end, also of an interrupted episode, with the calls that `payer` was not told of."""
 
+
+async def play_job(job: Job, envs: EnvPool, agent: Agent, billing: Billing, max_steps: int | None = None) -> Episode:
+    meter = Meter(billing.payer)
     try:
-        return Played.of(await play_harness(job.harness, envs, tracked, job.contract_seed, job.agent_seed))
-    except BaseException:
-        for session in sessions:
-            on_lost(session.tokens)
-        raise
+        metered = meter.around(agent, billing.by_step)
+        return await play_harness(job.harness, envs, metered, job.contract_seed, job.agent_seed, max_steps)
+    finally:
+        if unpaid := meter.unpaid():
+            billing.on_unpaid(unpaid)

@@ -1,5 +1,6 @@
 """What a run has spent on models, and the limits that stop it."""
 
+import math
 import threading
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
@@ -7,8 +8,12 @@ from dataclasses import asdict, dataclass, replace
 from envrig.core.args import arg
 from envrig.core.errors import RunStopped
 from envrig.core.types import Tokens
-from envrig.models.prices import Prices, cost
+from envrig.models.prices import Prices, cost, highest_cost
+from envrig.runtime.reservations import Reservations
 from envrig.runtime.store import Store
+
+_UNCOUNTED_CALLS = 3
+"""A model is taken to report no tokens once this many calls in a row, from its first, came without."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +48,7 @@ class Ledger:
         """The user's own prices."""
         self._rows = {key: _priced(Spending(**row), self.prices) for key, row in store.notes("spending").items()}
         self._lock = threading.Lock()
+        self.reservations = Reservations(self)
 
     @property
     def limited(self) -> bool:
@@ -69,24 +75,37 @@ class Ledger:
             scale = row.calls / max(row.calls - row.uncounted_calls, 1)
             tokens += scale * row.tokens
             dollars += scale * (row.cost or 0)
-        limits = ((tokens, self._max_tokens), (dollars, self._max_cost))
-        return max((spent / limit for spent, limit in limits if limit), default=0.0)
+        return self._share(tokens, dollars)
 
-    def check(self) -> None:
-        """Raise RunStopped if a limit is reached, or cannot be kept."""
+    def share(self, call: Tokens, highest: bool = False) -> float:
+        """The share of the tighter limit that a call took, or the `highest` that one of its size can take."""
+        tokens_in, tokens_out, dollars = call.input or 0, call.output or 0, None
+        if self._max_cost is not None and highest:
+            dollars = highest_cost(call.model, tokens_in, tokens_out, self.prices)
+            dollars = math.inf if dollars is None else dollars
+        elif self._max_cost is not None:
+            dollars = cost(call, self.prices)
+        return self._share(tokens_in + tokens_out, dollars or 0)
+
+    def check(self, up_to: float = 1) -> None:
+        """Raise RunStopped if this share of a limit is spent, or if a limit cannot be kept."""
         for row in self.rows if self.limited else ():
-            if row.calls == row.uncounted_calls:
+            if row.calls == row.uncounted_calls >= _UNCOUNTED_CALLS:
                 raise RunStopped(f"{row.model} reports no token counts, so no limit can be kept. Resume without one.")
-            if row.cost is None and self._max_cost is not None:
+            if row.cost is None and row.calls > row.uncounted_calls and self._max_cost is not None:
                 raise RunStopped(
                     f"No price is known for {row.model}. Resume with {arg('price', 'IN,OUT', key=row.model)}, or with "
                     f"{arg('max_tokens')} in place of {arg('max_cost')}."
                 )
-        if self.used() >= 1:
+        if self.used() >= up_to:
             tokens = sum(row.tokens for row in self.rows)
             limits = {"max_tokens": self._max_tokens, "max_cost": self._max_cost}
             named = " or ".join(arg(name, limit) for name, limit in limits.items() if limit)
             raise RunStopped(f"Reached {named} after {tokens:,} tokens. Raise the limit to resume.")
+
+    def _share(self, tokens: float, dollars: float) -> float:
+        limits = ((tokens, self._max_tokens), (dollars, self._max_cost))
+        return max((spent / limit for spent, limit in limits if limit), default=0.0)
 
 
 def _priced(row: Spending, prices: Prices) -> Spending:

@@ -5,9 +5,12 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from typing import Any, Literal, NamedTuple
 
 from envrig.models.chat import Model
+from envrig.runtime.account import Account
+from envrig.runtime.meter import Meter
 from envrig.runtime.runner import Runner
 
 
@@ -46,9 +49,9 @@ class RecordedModel:
                 return Answer(str(known["text"]), known.get("incomplete"))
             async with self._runner.turn():
                 seed = (int(key, 16) + self._runner.seed) % 2**31
-                reply = await self._model.complete(messages, schema=schema, seed=seed, max_tokens=max_tokens)
+                with closing(Account(self._runner.ledger, self._role)) as account:
+                    meter = Meter(account)
+                    reply = await meter.complete(self._model, messages, schema=schema, seed=seed, max_tokens=max_tokens)
                 answer = Answer(reply.text, reply.declined or ("cut_off" if reply.cut_off else None))
-                with store.together():
-                    store.put_note("reply", key, {**question, **answer._asdict()})
-                    self._runner.ledger.add(self._role, [reply.tokens])
+                store.put_note("reply", key, {**question, **answer._asdict()})
         return answer

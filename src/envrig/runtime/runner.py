@@ -4,9 +4,9 @@ import asyncio
 import hashlib
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from typing import TypeVar
 
@@ -17,9 +17,10 @@ from envrig.core.errors import InputError, RunStopped
 from envrig.core.rates import seed_of
 from envrig.core.session import Agent
 from envrig.harness.spec import Harness
+from envrig.runtime.account import Account
 from envrig.runtime.codec import Ending, decode
 from envrig.runtime.error_limit import ErrorLimit
-from envrig.runtime.jobs import Job, Played, Report, play_job
+from envrig.runtime.jobs import Billing, Job, Played, Report, play_job
 from envrig.runtime.keys import EpisodeKey
 from envrig.runtime.ledger import Ledger
 from envrig.runtime.pool import EnvPool
@@ -41,6 +42,8 @@ class NamedAgent:
     role: str = "agent"
     variant: str = ""
     """Separates the episodes of one agent under different skills. Variants get the same seeds, so they are paired."""
+    is_model: bool = False
+    """Whether envrig makes the agent's model calls. Any other agent's are known only once it reports them."""
 
     @property
     def calls_no_model(self) -> bool:
@@ -90,13 +93,10 @@ class Runner:
         self._workers = workers
         if workers:
             workers.concurrency = concurrency
-        self._playing = 0
+        ledger.reservations.concurrency = concurrency
         self._slots = asyncio.Semaphore(concurrency)
-        self._finished = asyncio.Event()
         self._stopped: Exception | None = None
         self._errors = ErrorLimit()
-        self._max_episode_cost: float | None = None
-        """The most that one episode has cost so far, as a share of the budget."""
         envs.on_tokens = lambda tokens: ledger.add("environment", tokens)
 
     async def play(
@@ -142,30 +142,38 @@ class Runner:
 
         await self._play_all(missing(), player, count, len(harnesses) * rollouts)
 
+    async def play_unstored(
+        self, harness: Harness, player: NamedAgent, contract_seed: int, agent_seed: int, max_steps: int | None = None
+    ) -> Episode:
+        """Play one episode in this process and within the limits, and keep nothing of it but its spending."""
+        job = Job(EpisodeKey("", "", 0), harness, contract_seed, agent_seed)
+        async with self.turn():
+            with closing(Account(self.ledger, player.role)) as account:
+                episode = await play_job(job, self.envs, player.agent, self._billing(account, player), max_steps)
+        self.on_episode(episode)
+        return episode
+
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        """Wait for a concurrency slot and for budget. After a stop, running jobs finish and no new one starts."""
+        """Wait for a concurrency slot. After a stop, running jobs finish and no new one starts."""
         async with self._slots:
             try:
-                # Near a limit, start a job only if the budget covers the running ones at the highest cost so far.
-                while self._playing and self.ledger.limited and self._budget_is_committed():
-                    self._finished.clear()
-                    await self._finished.wait()
                 if self._stopped:
                     raise self._stopped
                 self.ledger.check()
-                self._playing += 1
-                try:
-                    yield
-                finally:
-                    self._playing -= 1
-                    self._finished.set()
+                yield
             except (InputError, RunStopped) as error:
                 self._stopped = error
                 raise
 
-    def _budget_is_committed(self) -> bool:
-        return self._max_episode_cost is None or self.ledger.used() + self._playing * self._max_episode_cost >= 1
+    def _billing(self, account: Account, player: NamedAgent) -> Billing:
+        return Billing(account, self._by_step(player), account.count)
+
+    def _by_step(self, player: NamedAgent) -> bool:
+        return self.ledger.limited and not (player.is_model or player.calls_no_model)
+
+    def _account(self, job: Job, player: NamedAgent) -> Account:
+        return Account(self.ledger, player.role, (self.store, job.key.id))
 
     def _job(self, key: EpisodeKey, harness: Harness) -> Job:
         paired = key._replace(variant="").id
@@ -193,12 +201,15 @@ class Runner:
     async def _play(self, jobs: Sequence[Job], player: NamedAgent, on_played: Callable[[Job, Played], None]) -> None:
         if workers := self._workers:
             if isinstance(agent := player.pickled, Pickled):
-                self._record(jobs, await workers.play(agent, player.role, jobs), player, on_played)
+                account = self._account(jobs[0], player)  # a paid episode is a batch of its own
+                report = await workers.play(agent, account, self._by_step(player), jobs)
+                self._record(jobs, report, player, on_played)
                 return
             workers.say(f"Warning: the agent cannot be sent to a worker ({agent!s:.200}), so it plays here.")
         for job in jobs:
-            played = await play_job(job, self.envs, player.agent, partial(self.ledger.add, player.role))
-            self._record([job], Report([played]), player, on_played)
+            with closing(self._account(job, player)) as account:
+                episode = await play_job(job, self.envs, player.agent, self._billing(account, player))
+            self._record([job], Report([Played.of(episode)]), player, on_played)
 
     def _record(
         self, jobs: Sequence[Job], report: Report, player: NamedAgent, on_played: Callable[[Job, Played], None]
@@ -213,9 +224,8 @@ class Runner:
                 self.store.put_record(
                     key.id, key.harness, key.stored_purpose, job.harness.task, played.ending, played.record
                 )
-                before = self.ledger.used()
-                self.ledger.add(player.role, played.tokens)
-                self._max_episode_cost = max(self._max_episode_cost or 0, self.ledger.used() - before)
+                if not player.calls_no_model:
+                    self.store.drop_notes("call", key.id)
         for job, played in finished:
             self._stopped = self._errors.record(played.ending.error, played.harness_broke) or self._stopped
             self.on_episode(played.ending)

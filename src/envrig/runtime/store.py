@@ -140,6 +140,10 @@ class Store:
     def put_note(self, kind: str, key: str, value: object) -> None:
         self._run("INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", kind, key, json.dumps(value))
 
+    def drop_notes(self, kind: str, first_word: str) -> None:
+        """Delete the notes whose key is this word, a space and anything."""
+        self._run("DELETE FROM notes WHERE kind = ? AND key > ? AND key < ?", kind, f"{first_word} ", f"{first_word}!")
+
     def episode(self, episode_id: str) -> Episode | None:
         """A finished episode. One that ended in an error is not finished, and is played again."""
         rows = self._run("SELECT record FROM episodes WHERE id = ? AND error IS NULL", episode_id)

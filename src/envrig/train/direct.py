@@ -4,10 +4,8 @@ from collections.abc import Sequence
 
 from envrig.core.episode import Episode, Stop
 from envrig.core.rates import seed_of
-from envrig.core.session import Agent
 from envrig.harness.spec import Harness
-from envrig.runtime.play import play_harness
-from envrig.runtime.runner import Runner
+from envrig.runtime.runner import NamedAgent, Runner
 from envrig.train.trainer import Trainer
 
 GROUP = 8
@@ -29,7 +27,7 @@ class DirectPlayer:
         group: list[Episode] = []
         while len(group) < GROUP and steps > 0:
             seed = seed_of(self._seed, number, len(group))
-            group.append(await play_unstored(self._runner, harness, self._trainer.agent, seed, seed, steps))
+            group.append(await self._play(harness, seed, steps))
             steps -= len(group[-1].steps)
         self.played += group
         # An episode that the end of the budget stopped is no failure of the agent's.
@@ -37,15 +35,7 @@ class DirectPlayer:
 
     async def examine(self, task: Harness, rollouts: int) -> Sequence[Episode]:
         seeds = [seed_of(self._seed, task.task, number) for number in range(rollouts)]
-        return [await play_unstored(self._runner, task, self._trainer.agent, seed, seed) for seed in seeds]
+        return [await self._play(task, seed) for seed in seeds]
 
-
-async def play_unstored(
-    runner: Runner, harness: Harness, agent: Agent, contract_seed: int, agent_seed: int, max_steps: int | None = None
-) -> Episode:
-    """Play one episode within the run's limits, and count its tokens."""
-    async with runner.turn():
-        episode = await play_harness(harness, runner.envs, agent, contract_seed, agent_seed, max_steps)
-        runner.ledger.add("agent", episode.tokens)
-    runner.on_episode(episode)
-    return episode
+    async def _play(self, harness: Harness, seed: int, max_steps: int | None = None) -> Episode:
+        return await self._runner.play_unstored(harness, NamedAgent("", self._trainer.agent), seed, seed, max_steps)

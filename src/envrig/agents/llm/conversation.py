@@ -1,6 +1,7 @@
 """One episode's exchange with the model."""
 
 from dataclasses import replace
+from functools import partial
 
 from envrig.agents.llm.intents import ActionFormat, Offer
 from envrig.agents.llm.templates import note
@@ -28,7 +29,9 @@ class Conversation(Transcript):
 
     async def ask(self) -> Reply:
         offer = self.offer
-        reply = await self._model.complete(
+        metered = self._session._complete
+        complete = partial(metered, self._model) if metered else self._model.complete
+        reply: Reply = await complete(
             self.messages,
             tools=offer.tools if offer.form == "tools" else (),
             choices=list(offer.choices) if offer.form == "choice" else None,

@@ -5,20 +5,22 @@ import math
 import pickle
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from envrig.core.errors import EpisodeError, InputError, RunStopped
 from envrig.core.playthrough import unstarted
 from envrig.core.types import Tokens
+from envrig.runtime.account import Account
 from envrig.runtime.jobs import Job, Played, Report
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.workers.pickling import Pickled, dumps
+from envrig.runtime.workers.proxy import Question
 
 _POLL_SECONDS = 0.05
 _STARTUP_SECONDS = 15.0
@@ -92,11 +94,12 @@ class WorkerPool:
                 raise RunStopped(f"A worker could not be started: {error}.") from None
             self._workers.append(_Worker(connection, connection.send(request)))
 
-    async def play(self, agent: Pickled, role: str, jobs: Sequence[Job]) -> Report:
+    async def play(self, agent: Pickled, account: Account, by_step: bool, jobs: Sequence[Job]) -> Report:
+        """Play jobs whose model calls go through `account`. See `Billing` for `by_step`."""
         began = time.monotonic()
         try:
             self.start()
-            report = await self._play_with_retries(agent, role, jobs)
+            report = await self._play_with_retries(partial(self._play, agent, account, by_step), jobs)
         except (InputError, RunStopped) as error:
             report = Report(stop=error)
         fitting = int(len(jobs) * _BATCH_SECONDS / (time.monotonic() - began + 1e-6))
@@ -126,15 +129,15 @@ class WorkerPool:
             ) from None
         return pickle.dumps(("open", (str(Path.cwd()), list(map(str, sys.path)), setup)))
 
-    async def _play_with_retries(self, agent: Pickled, role: str, jobs: Sequence[Job]) -> Report:
+    async def _play_with_retries(self, play: Callable[..., Awaitable[Report]], jobs: Sequence[Job]) -> Report:
         """After two deaths each job gets a worker to itself, so that a third death can be blamed on that job."""
         for _ in range(_SHARED_TRIES):
             with suppress(_WorkerDied):
-                return await self._play(agent, role, jobs, alone=False)
+                return await play(jobs, alone=False)
         whole = Report()
         for job in jobs:
             try:
-                one = await self._play(agent, role, [job], alone=True)
+                one = await play([job], alone=True)
             except _WorkerDied as died:
                 error = EpisodeError(f"Three workers died while playing this episode, the last with no other: {died}.")
                 one = Report([Played.of(unstarted(job.harness.task, error))])
@@ -145,7 +148,7 @@ class WorkerPool:
                 break
         return whole
 
-    async def _play(self, agent: Pickled, role: str, jobs: Sequence[Job], alone: bool) -> Report:
+    async def _play(self, agent: Pickled, account: Account, by_step: bool, jobs: Sequence[Job], alone: bool) -> Report:
         worker = await self._least_busy()
         worker.load += 1
         worker.reserved = alone
@@ -153,20 +156,37 @@ class WorkerPool:
             while alone and worker.load > 1:  # noqa: ASYNC110 (rare, and simpler than an event for each worker)
                 await asyncio.sleep(_POLL_SECONDS)
             if worker not in self._workers:
-                return await self._play(agent, role, jobs, alone)
+                return await self._play(agent, account, by_step, jobs, alone)
             known = agent.digest in worker.agents
             worker.agents.add(agent.digest)
-            report = await self._send(worker, agent._replace(data=None) if known else agent, role, jobs)
+            report = await self._play_on(worker, agent._replace(data=None) if known else agent, account, by_step, jobs)
             if report.lacks_agent:
-                again = await self._send(worker, agent, role, jobs)
+                again = await self._play_on(worker, agent, account, by_step, jobs)
                 report = again._replace(spent=[*report.spent, *again.spent], resets=report.resets + again.resets)
             return report
         finally:
             worker.load -= 1
             worker.reserved &= not alone
 
-    async def _send(self, worker: _Worker, *args: object) -> Report:
-        reply = asyncio.wrap_future(worker.connection.send(pickle.dumps(("play", args))))
+    async def _play_on(
+        self, worker: _Worker, agent: Pickled, account: Account, by_step: bool, jobs: Sequence[Job]
+    ) -> Report:
+        """Send the jobs, and answer the worker's questions to the account until it reports."""
+        stop = None
+        with closing(account):  # or a dead worker's reservation would hold up the next try
+            reply = await self._send(worker, "play", agent, account.role, by_step, jobs)
+            while isinstance(reply, Question):
+                try:
+                    answer = await getattr(account, reply.method)(*reply.args)
+                except (InputError, RunStopped) as error:
+                    answer = stop = error
+                reply = await self._send(worker, "answer", reply.batch, answer)
+            report = _named(worker, reply)
+            account.count([call for role, calls in report.spent if role == account.role for call in calls])
+        return report._replace(stop=stop or report.stop, spent=[s for s in report.spent if s[0] != account.role])
+
+    async def _send(self, worker: _Worker, method: str, *args: object) -> Any:
+        reply = asyncio.wrap_future(worker.connection.send(pickle.dumps((method, args))))
         reply.add_done_callback(lambda done: done.cancelled() or done.exception())  # or asyncio logs it after Ctrl-C
         try:
             data = await asyncio.shield(reply)  # Ray's futures do not expect to be cancelled
@@ -176,7 +196,7 @@ class WorkerPool:
                 self.say(f"Warning: {cause}. Its unfinished episodes are played again.")
                 self._replace(worker)
             raise _WorkerDied(cause) from None
-        return _report(worker, data)
+        return pickle.loads(data)
 
     async def _least_busy(self) -> _Worker:
         since = time.monotonic()
@@ -203,7 +223,7 @@ class WorkerPool:
                 if self._failed_starts >= _FAILED_STARTS * len(self._workers):
                     raise RunStopped(f"The workers die as they start. The last one: {str(error)[-1000:]}")
                 self._replace(worker)
-            elif stop := _report(worker, worker.opened.result()).stop:
+            elif stop := _named(worker, pickle.loads(worker.opened.result())).stop:
                 raise stop
             else:
                 worker.ready, self._failed_starts = True, 0
@@ -214,7 +234,6 @@ class WorkerPool:
         self.start()
 
 
-def _report(worker: _Worker, reply: bytes) -> Report:
-    """Unpickle a reply, and add the worker's name to its error."""
-    report: Report = pickle.loads(reply)
+def _named(worker: _Worker, report: Report) -> Report:
+    """Add the worker's name to a report's error."""
     return report._replace(stop=report.stop and type(report.stop)(f"{report.stop} (In {worker.connection.name}.)"))

@@ -1,6 +1,7 @@
 """A worker's side of a run, in a local process or a Ray actor. It plays episodes and stores nothing."""
 
 import asyncio
+import itertools
 import os
 import pickle
 import sys
@@ -13,15 +14,16 @@ from envrig.agents.llm import LlmAgent
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.session import Agent
 from envrig.core.types import Tokens
-from envrig.runtime.jobs import Job, Report, play_job
+from envrig.runtime.jobs import Billing, Job, Played, Report, play_job
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.workers.pickling import Pickled, loads
+from envrig.runtime.workers.proxy import AccountProxy, Question
 
 _AGENTS_KEPT = 64
 
 
 class WorkerServer:
-    """Handles the requests `open`, `play` and `close`."""
+    """Handles the requests `open`, `play`, `answer` and `close`."""
 
     def __init__(self) -> None:
         self._stack = ExitStack()
@@ -29,14 +31,18 @@ class WorkerServer:
         self._made: dict[str, Agent] = {}
         self._spent: list[tuple[str, Sequence[Tokens]]] = []
         self._playing: set[asyncio.Task[Any]] = set()
+        self._proxies: dict[int, AccountProxy] = {}
+        self._batches = itertools.count()
 
     async def handle(self, request: bytes) -> bytes:
-        """Return the pickled `Report` for a pickled `(method, arguments)`."""
+        """Return the pickled `Report` or `Question` for a pickled `(method, arguments)`."""
         method, args = pickle.loads(request)
         try:
             report = await getattr(self, method)(*args) or Report()
         except (InputError, RunStopped) as error:
             report = Report(stop=error)
+        if isinstance(report, Question):
+            return pickle.dumps(report)
         spent, self._spent = self._spent, []
         resets = self._envs.take_resets() if hasattr(self, "_envs") else 0  # `open` may have failed
         return pickle.dumps(report._replace(spent=spent, resets=resets))
@@ -56,7 +62,7 @@ class WorkerServer:
             for source in self._envs.sources:
                 acquire(source.name)
 
-    async def play(self, agent: Pickled, role: str, jobs: Sequence[Job]) -> Report:
+    async def play(self, agent: Pickled, role: str, by_step: bool, jobs: Sequence[Job]) -> Report | Question:
         if (loaded := self._agents.pop(agent.digest, None)) is None:
             if agent.data is None:
                 return Report(lacks_agent=True)
@@ -64,10 +70,17 @@ class WorkerServer:
         self._agents[agent.digest] = loaded
         if len(self._agents) > _AGENTS_KEPT:
             del self._agents[next(iter(self._agents))]
-        task = asyncio.create_task(self._play(loaded, role, jobs))
+        batch = next(self._batches)
+        proxy = self._proxies[batch] = AccountProxy(batch)
+        task = asyncio.create_task(self._play(loaded, Billing(proxy, by_step, partial(self._spend, role)), jobs))
         self._playing.add(task)
         task.add_done_callback(self._playing.discard)
-        return await task
+        task.add_done_callback(proxy.outbox.put_nowait)
+        return await self._next_reply(batch)
+
+    async def answer(self, batch: int, value: object) -> Report | Question:
+        self._proxies[batch].answer(value)
+        return await self._next_reply(batch)
 
     async def close(self) -> None:
         for task in self._playing:
@@ -78,11 +91,17 @@ class WorkerServer:
                 await agent.model.close()
         self._stack.close()
 
-    async def _play(self, agent: Agent, role: str, jobs: Sequence[Job]) -> Report:
+    async def _next_reply(self, batch: int) -> Report | Question:
+        if isinstance(reply := await self._proxies[batch].outbox.get(), Question):
+            return reply
+        del self._proxies[batch]
+        return reply.result()
+
+    async def _play(self, agent: Agent, billing: Billing, jobs: Sequence[Job]) -> Report:
         played = []
         try:
             for job in jobs:
-                one = await play_job(job, self._envs, agent, partial(self._spend, role))
+                one = Played.of(await play_job(job, self._envs, agent, billing))
                 played.append(one._replace(episode=None))
         except (InputError, RunStopped) as error:
             return Report(played, stop=error)

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import math
 from collections.abc import Sequence
+from contextlib import closing
 from operator import mul
 from typing import Protocol
 
@@ -11,12 +12,15 @@ from envrig.core.args import arg
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.types import Tokens
 from envrig.models.endpoints import parse
+from envrig.runtime.account import Account
 from envrig.runtime.ledger import Ledger
+from envrig.runtime.reservations import CallSize
 from envrig.runtime.store import Store
 
 WORDS = "words"
 _CHARACTERS = 1500
 _BATCH = 64
+_MARKER_TOKENS = 8  # that a model may add to each text
 
 
 class EmbeddingModel(Protocol):
@@ -60,14 +64,21 @@ class Embeddings:
             known = {text: self._store.note("vector", key) for text, key in keys.items()}
             missing = [text for text, vector in known.items() if vector is None]
             for start in range(0, len(missing), _BATCH):
-                vectors, used = await self._model.vectors(batch := missing[start : start + _BATCH])
+                vectors = await self._vectors(batch := missing[start : start + _BATCH])
                 with self._store.together():
-                    self._ledger.add("embedder", [used] if used else [])
                     for text, vector in zip(batch, vectors, strict=True):
                         length = math.hypot(*vector) or 1
                         known[text] = [round(value / length, 6) for value in vector]
                         self._store.put_note("vector", keys[text], known[text])
         return [known[text] for text in texts]
+
+    async def _vectors(self, texts: Sequence[str]) -> list[list[float]]:
+        most_tokens = sum(len(text.encode(errors="replace")) + _MARKER_TOKENS for text in texts)
+        with closing(Account(self._ledger, "embedder")) as account:
+            await account.before_call(CallSize(self._model.name, most_tokens, 0))
+            vectors, used = await self._model.vectors(texts)
+            await account.after_call(used)
+        return vectors
 
     def likeness(self, a: Sequence[float], b: Sequence[float]) -> float:
         if len(a) != len(b):
