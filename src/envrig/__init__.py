@@ -88,6 +88,7 @@ if TYPE_CHECKING:
     from envrig.models.chat import Model as Model
     from envrig.models.chat import Reply as Reply
     from envrig.runtime.conformance import check_env as check_env
+    from envrig.runtime.error_ranges import ErrorRange as ErrorRange
     from envrig.runtime.eval_result import EvalResult as EvalResult
     from envrig.runtime.eval_result import TaskResult as TaskResult
     from envrig.runtime.ledger import Spending as Spending

@@ -146,7 +146,10 @@ def test_a_dry_run_calls_no_model_writes_nothing_and_prices_what_it_can(envrig):
     )
     assert 0 < hosted["roles"][0]["cost"][0] < hosted["roles"][0]["cost"][1]
     with Scripted([]) as server:
-        assert "unknown" in envrig("eval", *CORRIDOR, "--agent", server.spec, "--dry-run")[1]
+        shown = envrig("eval", *CORRIDOR, "--agent", server.spec, "--dry-run")[1]
+    assert "unknown" in shown
+    assert "no upper bound" in shown
+    assert hosted["upper_bound"] is False
     assert not list(Path().iterdir())
 
 

@@ -14,7 +14,7 @@ from envrig.core.types import Tokens
 from envrig.models.chat import Call, ContextFull
 from envrig.runtime.store import Store
 
-SAVED = Path(__file__).parents[1] / "formats" / "v2" / "saved-calls.json"
+SAVED = Path(__file__).parents[1] / "formats" / "notes-v1" / "call.json"
 
 
 def right_action(messages):

@@ -35,7 +35,7 @@ _SAMPLED_TASKS, _SAMPLED_STEPS = 5, 6
 
 @dataclass(frozen=True, slots=True)
 class RoleEstimate:
-    """Each pair runs from a lucky run to one that uses every allowance. None is unknown."""
+    """Each pair runs from short episodes to ones that take every step. Neither end is a bound. None is unknown."""
 
     role: str
     model: str
@@ -51,6 +51,8 @@ class Estimate:
     episodes: tuple[int, int]
     roles: tuple[RoleEstimate, ...]
     basis: str
+    upper_bound: bool = False
+    """Always false: what an agent makes the environment show, and how long it reasons, cannot be known."""
 
 
 def estimate(
@@ -80,7 +82,7 @@ def estimate(
             except Exception as error:
                 raise EpisodeError(f"The environment failed on task {harness.task}:\n{describe(error)}") from None
     short, long = ([calls[end] for calls in sampled] for end in (0, 1))
-    basis = "the length of the environment's text, with short replies, no reasoning tokens and no caching"
+    basis = "the environment's text under random play, with short replies, no reasoning tokens and no caching"
     if measured := _measured(baseline):
         short = long = measured
         basis = "the tokens that the baseline run measured"

@@ -55,7 +55,9 @@ async def evaluate_async(settings: EvalSettings) -> EvalResult:
                 kept = (
                     stored_episodes(runner.store, harnesses, player.variant, rollouts) if settings.keep_episodes else ()
                 )
-                summary = summarize(chosen, endings, tuple(ready.reporter.warnings), runner.ledger.rows, run)
+                summary = summarize(
+                    chosen, endings, tuple(ready.reporter.warnings), runner.ledger.rows, run, runner.store
+                )
                 return replace(summary, played=tuple(kept))
 
             try:

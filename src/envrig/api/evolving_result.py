@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from envrig.runtime.error_ranges import ErrorRange
 from envrig.runtime.ledger import Spending
 from envrig.train.config import Arm, ExperimentConfig, Spent
 from envrig.train.experiment import Checkpoint
-from envrig.train.summary import Difference, Point, Standing, differences, mean_spent, point, standings
+from envrig.train.summary import Difference, Point, Standing, differences, error_ranges, mean_spent, point, standings
 
 _COMPARED: tuple[tuple[Arm, Arm], ...] = (
     *(("rigged", "original"), ("rigged", "none"), ("original", "none")),
@@ -38,6 +39,8 @@ class EvolveResult:
     warnings: tuple[str, ...]
     spending: tuple[Spending, ...]
     run: str | None
+    error_ranges: tuple[ErrorRange, ...] = ()
+    """For each held-out rate that had errors in any try."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,5 +67,6 @@ def figures(experiment: ExperimentConfig, seeds: Sequence[Finished]) -> Mapping[
         "solutions": experiment.solutions,
         "seeds": len(seeds),
         "training_tasks": len(experiment.train),
+        "error_ranges": tuple(r for arm, path in paths.items() for r in error_ranges(arm, path, experiment.metric)),
         "errors": sum(standing.errors for splits in arms.values() for standing in splits.values()),
     }

@@ -8,10 +8,11 @@ from typing import Literal
 
 from envrig.api.rigger import Rigger
 from envrig.curriculum.config import RigConfig
-from envrig.curriculum.outcome import Outcome
+from envrig.curriculum.outcome import Outcome, error_ranges
 from envrig.harness.describe import describe
 from envrig.harness.file import save_harness
 from envrig.harness.spec import Harness
+from envrig.runtime.error_ranges import ErrorRange
 from envrig.runtime.ledger import Spending
 from envrig.runtime.runner import harness_id
 from envrig.runtime.stops import count_stops
@@ -86,6 +87,10 @@ class RigResult:
     """The finished episodes, by why they ended."""
     cut_offs: int = 0
     """Replies that were cut off at the token limit."""
+    replayed_errors: int = 0
+    """Errors of earlier tries, whose episodes have been played again."""
+    error_ranges: tuple[ErrorRange, ...] = ()
+    """For each task's rate before or after that had errors in any try."""
 
 
 def result_of(
@@ -110,6 +115,8 @@ def result_of(
         run=str(folder) if folder else None,
         stops=stops,
         cut_offs=cut_offs,
+        replayed_errors=store.errors().total() - store.count(errors=True),
+        error_ranges=tuple(error_ranges(outcomes, store)),
     )
 
 

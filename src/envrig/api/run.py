@@ -12,7 +12,7 @@ from typing import Any
 from envrig.api.agents import AgentFactory, is_free
 from envrig.api.environments import env_settings, needs_choices, open_envs
 from envrig.api.progress import Reporter
-from envrig.api.settings import RunSettings
+from envrig.api.settings import RunSettings, listed
 from envrig.api.skill_source import SkillSource
 from envrig.api.workers import open_workers
 from envrig.core.args import arg
@@ -23,12 +23,15 @@ from envrig.harness.spec import Harness
 from envrig.runtime.codec import Ending
 from envrig.runtime.ledger import Ledger
 from envrig.runtime.pool import EnvPool
+from envrig.runtime.project_files import own_code
 from envrig.runtime.runner import Runner
 from envrig.runtime.storable import env_addresses
 from envrig.runtime.store import FILE_NAME, Store
 from envrig.runtime.workers.pool import WorkerPool
 from envrig.system.machine import allow_open_files, no_collection
 
+_CODE_SETTINGS = ("env", "agent", "model", "solver", "designer", "prover", "inducer", "trainer")
+"""The settings that may be the user's own code."""
 _CONCURRENCY = 16
 _FREE_CONCURRENCY = 2  # free agents never wait on I/O, so more at once would only use more environments
 
@@ -59,15 +62,16 @@ class RunContext:
             **settings.stored(),
             **extra,
         }
+        kept = settings.out is not None or settings.runs is not None
+        code = own_code(each for name in _CODE_SETTINGS if kept for each in listed(getattr(settings, name, None)))
         folder = None if settings.out is None else Path(settings.out)
         if folder is None and settings.runs is not None:
             # Another server may hold other weights under the same name. Only --out says that it is the same run.
             named = json.dumps(stored, sort_keys=True) + " ".join(env_addresses(self.envs) + self.agents.addresses())
-            digest = hashlib.blake2b(named.encode(), digest_size=4).hexdigest()
-            folder = Path(settings.runs, f"{command}-{digest}")
+            folder = _default_folder(Path(settings.runs), command, named, code)
         if folder is None or not (folder / FILE_NAME).exists():  # a resumed duel repeats its earlier models' options
             self.agents.check_options()
-        with self._closed_with_report(Store.begin(folder, stored), folder) as store:
+        with self._closed_with_report(Store.begin(folder, stored, code), folder) as store:
             if done := store.count():
                 self.reporter.say(f"Resuming {folder}, which holds {done:,} finished episodes.")
             ledger = Ledger(store, settings.max_tokens, settings.max_cost, settings.prices)
@@ -126,6 +130,19 @@ class RunContext:
                 f"The agent has reported no tokens, so {arg('max_tokens')} and {arg('max_cost')} do not limit it. Call "
                 "session.report_tokens() after each of its model calls."
             )
+
+
+def _default_folder(runs: Path, command: str, named: str, code: Mapping[str, Mapping[str, str]]) -> Path:
+    """The folder that is named for the settings, or for the user's files too if its run began with other ones."""
+    plain, with_files = (
+        runs / f"{command}-{hashlib.blake2b(text.encode(), digest_size=4).hexdigest()}"
+        for text in (named, named + " ".join(digest for files in code.values() for digest in files))
+    )
+    if code and (plain / FILE_NAME).is_file():
+        with suppress(InputError), closing(Store.read(plain)) as store:  # `Store.begin` reports a damaged one
+            if store.edited(code):
+                return with_files
+    return plain
 
 
 @asynccontextmanager

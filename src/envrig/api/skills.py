@@ -28,6 +28,7 @@ from envrig.interop.logs import read_logs
 from envrig.runtime.keys import EpisodeKey
 from envrig.runtime.ledger import Ledger
 from envrig.runtime.pool import EnvPool
+from envrig.runtime.project_files import own_code
 from envrig.runtime.runner import Runner
 from envrig.runtime.store import FILE_NAME, Store, run_folder
 from envrig.train.skills.from_episodes import SkillsResult, induce_bank, pick_examples, require_no_foreign_skills
@@ -54,7 +55,8 @@ async def induce_skills_async(settings: SkillsSettings) -> SkillsResult:
     by_task = _by_task(path, settings.outcome, reporter)
     examples = dict(list(pick_examples(by_task, listed(settings.task), path).items())[: settings.limit])
     require_no_foreign_skills(folder)
-    with closing(Store.begin(folder, {"command": "skills", "model": writer.name, **agents.stored()})) as store:
+    stored = {"command": "skills", "model": writer.name, **agents.stored()}
+    with closing(Store.begin(folder, stored, own_code([settings.model]))) as store:
         ledger = Ledger(store, settings.max_tokens, settings.max_cost, settings.prices)
         runner = Runner(EnvPool([]), store, ledger, 0, settings.concurrency or _CONCURRENCY)
         try:

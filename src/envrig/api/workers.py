@@ -8,6 +8,7 @@ from importlib.metadata import version
 from envrig.api.settings import RunSettings, listed
 from envrig.core.errors import InputError
 from envrig.runtime.pool import EnvPool
+from envrig.runtime.project_files import project_files
 from envrig.runtime.storable import code_digest
 from envrig.runtime.workers.local import LocalWorker
 from envrig.runtime.workers.pool import WorkerPool
@@ -34,7 +35,7 @@ def open_workers(settings: RunSettings, envs: EnvPool, say: Callable[[str], None
 
 
 def _digest(name: str) -> str:
-    return code_digest(load_object(name.removeprefix("py:")))
+    return code_digest(load_object(name.removeprefix("py:"))) + " ".join(project_files([name]))
 
 
 def _require_same(ours: str, digests: Mapping[str, str]) -> None:

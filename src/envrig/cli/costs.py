@@ -36,6 +36,11 @@ def show_estimate(output: Output, estimate: Estimate) -> None:
     ]
     output.table(["role", "model", "calls ", "tokens ", "cost "], rows)
     output.line(f"Estimated from {estimate.basis}.")
+    output.line(
+        "This is no upper bound: an agent that reads long outputs or reasons at length can cost many times more. "
+        "Use --max-cost or --max-tokens for a limit.",
+        "yellow",
+    )
 
 
 def _span(ends: tuple[float, float] | None, form: str) -> str:

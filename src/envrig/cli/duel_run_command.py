@@ -13,6 +13,7 @@ from envrig.duels.ratings import Rating
 from envrig.duels.result import AuthorResult, Cell, DuelResult
 from envrig.duels.tables import csv_tables
 from envrig.duels.tally import Tally
+from envrig.runtime.error_ranges import describe_ranges
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -72,6 +73,8 @@ def _show(result: DuelResult, output: Output) -> None:
         output.line("No environment is valid, so nothing was played. Add --pool sound to rate the solvers.", "yellow")
     if result.crashes:
         output.line(f"In {result.crashes:,} episodes the environment's code crashed. They are in no rate.", "yellow")
+    for line in describe_ranges(result.error_ranges):
+        output.line(line, "yellow")
     for warning in result.warnings:
         output.line(f"warning: {warning}", "yellow")
     output.line(f"Run: {result.run}")

@@ -10,6 +10,7 @@ from envrig.api.evaluate import EvalSettings, evaluate
 from envrig.cli.costs import show_estimate, show_spending
 from envrig.cli.flags import add_dry_run, add_settings
 from envrig.cli.output import Output, share, shown_even_if_stopped
+from envrig.runtime.error_ranges import describe_ranges
 from envrig.runtime.eval_result import EvalResult
 from envrig.runtime.stops import describe_stops
 
@@ -56,7 +57,7 @@ def _show(result: EvalResult, output: Output) -> None:
             f"Success {success}, mean score {score}, {result.mean_steps:.1f} steps, over {result.episodes:,} episodes."
         )
         output.line(summary, "bold")
-    for line in describe_stops(result.stops, result.cut_offs):
+    for line in (*describe_stops(result.stops, result.cut_offs), *describe_ranges(result.error_ranges)):
         output.line(line, "yellow")
     show_spending(output, result.spending)
     output.line(f"Run: {result.run}")

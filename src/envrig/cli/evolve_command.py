@@ -9,6 +9,7 @@ from envrig.api.evolving_settings import EvolveSettings
 from envrig.cli.costs import show_estimate, show_spending
 from envrig.cli.flags import add_dry_run, add_settings
 from envrig.cli.output import Output, share, shown_even_if_stopped
+from envrig.runtime.error_ranges import describe_ranges
 from envrig.train.summary import Standing
 
 
@@ -35,6 +36,8 @@ def _show(result: EvolveResult, output: Output) -> None:
         output.json(result)
         return
     _show_arms(result, output)
+    for line in describe_ranges(result.error_ranges):
+        output.line(line, "yellow")
     output.line()
     _show_curves(result, output)
     output.line()

@@ -13,6 +13,7 @@ from envrig.cli.costs import show_estimate, show_spending
 from envrig.cli.flags import add_dry_run, add_settings
 from envrig.cli.output import Output, share, shown_even_if_stopped
 from envrig.curriculum.rules.paper import ROLLOUTS
+from envrig.runtime.error_ranges import describe_ranges
 from envrig.runtime.stops import describe_stops
 
 
@@ -57,7 +58,7 @@ def _show(result: RigResult, output: Output) -> None:
         output.line("Designer and agent are the same model.")
     if result.metric == "score":
         output.line("Rates are mean scores.")
-    for line in describe_stops(result.stops, result.cut_offs):
+    for line in (*describe_stops(result.stops, result.cut_offs), *describe_ranges(result.error_ranges)):
         output.line(line, "yellow")
     show_spending(output, result.spending)
     output.line(f"Harnesses: {result.run}/harnesses" if counts["rigged"] else f"Run: {result.run}")

@@ -9,7 +9,8 @@ from typing import Literal
 from envrig.core.args import arg
 from envrig.duels.ratings import Played, Ratings, rate
 from envrig.duels.record import FORMAT, POOL, Draft, Entry, Play, Record, StoredFinding
-from envrig.duels.tally import Judging, Tally, judging, tally
+from envrig.duels.tally import Judging, Tally, error_ranges, judging, tally
+from envrig.runtime.error_ranges import ErrorRange
 from envrig.runtime.ledger import Ledger, Spending
 from envrig.runtime.stops import count_stops, describe_stops
 from envrig.runtime.store import Store
@@ -101,6 +102,8 @@ class DuelResult:
     """Each solver's finished episodes, by why they ended."""
     cut_offs: dict[str, int] = field(default_factory=dict)
     """Each solver's replies that were cut off at the token limit."""
+    error_ranges: tuple[ErrorRange, ...] = ()
+    """For each solver's rate, and each cell's, that had errors or crashes in any try."""
 
 
 def duel_result(store: Store) -> DuelResult:
@@ -130,6 +133,7 @@ def duel_result(store: Store) -> DuelResult:
         if (count := a.faults_after_repair.get("cut_off"))
     ]
     return DuelResult(
+        error_ranges=tuple(_error_ranges(by_author, solvers, store.errors())),
         stops={solver: stops for solver, (stops, _) in ended.items()},
         cut_offs={solver: cut_offs for solver, (_, cut_offs) in ended.items()},
         matrix=tuple(_cell(author, solver, by_author[author]) for author in authors for solver in solvers),
@@ -160,6 +164,17 @@ def _warnings(entries: Sequence[Entry]) -> Iterator[str]:
 def fault_kinds(drafts: Iterable[Draft]) -> dict[str, int]:
     """How many of the drafts have each kind of fault."""
     return dict(sorted(Counter(kind for draft in drafts for kind in {fault.kind for fault in draft.faults}).items()))
+
+
+def _error_ranges(by_author: dict[str, list[Play]], solvers: Sequence[str], errors: Counter[str]) -> list[ErrorRange]:
+    ranges = []
+    for solver in solvers:
+        cells = {author: [play for play in plays if play.solver == solver] for author, plays in by_author.items()}
+        ranges += error_ranges(solver, (p for author, own in cells.items() if author != solver for p in own), errors)
+        for author, own in cells.items():
+            if len(cells) > 1 or author == solver:  # or the cell is the solver's own rate
+                ranges += error_ranges(f"{solver} on those of {author}", own, errors)
+    return ranges
 
 
 def _cell(author: str, solver: str, plays: Sequence[Play]) -> Cell:

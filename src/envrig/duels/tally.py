@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from envrig.core.rates import clustered
 from envrig.duels.record import Play
+from envrig.runtime.error_ranges import ErrorRange, error_range
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,17 @@ def tally(plays: Iterable[Play]) -> Tally:
         hint_lift=_share(rescued - harmed, pairs.total()),
         errors=errors,
     )
+
+
+def error_ranges(of: str, plays: Iterable[Play], errors: Counter[str]) -> list[ErrorRange]:
+    """The ranges of the solve rates without and with the hint. `errors` is `Store.errors`."""
+    ranges, plays = [], list(plays)
+    for hinted in (False, True):
+        own = [play for play in plays if play.hinted == hinted]
+        won = [play.won for play in own if play.won is not None]
+        broken = sum(max(errors[play.episode], play.won is None) for play in own)
+        ranges += error_range(of + ", with the hint" * hinted, sum(won), len(won), broken)
+    return ranges
 
 
 def judging(plays: Iterable[Play]) -> Judging:

@@ -1,6 +1,5 @@
 """The bottom of every harness: the original environment, with its return values checked."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +7,8 @@ from envrig.core.env import Env, Wrapper
 from envrig.core.errors import EpisodeError
 from envrig.core.types import Action, Observation, Verdict
 from envrig.system.limits import oversized
+
+_ROUNDING = 1e-9
 
 
 class Original(Wrapper):
@@ -44,10 +45,30 @@ class Original(Wrapper):
 
     def evaluate(self) -> Verdict:
         verdict = self._env.evaluate()
-        if not isinstance(verdict, Verdict) or not math.isfinite(verdict.score):
+        if not isinstance(verdict, Verdict):
             raise EpisodeError(f"The environment's evaluate() returned {verdict!r:.100}, not Verdict(success, score).")
-        success = verdict.success if self._success_at is None else verdict.score >= self._success_at - 1e-9
-        return Verdict(bool(success), float(verdict.score))
+        if problem := _fault_in(verdict):
+            raise EpisodeError(f"The environment's evaluate() returned a Verdict whose {problem}.")
+        score = min(max(float(verdict.score), 0.0), 1.0)
+        return Verdict(
+            bool(verdict.success) if self._success_at is None else score >= self._success_at - _ROUNDING, score
+        )
+
+
+def _fault_in(verdict: Verdict) -> str | None:
+    """Numbers of NumPy, 0 and 1 for `success`, and a score that rounding took past its range are no fault."""
+    if _number(verdict.success) not in (0, 1):
+        return f"`success` is {verdict.success!r:.60}, not True or False"
+    if (score := _number(verdict.score)) is None or not -_ROUNDING <= score <= 1 + _ROUNDING:
+        return f"`score` is {verdict.score!r:.60}, not a number from 0 to 1"
+    return None
+
+
+def _number(value: Any) -> float | None:
+    try:
+        return None if isinstance(value, str | bytes) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 def _checked(answer: Observation, method: str) -> Observation:

@@ -20,6 +20,7 @@ def duel_section(run: Run) -> Json:
     return {
         "progress": progress,
         "duel": replace(result, plays=(), environments=result.environments[:_MOST_ENVIRONMENTS]),
+        "error_ranges": result.error_ranges,
         "pool": POOL,
         "cells": {
             play.episode: {

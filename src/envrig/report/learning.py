@@ -12,7 +12,7 @@ from envrig.harness.file import load_harness
 from envrig.report.harnesses import MOST_HARNESSES, card
 from envrig.report.run import Json, Run, rate_of
 from envrig.train.experiment import Checkpoint
-from envrig.train.summary import differences, mean_spent, point, standings
+from envrig.train.summary import differences, error_ranges, mean_spent, point, standings
 
 _Paths: TypeAlias = dict[str, dict[int, list[Checkpoint]]]
 """By arm and seed, in the order of training."""
@@ -42,6 +42,7 @@ def evolve_section(run: Run) -> Json:
     start = [point(last["none"])] if "none" in last else []
     return {
         "progress": None if whole and whole == begun else [len(whole), max(len(begun), 1), "seeds begun"],
+        "error_ranges": [r for arm, path in steps.items() for r in error_ranges(arm, path, run.settings["metric"])],
         "evolve": {
             "seeds": len(seeds),
             "arms": {arm: standings(ends) for arm, ends in last.items()},

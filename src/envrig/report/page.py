@@ -21,6 +21,7 @@ from envrig.report.learning import evolve_section
 from envrig.report.run import Json, Run
 from envrig.report.tasks import eval_section, rig_section
 from envrig.report.weaknesses import weaknesses
+from envrig.runtime.error_ranges import describe_ranges
 from envrig.runtime.store import Store
 from envrig.system.files import write_whole
 
@@ -56,6 +57,7 @@ def _gather(run: Run, tasks: Collection[str], episodes: int) -> Json:
     return {
         **viewer(run, cited, set(data.pop("kept")), data.pop("cells", {}), tasks, episodes),
         **data,
+        "error_ranges": describe_ranges(data["error_ranges"]),
         "name": run.folder.resolve().name,
         "settings": settings,
         "cost": cost(run),

@@ -3,10 +3,11 @@
 from collections import defaultdict
 
 from envrig.core.rates import clustered
-from envrig.curriculum.outcome import Outcome
+from envrig.curriculum.outcome import Outcome, error_ranges
 from envrig.harness.describe import describe
 from envrig.report.harnesses import MOST_HARNESSES, card
 from envrig.report.run import Json, Run, rate_of_entries
+from envrig.runtime.error_ranges import error_range
 from envrig.runtime.runner import harness_id
 from envrig.runtime.store import Entry
 
@@ -26,6 +27,7 @@ def rig_section(run: Run) -> Json:
     _note_if_truncated(run, len(tried))
     return {
         "progress": [len(outcomes), len(tasks), "tasks"],
+        "error_ranges": error_ranges(outcomes.values(), run.store),
         "tasks": rows,
         "harnesses": [card(o.bare, o.harness, o.attempts) for o in tried[:MOST_HARNESSES]],
         "kept": [harness_id(h) for outcome in outcomes.values() for h in (outcome.bare, outcome.harness) if h],
@@ -50,9 +52,11 @@ def eval_section(run: Run) -> Json:
     _note_if_truncated(run, len(harnesses))
     tallies = [(sum(bool(e.success) for e in g), sum(e.success is not None for e in g)) for g in groups.values()]
     overall = rate_of_entries(run.entries, "success")
+    wins, judged = sum(won for won, _ in tallies), sum(count for _, count in tallies)
     planned = len(run.settings.get("tasks", ())) * run.settings.get("rollouts", 0)
     return {
         "progress": [overall["rollouts"] if overall else 0, planned, "episodes"] if planned else None,
+        "error_ranges": error_range("success", wins, judged, run.store.errors().total()),
         "overall": overall and overall | {"interval": clustered(tallies)},
         "mean_score": (scores := rate_of_entries(run.entries, "score")) and scores["rate"],
         "tasks": sorted(rows, key=lambda row: row["task"]),

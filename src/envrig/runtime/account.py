@@ -4,13 +4,11 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from envrig.core.errors import InputError
 from envrig.core.types import Tokens
 from envrig.runtime.ledger import Ledger
 from envrig.runtime.reservations import CallSize, Reservation
 from envrig.runtime.store import Store
 
-CALL_FORMAT = 1
 _BYTES_A_TOKEN = 4
 
 
@@ -68,9 +66,9 @@ class Account:
         """Count a call, and save its reply. A call that failed has `used` nothing."""
         if self._episode and reply is not None:
             (store, episode_id), (request, number) = self._episode, self._asked
-            note = {"format": CALL_FORMAT, "request": request, "reply": json.loads(reply)}
+            note = {"request": request, "reply": json.loads(reply)}
             with store.together():
-                store.put_note("call", f"{episode_id} {number}", note)
+                store.put_versioned("call", f"{episode_id} {number}", note)
                 self.count([used] if used else [])
         elif used:
             self.count([used])
@@ -114,10 +112,5 @@ class Account:
         if self._episode is None:
             return None
         store, episode_id = self._episode
-        note = store.note("call", f"{episode_id} {number}")
-        if note and note["format"] > CALL_FORMAT:
-            raise InputError(
-                f"The run's saved calls have format {note['format']}, and this envrig reads {CALL_FORMAT}. "
-                "Upgrade envrig."
-            )
+        note = store.versioned("call", f"{episode_id} {number}")
         return json.dumps(note["reply"]) if note and note["request"] == request else None

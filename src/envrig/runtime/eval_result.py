@@ -9,6 +9,7 @@ from envrig.core.episode import Episode
 from envrig.core.rates import clustered, wilson
 from envrig.harness.spec import Harness
 from envrig.runtime.codec import Ending
+from envrig.runtime.error_ranges import ErrorRange, error_range
 from envrig.runtime.keys import EpisodeKey
 from envrig.runtime.ledger import Spending
 from envrig.runtime.runner import harness_id
@@ -51,6 +52,10 @@ class EvalResult:
     """With `keep_episodes`, the episodes with a verdict, in the order of `tasks`."""
     cut_offs: int = 0
     """Replies that were cut off at the token limit."""
+    replayed_errors: int = 0
+    """Errors of earlier tries, whose episodes have been played again."""
+    error_ranges: tuple[ErrorRange, ...] = ()
+    """If any try had errors, the range of the success rate."""
 
 
 def summarize(
@@ -59,6 +64,7 @@ def summarize(
     warnings: tuple[str, ...],
     spending: tuple[Spending, ...],
     run: str | None,
+    store: Store,
 ) -> EvalResult:
     """`chosen` holds each harness with its file, and `endings` how the episodes of each ended."""
     everything: Counter[Ending] = Counter()
@@ -71,6 +77,7 @@ def summarize(
         scores.append((fsum(v.reward("score") for v in verdicts), len(verdicts)))
     whole = _task_result("", None, everything)
     stops, cut_offs = count_stops(everything.elements())
+    errors = store.errors().total()
     return EvalResult(
         episodes=whole.episodes,
         errors=whole.errors,
@@ -81,6 +88,8 @@ def summarize(
         mean_steps=whole.mean_steps,
         stops=stops,
         cut_offs=cut_offs,
+        replayed_errors=errors - store.count(errors=True),
+        error_ranges=tuple(error_range("success", sum(won for won, _ in wins), whole.episodes, errors)),
         tasks=tuple(_task_result(h.task, file, group) for (file, h), group in zip(chosen, endings, strict=True)),
         error_messages=tuple(sorted({p.error for p in everything if p.error}))[:10],
         warnings=warnings,

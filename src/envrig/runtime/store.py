@@ -6,6 +6,7 @@ import platform
 import shutil
 import sqlite3
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -23,6 +24,8 @@ from envrig.runtime.codec import Ending, decode, encode, read_head
 from envrig.runtime.keys import EpisodeKey
 
 FORMAT = 1
+NOTE_FORMAT = 1
+"""Of the notes that state one: saved calls, counts of errors and the user's files."""
 FILE_NAME = "run.sqlite"
 _LEAST_ROOM = 64 * 1024
 _FULL = "{}: the disk is full. What was written before is kept: make room, and repeat the command."
@@ -100,8 +103,10 @@ class Store:
         return cls(folder / FILE_NAME, read_only=True)
 
     @classmethod
-    def begin(cls, folder: Path | None, settings: Mapping[str, Any]) -> Self:
-        """Start a run, or resume one that has the same settings. With no folder, it lives in memory."""
+    def begin(
+        cls, folder: Path | None, settings: Mapping[str, Any], code: Mapping[str, Mapping[str, str]] | None = None
+    ) -> Self:
+        """Start a run, or resume one with the same settings and `own_code`. With no folder, it lives in memory."""
         lock = None if folder is None else _lock(folder)
         try:
             store = cls(":memory:" if folder is None else folder / FILE_NAME)
@@ -111,11 +116,15 @@ class Store:
             raise
         store._release = lock and lock.release
         settings = json.loads(json.dumps(settings))
-        changes = differences(store.note("run", "settings") or settings, settings)
-        if (
-            changes and store._holds_nothing()
-        ):  # an attempt that failed at once, say on a misspelt model, may be replaced
+        try:
+            changes = differences(store.note("run", "settings") or settings, settings)
+            changes += [f"{name}: edited since the run began" for name in store.edited(code or {})]
+        except InputError:
+            store.close()
+            raise
+        if changes and store._holds_nothing():  # a try that failed at once, say on a misspelt model, may be replaced
             store._run("DELETE FROM episodes")
+            store._run("DELETE FROM notes WHERE kind IN ('errors', 'code')")
         elif changes:
             store.close()
             raise InputError(
@@ -124,6 +133,8 @@ class Store:
                 + f"\nRepeat the first command to resume it, or choose another {arg('out')}."
             )
         store.put_note("run", "settings", settings)
+        for name, files in (code or {}).items():
+            store.put_versioned("code", name, {"files": dict(files)})
         versions = {name: version(name) for name in ("envrig", "openai", "pydantic-monty")}
         store.put_note("try", datetime.now(UTC).isoformat(), {"python": platform.python_version(), **versions})
         return store
@@ -139,6 +150,29 @@ class Store:
 
     def put_note(self, kind: str, key: str, value: object) -> None:
         self._run("INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", kind, key, json.dumps(value))
+
+    def versioned(self, kind: str, key: str) -> Any:
+        """As `note`, for a note that `put_versioned` wrote."""
+        return (note := self.note(kind, key)) and self._readable(note)
+
+    def put_versioned(self, kind: str, key: str, value: Mapping[str, object]) -> None:
+        self.put_note(kind, key, {"format": NOTE_FORMAT, **value})
+
+    def edited(self, code: Mapping[str, Mapping[str, str]]) -> list[str]:
+        """The files of `own_code` that the run did not begin with. It cannot tell where it has no list to compare."""
+        known = {owner: note["files"] for owner in code if (note := self.versioned("code", owner))}
+        return sorted({name for owner in known for digest, name in code[owner].items() if digest not in known[owner]})
+
+    def add_errors(self, key: str, count: int = 1) -> None:
+        """Count errors that no row of `episodes` holds, under an episode's id or another key."""
+        earlier = self.versioned("errors", key) or {"count": 0}
+        self.put_versioned("errors", key, {"count": earlier["count"] + count})
+
+    def errors(self) -> Counter[str]:
+        """By episode id or other key, the errors of all the run's tries."""
+        counts = Counter({key: self._readable(note)["count"] for key, note in self.notes("errors").items()})
+        counts.update(row[0] for row in self._run("SELECT id FROM episodes WHERE error IS NOT NULL"))
+        return counts
 
     def drop_notes(self, kind: str, first_word: str) -> None:
         """Delete the notes whose key is this word, a space and anything."""
@@ -197,6 +231,8 @@ class Store:
         error = ending.error and ending.error.encode(errors="replace").decode()
         judged = (verdict and verdict.success, verdict and verdict.score, ending.steps, error)
         row = (episode_id, harness, purpose, task, *judged, record)
+        if self._run("SELECT 1 FROM episodes WHERE id = ? AND error IS NOT NULL", episode_id):
+            self.add_errors(episode_id)
         self._run("INSERT OR REPLACE INTO episodes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *row)
 
     def count(self, *, errors: bool = False) -> int:
@@ -225,7 +261,16 @@ class Store:
             last = rows[-1][0]
 
     def _holds_nothing(self) -> bool:
-        return not self.count() and not self._run("SELECT 1 FROM notes WHERE kind NOT IN ('run', 'try', 'harness')")
+        kept = "SELECT 1 FROM notes WHERE kind NOT IN ('run', 'try', 'harness', 'errors', 'code')"
+        return not self.count() and not self._run(kept)
+
+    def _readable(self, note: dict[str, Any]) -> dict[str, Any]:
+        if note["format"] > NOTE_FORMAT:
+            raise InputError(
+                f"{self._path}: this run has a note of format {note['format']}, and this envrig reads {NOTE_FORMAT}. "
+                "Upgrade envrig."
+            )
+        return note
 
     def _run(self, query: str, *values: object) -> list[Any]:
         try:

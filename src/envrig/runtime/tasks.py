@@ -1,5 +1,6 @@
 """Finds what to play: an environment's tasks, or harness files."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from envrig.runtime.lookup import Source
 from envrig.runtime.pool import EnvPool
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def list_tasks(
@@ -38,6 +40,11 @@ def list_tasks(
                 warnings.warn(note, stacklevel=1)
             tasks += found
         tasks = list(dict.fromkeys(tasks))[:limit]
+        if odd := next(filter(_SURROGATE.search, tasks), None):
+            raise InputError(
+                f"{source.name}: the task id {odd!a:.100} is not valid Unicode, so it cannot be stored. Such ids come "
+                "from file names that are not UTF-8. Rename the file, or give the task another id."
+            )
         env._vet(tasks)
     return tasks
 

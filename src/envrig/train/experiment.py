@@ -1,7 +1,7 @@
 """Trains every arm under every seed, and examines each on the held-out tasks as it goes."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pydantic import TypeAdapter
@@ -35,6 +35,8 @@ class Checkpoint:
     spent: Spent
     marks: dict[str, list[TaskTotals]]
     """For each split, in the order of its tasks."""
+    earlier_errors: dict[str, int] = field(default_factory=dict)
+    """For each split, the errors in earlier tries at this examination."""
 
 
 _CHECKPOINT = TypeAdapter(Checkpoint)
@@ -64,7 +66,14 @@ async def checkpoints(
         if known := store.note("checkpoint", key):
             yield _CHECKPOINT.validate_python(known)
             continue
-        checkpoint = Checkpoint(budget, spent, await _examine(experiment, training, concurrency, on_error))
+        counted, prefix = store.errors(), f"checkpoint {key} "
+        earlier = {split: count for split in experiment.held_out if (count := counted[prefix + split])}
+
+        def count_error(split: str, error: str, prefix: str = prefix) -> None:
+            store.add_errors(prefix + split)
+            on_error(error)
+
+        checkpoint = Checkpoint(budget, spent, await _examine(experiment, training, concurrency, count_error), earlier)
         # Only the last state of a trainer is kept, so only the last examination can be repeated.
         if budget != stops[-1] or not any(mark.errors for marks in checkpoint.marks.values() for mark in marks):
             store.put_note("checkpoint", key, _CHECKPOINT.dump_python(checkpoint, mode="json"))
@@ -72,7 +81,7 @@ async def checkpoints(
 
 
 async def _examine(
-    experiment: ExperimentConfig, training: Training, concurrency: int, on_error: Callable[[str], None]
+    experiment: ExperimentConfig, training: Training, concurrency: int, on_error: Callable[[str, str], None]
 ) -> dict[str, list[TaskTotals]]:
     marks: dict[tuple[str, int], TaskTotals] = {}
     jobs = ((split, place, task) for split, tasks in experiment.held_out.items() for place, task in enumerate(tasks))
@@ -83,7 +92,7 @@ async def _examine(
             marks[split, place] = TaskTotals.of(episodes)
             for episode in episodes:
                 if episode.error:
-                    on_error(episode.error)
+                    on_error(split, episode.error)
 
     await all_of(work() for _ in range(concurrency))
     return {split: [marks[split, place] for place in range(len(tasks))] for split, tasks in experiment.held_out.items()}

@@ -5,6 +5,7 @@ from dataclasses import astuple, dataclass
 from statistics import fmean
 from typing import TypeAlias
 
+from envrig.runtime.error_ranges import ErrorRange, error_range
 from envrig.train.config import Spent
 from envrig.train.experiment import Checkpoint, TaskTotals
 from envrig.train.intervals import Table, mean, mean_interval, rate_interval
@@ -62,6 +63,19 @@ def differences(ours: Sequence[Checkpoint], theirs: Sequence[Checkpoint]) -> dic
 def point(seeds: Sequence[Checkpoint]) -> Point:
     spent = mean_spent(seeds)
     return Point(spent.agent_steps, spent.environments, standings(seeds))
+
+
+def error_ranges(arm: str, path: Sequence[Sequence[Checkpoint]], metric: str) -> list[ErrorRange]:
+    """The ranges of an arm's held-out rates. `path` holds, for each checkpoint, that of every seed."""
+    ranges = []
+    for seeds in path:
+        when = "" if seeds is path[-1] else f" after {seeds[0].budget:,} steps"
+        for split in seeds[0].marks:
+            marks = [mark for seed in seeds for mark in seed.marks[split]]
+            wins = sum(mark.score if metric == "score" else mark.wins for mark in marks)
+            errors = sum(mark.errors for mark in marks) + sum(seed.earlier_errors.get(split, 0) for seed in seeds)
+            ranges += error_range(f"{arm} on {split}{when}", wins, sum(mark.episodes for mark in marks), errors)
+    return ranges
 
 
 def mean_spent(seeds: Sequence[Checkpoint]) -> Spent:

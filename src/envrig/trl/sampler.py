@@ -20,6 +20,29 @@ class _Request(NamedTuple):
     answer: asyncio.Future[Sample]
 
 
+def require_whole_vocabulary(args: Any) -> None:
+    """Refuse a `GRPOConfig` under which vLLM's log-probabilities and the trainer's could not be compared.
+
+    vLLM normalizes over the tokens that it may sample. TRL corrects for that with a mask of those tokens, but takes
+    none from a `rollout_func`.
+    """
+    if not (args.use_vllm and args.vllm_importance_sampling_correction):
+        return
+    given = {name: getattr(args, name) for name in ("top_p", "top_k", "min_p")} | (args.generation_kwargs or {})
+    narrowing = {
+        "top_p": given["top_p"] is not None and given["top_p"] < 1,
+        "top_k": (given["top_k"] or 0) > 0,
+        "min_p": (given["min_p"] or 0) > 0,
+        "structured_outputs": given.get("structured_outputs") is not None,
+        "vllm_structured_outputs_regex": args.vllm_structured_outputs_regex is not None,
+    }
+    if named := " and ".join(name for name, narrows in narrowing.items() if narrows):
+        raise InputError(
+            f"With vLLM, {named} would bias the importance ratio, since TRL takes no mask of the candidate tokens from "
+            f"a rollout_func. Leave {named} unset, or set vllm_importance_sampling_correction=False."
+        )
+
+
 class Sampler:
     """Generates once every seated episode waits, so that a batch does not depend on which environment is quickest."""
 
@@ -32,6 +55,7 @@ class Sampler:
                 "Episodes differ in their number of turns, so each process must be able to generate alone. With "
                 "several processes, use DDP, and vLLM only with vllm_mode='colocate' and vllm_tensor_parallel_size=1."
             )
+        require_whole_vocabulary(args)
         self._trainer = trainer
         self._seated = 0
         self._waiting: list[_Request] = []

@@ -48,6 +48,7 @@ function heading(asked) {
     h("h1", `envrig ${command ?? "run"}`),
     h("p.soft", who.filter(Boolean).join(" ").replace(/^· /, "")),
     unfinished && h("p.card.notice", unfinished),
+    run.error_ranges.length > 0 && h("div.card.notice", run.error_ranges[0], h("ul", run.error_ranges.slice(1).map((line) => h("li", line)))),
     h("div.answers", asked.map(answer)),
     run.left_out.length > 0 && h("p.small.soft", "This page holds part of the run. ", h("a", { href: "#about" }, "What is left out")),
   );
