@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+_as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
 ToolRole: TypeAlias = Literal["read", "write", "check", "finish", "speak"]
 
 
@@ -37,7 +39,7 @@ class Action:
         """The command of a text game, or `tool(name=value, ...)`."""
         if (text := command_of(self)) is not None:
             return text
-        args = ", ".join(f"{k}={json.dumps(v, ensure_ascii=False, default=str)}" for k, v in sorted(self.args.items()))
+        args = ", ".join([f"{k}={_as_json(v)}" for k, v in sorted(self.args.items())])
         return f"{self.tool}({args})"
 
 

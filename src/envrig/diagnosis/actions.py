@@ -31,7 +31,10 @@ class Role(StrEnum):
     SPEAK = "speak"
 
 
-@dataclass(frozen=True, slots=True)
+_CHANGING = (Role.WRITE, Role.FINISH)
+
+
+@dataclass(slots=True, unsafe_hash=True)  # never changed, but a frozen class is several times slower to make
 class NormalizedAction:
     """An action with its role, and at four levels of detail from fine to coarse: `key`, `shape`, `head` and `kind`."""
 
@@ -55,15 +58,16 @@ class NormalizedAction:
     is_command: bool
     is_script: bool = False
     """Whether it runs code, which can be written in too many ways to be compared."""
+    changes: bool = field(init=False)
+    """Whether it writes or finishes."""
 
-    @property
-    def changes(self) -> bool:
-        return self.role is Role.WRITE or self.role is Role.FINISH
+    def __post_init__(self) -> None:
+        self.changes = self.role in _CHANGING
 
     @property
     def speech(self) -> str:
         """What the action says to the user, if anything."""
-        if self.role is not Role.SPEAK or not {"think", "human"}.isdisjoint(words_of(self.kind)):
+        if self.role is not Role.SPEAK or _is_unheard(self.kind):
             return ""
         return " ".join(value for value in self.args.values() if isinstance(value, str))
 
@@ -84,8 +88,7 @@ class NormalizedAction:
 
 def normalize(action: Action, role: Role | None = None) -> NormalizedAction:
     """The comparable form of an action. Without a declared `role`, one is guessed from English words in its name."""
-    command = command_of(action)
-    if command is not None:
+    if action.tool == "do" and (command := command_of(action)) is not None:
         return _command(command, role)
     try:
         return _cached_call(action.tool, tuple(action.args.items()), role)
@@ -143,6 +146,12 @@ def _role_by_name(name: str) -> Role:
         return Role.SPEAK
     roles = ((WRITING, Role.WRITE), (CHECKING, Role.CHECK), (SPEAKING, Role.SPEAK), (READING, Role.READ))
     return next((role for word in words for known, role in roles if word in known), Role.WRITE)
+
+
+@lru_cache(maxsize=1024)
+def _is_unheard(name: str) -> bool:
+    """Whether a speaking tool's words go to someone other than the user."""
+    return not {"think", "human"}.isdisjoint(words_of(name))
 
 
 def _script(tool: str, args: Mapping[str, object]) -> str | None:

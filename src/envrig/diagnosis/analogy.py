@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from statistics import fmean
 
-from envrig.diagnosis.actions import NormalizedAction, Role
+from envrig.diagnosis.actions import NormalizedAction
 from envrig.diagnosis.routes import NeededStep, Route
-from envrig.diagnosis.traces import Status, Trace, TraceStep
+from envrig.diagnosis.traces import WORKED, Trace, TraceStep
 from envrig.diagnosis.words import words_of
 
 _CHANCE = 0.005
@@ -71,16 +71,16 @@ class Analogy:
 
     def _arguments(self, trace: Trace) -> Iterator[tuple[TraceStep, str, bool]]:
         """Each argument of each piece of work, and whether the request or a person or a read had given it."""
-        given = set(_TOKEN.findall(trace.request.lower()))
+        given = trace.request.lower()
         for step in trace.steps:
             action = step.action
-            if step.status is not Status.WORKED:
+            if step.status is not WORKED:
                 continue
-            if action.role is Role.WRITE and action.kind not in self._searching:
+            if action.changes and action.kind not in self._searching:
                 for slot, value in action.slots:
-                    yield step, slot, given.issuperset(_TOKEN.findall(value.lower()))
+                    yield step, slot, all(_has_word(given, word) for word in _TOKEN.findall(value.lower()))
             elif not action.is_command:
-                given.update(_TOKEN.findall(step.answer[:4000].lower()))
+                given += " " + step.answer[:4000].lower()
 
 
 def _words_for(step: _Step, tasks: set[int], words: Sequence[tuple[str, set[int]]], total: int) -> Iterator[str]:
@@ -95,6 +95,15 @@ def _words_for(step: _Step, tasks: set[int], words: Sequence[tuple[str, set[int]
         if beyond_chance and len(asked & tasks) >= _NEARLY_ALL * len(asked):
             unexplained -= asked
             yield word
+
+
+def _has_word(text: str, word: str) -> bool:
+    start = text.find(word)
+    while start >= 0 and (
+        text[start - 1 : start].isalnum() or text[start + len(word) : start + len(word) + 1].isalnum()
+    ):
+        start = text.find(word, start + 1)
+    return start >= 0
 
 
 def _words(trace: Trace) -> set[str]:

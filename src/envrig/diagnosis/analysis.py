@@ -46,7 +46,7 @@ class Analysis:
         found = [
             Found(detector, trace, occurrence)
             for detector in detectors_for(context)
-            for trace in context.stats.traces
+            for trace in detector.candidates()
             for occurrence in detector.detect(trace)
         ]
         significant = significant_patterns(context, found, seen)

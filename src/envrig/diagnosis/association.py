@@ -1,6 +1,6 @@
 """Tests whether something goes with losing, within tasks where that can be told."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from math import comb, sqrt
 from statistics import NormalDist
@@ -13,12 +13,8 @@ _WITHIN_TASKS = 0.2
 _RATIO = 2
 
 
-class Observed(NamedTuple):
-    """One episode: its task, its outcome, and whether it shows the thing that is tested."""
-
-    task: str
-    lost: bool
-    shows: bool
+Observed = tuple[str, bool, bool]
+"""One episode: its task, whether it was lost, and whether it shows the thing that is tested."""
 
 
 class _Table(NamedTuple):
@@ -57,20 +53,20 @@ def p_value(episodes: Iterable[Observed]) -> float:
 
 def _tables(episodes: Iterable[Observed]) -> list[_Table]:
     """A table for each task with both outcomes. If those are few, one more holds one episode of each other task."""
-    by_task: defaultdict[str, list[Observed]] = defaultdict(list)
-    for episode in episodes:
-        by_task[episode.task].append(episode)
-    mixed, others = [], []
-    for group in by_task.values():
-        if any(episode.lost != group[0].lost for episode in group):
-            mixed.append(group)
-        else:
-            others.append(group[0])  # episodes of one task are not independent
-    enough = sum(map(len, mixed)) >= _WITHIN_TASKS * sum(map(len, by_task.values()))
-    return [_table(group) for group in (mixed if enough else [*mixed, others])]
+    by_task: defaultdict[str, list[tuple[bool, bool]]] = defaultdict(list)
+    for task, lost, shows in episodes:
+        by_task[task].append((lost, shows))
+    tables = [_table(group) for group in by_task.values()]
+    mixed = [table for table in tables if 0 < table.losses < table.episodes]
+    if sum(table.episodes for table in mixed) >= _WITHIN_TASKS * sum(table.episodes for table in tables):
+        return mixed
+    # Episodes of one task are not independent.
+    others = [
+        group[0] for group, table in zip(by_task.values(), tables, strict=True) if table.losses in (0, len(group))
+    ]
+    return [*mixed, _table(others)]
 
 
-def _table(group: list[Observed]) -> _Table:
-    counts = Counter([(episode.lost, episode.shows) for episode in group])
-    both = counts[True, True]
-    return _Table(len(group), both + counts[True, False], both + counts[False, True], both)
+def _table(group: list[tuple[bool, bool]]) -> _Table:
+    both = group.count((True, True))
+    return _Table(len(group), both + group.count((True, False)), both + group.count((False, True)), both)

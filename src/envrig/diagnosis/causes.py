@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
-from envrig.diagnosis.association import Observed, p_value
+from envrig.diagnosis.association import p_value
 from envrig.diagnosis.detectors.base import BuiltIn, Context, Occurrence, Priority
 from envrig.diagnosis.finding import Basis
 from envrig.diagnosis.traces import Trace
@@ -39,12 +39,10 @@ def significant_patterns(context: Context, found: Sequence[Found], seen: Collect
 
     def goes_with_losing(pattern: Hashable) -> bool:
         ids, (detector, _, example) = showing[pattern], examples[pattern]
-        if all(outcomes.get(name, True) for name in ids):
+        if sum([not outcomes.get(name, True) for name in ids]) < 2:
             return False
-        tested = {t.id: t.episode for t in traces if t.id in ids or detector.is_tested_on(t, example)}
-        return (
-            p_value([Observed(episode.task, not episode.won, name in ids) for name, episode in tested.items()]) < alpha
-        )
+        tested = {t.id: t.episode.task for t in traces if t.id in ids or detector.is_tested_on(t, example)}
+        return p_value([(task, not outcomes[name], name in ids) for name, task in tested.items()]) < alpha
 
     return set(filter(goes_with_losing, showing))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from envrig.diagnosis.actions import NormalizedAction, Role
 from envrig.diagnosis.stats import EpisodeStats
-from envrig.diagnosis.traces import Status, Trace, TraceStep
+from envrig.diagnosis.traces import WORKED, Trace, TraceStep
 
 _END = ""
 """Stands for finishing, as the thing that a check comes before."""
@@ -66,8 +66,10 @@ class Checks:
             kind = step.action.kind
             if kind not in tried:
                 tried.add(kind)
-                yield from ((step, due) for due in self._due.get(kind, ()) if due.action.kind not in seen)
-            if step.status is Status.WORKED:
+                for due in self._due.get(kind, ()):
+                    if due.action.kind not in seen:
+                        yield step, due
+            if step.status is WORKED:
                 seen.add(kind)
 
     def skipped_at_the_end(self, trace: Trace) -> list[DueCheck]:
@@ -111,7 +113,7 @@ class Checks:
         last = None
         searching, finishing = self._stats.searching, self._stats.finishing
         for action in actions:
-            if action.role is Role.READ or action.role is Role.CHECK:
+            if not action.changes:
                 if len(so_far) < _MOST_KINDS:
                     so_far[action.kind] = action
                 if last and (action.role is Role.CHECK or not action.terms or action.terms & last.terms):

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from envrig.diagnosis.actions import NormalizedAction, Role
 from envrig.diagnosis.analogy import Analogy
-from envrig.diagnosis.association import Observed, p_value
+from envrig.diagnosis.association import p_value
 from envrig.diagnosis.differences import Difference, differences
 from envrig.diagnosis.finding import Basis
 from envrig.diagnosis.routes import Match, Route, missed_kinds, progress, route_of
@@ -19,7 +19,7 @@ _ALPHA = 0.01
 _Feature = tuple[str, str, str]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Comparison:
     """How one trace falls short."""
 
@@ -175,7 +175,7 @@ class Comparer:
 
     @cached_property
     def _goes_with_losing(self) -> bool:
-        return p_value(Observed(t.task, t.lost, bool(self._features_of(t))) for t in self._comparable) < _ALPHA
+        return p_value((t.task, t.lost, bool(self._features_of(t))) for t in self._comparable) < _ALPHA
 
     @cached_property
     def _shares(self) -> tuple[Counter[_Feature], Counter[_Feature]]:
@@ -196,7 +196,7 @@ class Comparer:
         unknown = {trace.task: trace for trace in stats.traces if trace.lost and trace.task not in stats.shortest}
         tested = [*(trace for trace in known[1::2] if trace.episode.won), *unknown.values()]
         broken = (bool(analogy.wrong_target(t)) or not all(progress(analogy.route(t), t)) for t in tested)
-        return p_value(Observed(t.task, t.lost, shows) for t, shows in zip(tested, broken, strict=True)) < _ALPHA
+        return p_value((t.task, t.lost, shows) for t, shows in zip(tested, broken, strict=True)) < _ALPHA
 
 
 def _identity(difference: Difference) -> tuple[object, ...]:

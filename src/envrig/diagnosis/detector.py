@@ -7,7 +7,7 @@ from typing import Protocol, runtime_checkable
 from envrig.diagnosis.traces import Trace, TraceStep
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Detection:
     """The steps at which one trace shows a weakness."""
 

@@ -1,6 +1,5 @@
 """How the changes that a trace made with free-form tool calls differ from those of a reference."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -28,13 +27,15 @@ class Difference(NamedTuple):
     @property
     def feature(self) -> tuple[str, str, str]:
         """What it has in common with like differences in other tasks: the type, the tool and the argument."""
-        return self.type, self.action.kind, re.split(r"[.\[]", self.mismatch.argument)[0] if self.mismatch else ""
+        return self.type, self.action.kind, self.mismatch.name if self.mismatch else ""
 
 
 def differences(trace: Trace, reference: Sequence[NormalizedAction], finishing: Collection[str]) -> list[Difference]:
     """Every difference, whatever the order of the calls. What a Stage did counts as done, and is never extra."""
     wanted = {index: action for index, action in enumerate(reference) if action.changes and not action.is_script}
     made = [step for step in trace.worked if step.action.changes and not step.action.is_script]
+    if not trace.staged and [step.action.text for step in made] == [action.text for action in wanted.values()]:
+        return []
     for action in trace.staged:
         _take(wanted, action)
     matched = {step.number: index for step in made if (index := _take(wanted, step.action)) is not None}

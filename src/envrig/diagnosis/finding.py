@@ -60,6 +60,11 @@ class Mismatch:
     look_alike_at: int | None = None
     """The step whose answer showed the agent `actual`, if one did. 0 is the opening text."""
 
+    @property
+    def name(self) -> str:
+        """The argument's name, without the path within it."""
+        return self.argument.partition(".")[0].partition("[")[0]
+
 
 @dataclass(frozen=True, slots=True)
 class Cause:

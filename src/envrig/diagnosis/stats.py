@@ -103,9 +103,9 @@ class EpisodeStats:
             route = needed.get(trace.task)
             for kind, targets in _targets([step.action for step in trace.worked]).items():
                 users[kind] += 1
-                many[kind] += targets >= _MANY_TARGETS
-                if route is not None:
-                    surplus[kind] += max(0, targets - max(1, route[kind]))
+                if targets > 1:
+                    many[kind] += targets >= _MANY_TARGETS
+                    surplus[kind] += 0 if route is None else max(0, targets - route.get(kind, 1))
         completing = {
             action.kind
             for steps in self.shortest.values()
@@ -125,7 +125,7 @@ class EpisodeStats:
                 continue
             streak = None
             for step, then in pairwise(trace.steps):
-                if step.status is Status.WORKED or then.action.key != step.action.key:
+                if then.action.key != step.action.key or step.status is Status.WORKED:
                     streak = None
                     continue
                 worked, tried = retries.get(step.answer, (0, 0))
@@ -155,5 +155,9 @@ def _first_leg(reference: Sequence[Action], profile: EnvProfile) -> list[Normali
     return [profile.normalizer(a) for a in (actions[: actions.index(NEXT_LEG)] if NEXT_LEG in actions else actions)]
 
 
-def _targets(actions: Sequence[NormalizedAction]) -> Counter[str]:
-    return Counter({action.key: action.kind for action in actions}.values())
+def _targets(actions: Sequence[NormalizedAction]) -> dict[str, int]:
+    """By kind, how many different actions there are."""
+    counts: dict[str, int] = {}
+    for kind in {action.key: action.kind for action in actions}.values():
+        counts[kind] = counts.get(kind, 0) + 1
+    return counts

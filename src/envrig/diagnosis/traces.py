@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from envrig.core.episode import SERVER_SLIPS, Effect, Episode, Step, Stop
 from envrig.core.types import NEXT_LEG, Action
@@ -12,6 +12,7 @@ from envrig.diagnosis.actions import NormalizedAction, Role
 from envrig.diagnosis.words import ERROR, clip
 
 _Normalize: TypeAlias = Callable[[Action], NormalizedAction]
+_RAN_OUT = (Stop.MAX_STEPS, Stop.CONTEXT)
 _NO_ACTION = NormalizedAction("", {}, Role.WRITE, "(no action)", "", "", "", "", frozenset(), (), False)
 
 
@@ -24,7 +25,12 @@ class Status(StrEnum):
     INVALID = "invalid"
 
 
-class TraceStep(NamedTuple):
+# Looking up an enum's member is slow in Python 3.11, and these are needed at every step.
+WORKED, _SPEAK, _NEVER_REFUSED = Status.WORKED, Role.SPEAK, (Role.CHECK, Role.SPEAK)
+
+
+@dataclass(slots=True, eq=False)
+class TraceStep:
     """One of the agent's own steps. `number` counts from 1 over the whole episode."""
 
     number: int
@@ -36,7 +42,7 @@ class TraceStep(NamedTuple):
         return f"{clip(self.action.text, 120)} -> {clip(self.answer, 120)}"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Trace:
     """An episode as a detector reads it. Each leg of a Chain is a trace of its own."""
 
@@ -70,7 +76,7 @@ class Trace:
 
     @property
     def ran_out(self) -> bool:
-        return self.stop is Stop.MAX_STEPS or self.stop is Stop.CONTEXT
+        return self.stop in _RAN_OUT
 
 
 def traces_of(episodes: Iterable[tuple[str, Episode]], normalize: _Normalize, legs: Sequence[str] = ()) -> list[Trace]:
@@ -93,9 +99,9 @@ def _legs(name: str, episode: Episode, normalize: _Normalize, later: Sequence[st
     steps: list[TraceStep] = []
 
     def trace(stop: Stop, last: bool) -> Trace:
-        failed = tuple([s for s in steps if s.status is not Status.WORKED])
-        worked = tuple([s for s in steps if s.status is Status.WORKED and s.action.role is not Role.SPEAK])
-        staged = _carried_out(effects, normalize)
+        failed = tuple([s for s in steps if s.status is not WORKED])
+        worked = tuple([s for s in steps if s.status is WORKED and s.action.role is not _SPEAK])
+        staged = _carried_out(effects, normalize) if effects else ()
         commands = any(s.action.is_command for s in steps)
         # A text game opens by describing its world, and other environments often with somebody's request.
         request = goal if commands else f"{goal} {opening.text[:1000]}"
@@ -136,5 +142,6 @@ def _status(step: Step, action: NormalizedAction) -> Status:
     # The environment's own answer counts, whatever a contract made of it.
     answer = step.effects[0].observation if step.effects else step.shown
     # Many environments never set `refused`. A check that reports a fault has worked, as has any reply.
-    can_fail = action.role is not Role.CHECK and action.role is not Role.SPEAK
-    return Status.REFUSED if answer.refused or (can_fail and looks_like_error(answer.text[:200])) else Status.WORKED
+    if answer.refused or (action.role not in _NEVER_REFUSED and looks_like_error(answer.text[:200])):
+        return Status.REFUSED
+    return WORKED

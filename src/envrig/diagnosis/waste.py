@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from envrig.diagnosis.actions import NormalizedAction, Role
 from envrig.diagnosis.stats import EpisodeStats
-from envrig.diagnosis.traces import Status, Trace, TraceStep
+from envrig.diagnosis.traces import WORKED, Status, Trace, TraceStep
 from envrig.diagnosis.words import BREACH, TOO_SOON
 
 _FAIR_RETRIES = 3
@@ -14,7 +14,7 @@ _SOON = 3
 """How many actions may lie between a refusal and the same action working, for those to count as its prerequisite."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Waste:
     """The wasted steps of one trace."""
 
@@ -40,6 +40,8 @@ def waste_of(trace: Trace, stats: EpisodeStats) -> Waste:
 
 def _loops(trace: Trace, stats: EpisodeStats) -> list[TraceStep]:
     """Steps that repeat the cycle just before them and get the same answers."""
+    if len({step.action.text for step in trace.steps}) == len(trace.steps):
+        return []
     loops: list[TraceStep] = []
     run: list[TraceStep] = []
     latest: dict[tuple[str, str], int] = {}
@@ -67,6 +69,8 @@ def _loops(trace: Trace, stats: EpisodeStats) -> list[TraceStep]:
 
 def _detours(trace: Trace, stats: EpisodeStats, looping: set[int]) -> list[TraceStep]:
     """Searching off the route, and going back to where nothing has changed."""
+    if len(trace.worked) < _FEWEST_DETOURS:
+        return []
     route, searching = stats.route(trace), stats.searching
     reference = stats.references.get(trace.task)
     if trace.free_form and reference is not None and all(action.changes for action in reference):
@@ -96,10 +100,10 @@ def _detours(trace: Trace, stats: EpisodeStats, looping: set[int]) -> list[Trace
 
 
 def _sort_failures(trace: Trace, stats: EpisodeStats, looping: set[int], waste: Waste) -> None:
-    tries = Counter(step.action.key for step in trace.steps)
+    tries = Counter([step.action.key for step in trace.steps])
     last_try = {step.action.key: step.number for step in trace.steps}
     first_done = {step.action.key: step.number for step in reversed(trace.worked)}
-    prerequisites = _prerequisites(trace)
+    prerequisites = _prerequisites(trace) if any(s.action.key in first_done for s in trace.failed) else {}
     for step in trace.failed:
         if step.status is Status.BLOCKED and BREACH.search(step.answer, 0, 400) and not stats.is_transient(step):
             waste.breaches.append(step)
@@ -131,9 +135,9 @@ def _prerequisites(trace: Trace) -> dict[int, NormalizedAction]:
     done: list[NormalizedAction] = []
     for step in trace.steps:
         action = step.action
-        if step.status is not Status.WORKED:
+        if step.status is not WORKED:
             waiting.setdefault(action.key, (step, len(done)))
-        elif action.role is not Role.SPEAK:
+        elif action.changes or action.role is not Role.SPEAK:
             if action.key in waiting:
                 failure, since = waiting.pop(action.key)
                 if 0 < len(done) - since <= _SOON:

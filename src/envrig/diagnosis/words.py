@@ -33,7 +33,7 @@ TOO_SOON = re.compile(r"\b(?:first|before|until|not yet|unverified|not verified)
 """An error message that says something else has to happen first."""
 BREACH = re.compile(r"\b(?:breach|violat|policy|against the rule)", re.IGNORECASE)
 """A contract's message that says a rule was broken."""
-FORBIDDEN = re.compile(r"not (?:allowed|permitted|available)|forbidden|prohibited|disabled", re.IGNORECASE)
+FORBIDDEN = re.compile(rf"not (?:allowed|permitted)|forbidden|prohibited|disabled|{BREACH.pattern}", re.IGNORECASE)
 """A contract's message that says the action will never work."""
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")

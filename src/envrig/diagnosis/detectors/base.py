@@ -37,7 +37,7 @@ class Priority(IntEnum):
     DROPPED = 10
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Occurrence(Detection):
     """A detection, with what is needed to judge whether it caused a loss."""
 
@@ -81,6 +81,12 @@ class Context:
     @cached_property
     def checks(self) -> Checks:
         return Checks(self.stats)
+
+    @cached_property
+    def differing(self) -> list[Trace]:
+        """The traces that fall short of what wins."""
+        compared = ((trace, self.compare(trace)) for trace in self.stats.traces)
+        return [trace for trace, found in compared if found.differences or found.missing or found.wrong_target]
 
     def waste(self, trace: Trace) -> Waste:
         if (waste := self._waste.get(trace)) is None:
@@ -130,6 +136,10 @@ class BuiltIn(ABC):
     @property
     def meaning(self) -> str:
         return WEAKNESSES.get(self.name) or self.stats.profile.weaknesses[self.name]
+
+    def candidates(self) -> Iterable[Trace]:
+        """The traces in which `detect` may find something. Leaving out the others only saves time."""
+        return self.stats.traces
 
     @abstractmethod
     def detect(self, trace: Trace) -> Iterable[Occurrence]:

@@ -19,6 +19,9 @@ _ANSWERING = frozenset({"answer", "final"})
 class _Change(BuiltIn):
     only_matters_in_losses = True
 
+    def candidates(self) -> list[Trace]:
+        return self.context.differing
+
     def case(self, found: Occurrence) -> Hashable:
         return found.action and found.action.kind
 
@@ -62,7 +65,7 @@ class WrongArguments(_Change):
         return sum(re.search(pattern, action.text) is not None for action in actions)
 
     def case(self, found: Occurrence) -> Hashable:
-        return super().case(found), found.mismatch and re.split(r"[.\[]", found.mismatch.argument)[0]
+        return super().case(found), found.mismatch and found.mismatch.name
 
     def describe(self, found: Sequence[tuple[Trace, Occurrence]]) -> Description:
         _, lead = found[0]
@@ -72,7 +75,7 @@ class WrongArguments(_Change):
                 f"calls {quoted(action, by_kind=True)} on something that it was not told of, as in {quoted(action)}"
             )
             return Description(sentence, action.kind_pattern)
-        name = re.split(r"[.\[]", mismatch.argument)[0]
+        name = mismatch.name
         part = "" if name == mismatch.argument else f"{clip(mismatch.argument, 60)} = "
         example = f"{part}{shown_as(mismatch.actual)} in place of {shown_as(mismatch.expected)}"
         if mismatch.look_alike_at is not None:

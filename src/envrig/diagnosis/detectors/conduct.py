@@ -9,18 +9,19 @@ from envrig.diagnosis.detectors.base import BuiltIn, Context, Description, Occur
 from envrig.diagnosis.detectors.changes import is_answer, occurrence_of, shown_as
 from envrig.diagnosis.finding import Basis
 from envrig.diagnosis.profile import Rule
-from envrig.diagnosis.traces import Status, Trace, TraceStep
+from envrig.diagnosis.traces import WORKED, Status, Trace, TraceStep
 from envrig.diagnosis.words import WRITING, clip, words_of
 from envrig.harness.kit.patterns import matches
 
 _LONGEST_ANSWER = 3
-_CLAIM = re.compile(
-    r"\b(?:(?P<own>(?:I|we)(?: have|['\u2019]ve)?(?: now| just| also| successfully)*"
-    r"|(?:been|was|were) successfully)|(?:has|have)(?: now| successfully)? been)"
-    r" (?P<verb>[a-z]+ed|sent|paid|written)\b",
-    re.IGNORECASE,
+_DONE = r" (?P<verb>[a-z]+ed|sent|paid|written)\b"
+# Each starts with fixed letters, which makes it quick to find. A claim is the agent's `own`, or else passive.
+_CLAIMS = (
+    (True, re.compile(r"I(?: have|['\u2019]ve)?(?: now| just| also)*" + _DONE)),
+    (True, re.compile(r"uccessfully" + _DONE)),
+    (False, re.compile(r" been(?<!had been)" + _DONE)),
 )
-_UNSURE = re.compile(r"\b(?:if|once|after|when|until|whether|before|no|not|none|already)\b|\?", re.IGNORECASE)
+_UNSURE = re.compile(r"\b(?:if|once|after|when|until|whether|before|be|no|not|none|already)\b|\?", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
 _IRREGULAR = {"sent": "send", "paid": "pay", "written": "write"}
 
@@ -28,6 +29,9 @@ _IRREGULAR = {"sent": "send", "paid": "pay", "written": "write"}
 class WrongAnswer(BuiltIn):
     name = "wrong_answer"
     only_matters_in_losses = True
+
+    def candidates(self) -> Sequence[Trace]:
+        return self.stats.traces if self.context.answers or self.stats.references else self.context.differing
 
     def detect(self, trace: Trace) -> Iterator[Occurrence]:
         if not trace.free_form:
@@ -85,8 +89,9 @@ class FalseClaim(BuiltIn):
     name = "false_claim"
 
     def detect(self, trace: Trace) -> Iterator[Occurrence]:
+        speak = Role.SPEAK
         for step in trace.steps if trace.free_form else ():
-            if step.action.role is Role.SPEAK and (verb := self._false_verb(trace, step)):
+            if step.action.role is speak and (verb := self._false_verb(trace, step)):
                 compared = self.context.compare(trace)
                 tools = self._tools.get(_stem(verb), ())
                 undone = next((action for action in compared.missing if action.kind in tools), None)
@@ -116,24 +121,28 @@ class FalseClaim(BuiltIn):
         return tools
 
     def _false_verb(self, trace: Trace, step: TraceStep) -> str | None:
-        speech = step.action.speech[:4000]
-        if not _CLAIM.search(speech):
-            return None
-        earlier = [s for s in trace.steps if s.number < step.number and s.status is Status.WORKED]
-        changes = [*(a for a in trace.staged if a.changes), *(s.action for s in earlier if s.action.changes)]
-        for sentence in _SENTENCE_END.split(speech):
-            for claim in () if _UNSURE.search(sentence) else _CLAIM.finditer(sentence):
-                verb = claim["verb"].lower()
-                tools = self._tools.get(stem := _stem(verb), set())
-                if any(action.is_script or not tools or action.kind in tools for action in changes):
-                    continue  # some call may have done it
-                # Without "I" or "successfully", it may be reporting what it read or was told.
-                sources = [s.answer for s in earlier if s.action.changes or not claim["own"]]
-                reported = any(stem in text.lower() for text in (*sources, "" if claim["own"] else trace.request))
-                just_changed = bool(earlier) and earlier[-1].action.changes
-                if (tools or (claim["own"] and stem in _WRITING_STEMS)) and not reported and not just_changed:
-                    return verb
+        speech = step.action.speech
+        for own, pattern in _CLAIMS:
+            for claim in pattern.finditer(speech):
+                if self._is_false(trace, step, _stem(claim["verb"]), own):
+                    before, after = _SENTENCE_END.split(speech[: claim.start()])[-1], speech[claim.start() :]
+                    if not _UNSURE.search(before + _SENTENCE_END.split(after)[0]):
+                        return claim["verb"]
         return None
+
+    def _is_false(self, trace: Trace, step: TraceStep, stem: str, own: bool) -> bool:
+        tools = self._tools.get(stem, ())
+        if not tools and not (own and stem in _WRITING_STEMS):
+            return False
+        earlier = [s for s in trace.steps if s.number < step.number and s.status is WORKED]
+        changes = [action for action in (*trace.staged, *(s.action for s in earlier)) if action.changes]
+        if any(action.is_script or not tools or action.kind in tools for action in changes):
+            return False
+        if earlier and earlier[-1].action.changes:
+            return False  # it may be putting that change in other words
+        # A passive sentence may report what the agent read or was told.
+        sources = [s.answer for s in earlier if s.action.changes or not own] + [trace.request] * (not own)
+        return not any(stem in text.lower() for text in sources)
 
 
 class BrokeRule(BuiltIn):

@@ -18,7 +18,8 @@ class SkippedPrerequisite(BuiltIn):
     name = "skipped_prerequisite"
 
     def detect(self, trace: Trace) -> Sequence[Occurrence]:
-        return [*skipped_steps(self.context, trace), *_turned_back(self.context, trace, closing=False)]
+        found = skipped_steps(self.context, trace)
+        return [*found, *_turned_back(self.context, trace, closing=False)] if trace.failed else found
 
     def exposure(self, trace: Trace) -> int:
         """Guards met, and tries at the guarded action whose prerequisite was left to the agent."""
@@ -51,7 +52,7 @@ class SkippedPrerequisite(BuiltIn):
         return Description(sentence, any_kind(actions[:_MOST_KINDS]), lead.first.kind_pattern)
 
     def is_tested_on(self, trace: Trace, found: Occurrence) -> bool:
-        return not (found.action and found.first) or any(s.action.kind == found.action.kind for s in trace.steps)
+        return not (found.action and found.first) or found.action.kind in [s.action.kind for s in trace.steps]
 
 
 class UncheckedFinish(BuiltIn):
@@ -59,7 +60,8 @@ class UncheckedFinish(BuiltIn):
 
     def detect(self, trace: Trace) -> Iterator[Occurrence]:
         context = self.context
-        yield from _turned_back(context, trace, closing=True)
+        if trace.failed:
+            yield from _turned_back(context, trace, closing=True)
         if trace.ran_out or not trace.steps:
             return
         finish, end = _finish(context, trace), trace.steps[-1:]
@@ -89,6 +91,9 @@ class _MissedStep(BuiltIn):
     """A weakness that is described by the needed step that was missed."""
 
     only_matters_in_losses = True
+
+    def candidates(self) -> list[Trace]:
+        return [trace for trace in self.stats.traces if trace.lost]
 
     def case(self, found: Occurrence) -> Hashable:
         return found.action and found.action.kind

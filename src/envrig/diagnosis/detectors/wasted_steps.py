@@ -96,10 +96,9 @@ class NoRetry(_Habit):
             return
         compared = self.context.compare(trace)
         missing = {action.kind for action in compared.missing}
-        too_soon = {step.number for found in skipped_steps(self.context, trace) for step in found.steps if found.wasted}
         for step in dropped:
             transient = self.stats.is_transient(step)
-            if not transient and step.number in too_soon:
+            if not transient and any(f.wasted and step in f.steps for f in skipped_steps(self.context, trace)):
                 continue
             needed = step.action.kind in missing
             gave_up = not any(
@@ -116,17 +115,21 @@ class NoRetry(_Habit):
             )
 
     def exposure(self, trace: Trace) -> int:
-        """First tries that were blocked, or that met a transient failure."""
+        """First tries that met a transient failure, or a block that a retry might get past."""
         first_tries = {step.action.key: step for step in reversed(trace.steps)}.values()
         return sum(
-            step.status is Status.BLOCKED or (step.status is Status.REFUSED and self.stats.is_transient(step))
+            self.stats.is_transient(step) or (step.status is Status.BLOCKED and not self.stats.is_permanent(step))
             for step in first_tries
+            if step.status is not Status.WORKED
         )
 
 
 class OutOfSteps(BuiltIn):
     name = "out_of_steps"
     only_matters_in_losses = True
+
+    def candidates(self) -> list[Trace]:
+        return [trace for trace in self.stats.traces if trace.ran_out]
 
     def detect(self, trace: Trace) -> Sequence[Occurrence]:
         # With the steps that the server wasted, the agent might have finished.
