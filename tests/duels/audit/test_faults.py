@@ -133,8 +133,9 @@ def test_a_check_that_crashes_is_reported_and_the_others_still_run():
         raise KeyError("oops")
 
     audit = audit_source(edited((PAYS, "")), "file", checks=(broken, solvable))
-    assert [fault.kind for fault in audit.faults] == ["audit_failed", "unsolvable"]
-    assert "`broken` failed inside envrig" in audit.faults[0].message
+    assert [fault.kind for fault in audit.faults] == ["unsolvable"]
+    assert audit.warnings[0].kind == "partly_audited"
+    assert "`broken` failed inside envrig" in audit.warnings[0].message
 
 
 @pytest.mark.parametrize("number", ["0.3048", "2.54", "3.28", "1609", "0.4536", "273.15", "1e-06", "5280", "429"])

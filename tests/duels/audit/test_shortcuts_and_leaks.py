@@ -28,7 +28,15 @@ def tool(name, body, parameters=""):
     return "def test_", f'def tool_{name}(state{parameters}) -> str:\n    """Does that."""\n    {body}\n\n\ndef test_'
 
 
+MIGRATE = '    if verb == "history":'
 SHORTCUTS = {
+    "round after round": (
+        "migrations",
+        ('state["corrupt"] = True', 'return "blocked"'),
+        ("STEPS = 20", "STEPS = 45"),
+        ('        state["applied"].a', '        if args[0] not in state["applied"]:\n            state["applied"].a'),
+    ),
+    "closing the ticket alone": ("refund_ticket", ("def test_refunds", "def refunds")),
     "every record": ("certificates", ('== state["doomed"]', 'and set(state["doomed"]) <= set(state["published"])')),
     "a large amount": (
         "invoices",
@@ -58,6 +66,8 @@ SHORTCUTS = {
     ),
 }
 LEAKS = {
+    "an order": ("migrations", (MIGRATE, f'    if verb == "plan":\n        return str(state["order"])\n{MIGRATE}')),
+    "a line of the ticket": ("refund_ticket", ('no gift."', """no gift. Triage: {' '.join(state['due'])}\"""")),
     "a field of the listing": ("invoices", (LISTED, '{"adjustment": state["owed"][invoice.id]}')),
     "an error message": (
         "invoices",
@@ -91,9 +101,19 @@ LEAKS = {
     ),
     "a tool beside the database": ("fines", tool("report", 'return str(state["fines"])')),
 }
+SOUND = {
+    "a solver is told part of the answer twice": ("settlement",),
+    "too few steps to try every order": ("migrations", ('state["corrupt"] = True', 'return "no"'), ("= 20", "= 14")),
+    "an amount in another unit": (
+        "refund_ticket",
+        ("**o}", '**o, "cents": f"${o[\'cents\'] / 100:.2f}"}'),
+        ('cents=o["cents"]', 'cents=round(float(o["cents"][1:]) * 100)'),
+        tool("receipt", 'return str(state["orders"].get(order, {}).get("cents"))', ", order: str"),
+    ),
+}
 
 
-def broken(name, *changes):
+def changed(name, *changes):
     source = CASES[name]
     for old, new in changes:
         assert old in source, old
@@ -102,10 +122,15 @@ def broken(name, *changes):
 
 
 def faults(name, *changes):
-    return audit_source(broken(name, *changes), name, checks=(solvable, near_misses, shortcuts_and_leaks)).faults
+    return audit_source(changed(name, *changes), name, checks=(solvable, near_misses, shortcuts_and_leaks)).faults
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("how", SOUND)
+def test_a_sound_file_that_resembles_a_broken_one_is_not_accused(how):
+    assert faults(*SOUND[how]) == ()
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name != "settlement"])
 def test_a_sound_file_in_ordinary_python_passes(name):
     assert audit_source(CASES[name], name).faults == ()
 
@@ -116,7 +141,7 @@ def test_a_sound_file_in_ordinary_python_passes(name):
 def test_the_fault_is_found_and_its_replay_wins(kind, how):
     found = faults(*(SHORTCUTS | LEAKS)[how])
     (fault,) = [fault for fault in found if fault.kind == kind]
-    with World(Program.of(broken(*(SHORTCUTS | LEAKS)[how]), "file"), fault.seed) as world:
+    with World(Program.of(changed(*(SHORTCUTS | LEAKS)[how]), "file"), fault.seed) as world:
         assert [world.call(call.action) for call in fault.replay] == list(fault.replay)
         assert not world.judge()
 

@@ -1,20 +1,24 @@
 """What the solution had to find out: which records it chose, and which values it worked out."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from envrig.core.types import Action
-from envrig.duels.audit.patterns import Pattern
+from envrig.duels.audit.patterns import Pattern, Step, is_general_sql
 from envrig.duels.audit.probes import UNKNOWN, Explorer, Probe, filled_alike
 from envrig.duels.audit.rows import column, normal, shape
 from envrig.duels.audit.solution import Solution
-from envrig.envs.authored.world import Table
+from envrig.envs.authored.world import Call, Table
 
 _MOST_PARTS = 16
 _MOST_COLUMNS = 3
 _WORK = 1200
+_UNITS = (1, 100, 1000, 0.01, 0.001)
+_PLAIN_NUMBER = re.compile(r"\d+(\.\d+)?")
+_GROUPED_NUMBER = re.compile(r"\d{1,3}(,\d{3})+(\.\d+)?")
 
 
 class Column(NamedTuple):
@@ -25,6 +29,10 @@ class Column(NamedTuple):
     values: Mapping[int, list[str]]
 
 
+def is_lookup(listing: Column) -> bool:
+    return listing.probe.origin == "lookup"
+
+
 @dataclass(frozen=True, eq=False)
 class Part:
     """One part of the answer: the values in one blank of the solution's writes, or in one table that it changes."""
@@ -33,20 +41,36 @@ class Part:
     rivals: Mapping[int, set[str]]
     """Values of the same kind that it passed over."""
     computed: bool = False
-    """Whether the values stand in none of the replies that it read."""
+    """Whether it works the values out, and does not copy them from a reply."""
     pattern: Pattern | None = None
     blank: int = 0
     columns: Sequence[Column] = ()
     """Those that hold all of the values, the largest first."""
+    order: Mapping[int, list[str]] = field(default_factory=dict)
+    """The values as the solution passes them, if it loses with them in the listing's order."""
+    free: bool = False
+    """Whether any text would do, as for a reason or an idempotency key."""
 
     @property
     def chosen(self) -> bool:
         return 2 * sum(bool(self.values[seed] and self.rivals[seed]) for seed in self.values) > len(self.values)
 
     @property
+    def told(self) -> bool:
+        """Whether it is one value that a listing states outright, as a ticket may name its customer."""
+        listings = (column.values for column in self.columns if column.probe.origin == "listing")
+        return any(all(len(v) == 1 and v == set(listed[s]) for s, v in self.values.items()) for listed in listings)
+
+    @property
+    def is_routine(self) -> bool:
+        """Whether it is free, told, or all that a listing holds."""
+        return self.free or self.told or (not self.is_work and not all(map(is_lookup, self.columns)))
+
+    @property
     def is_work(self) -> bool:
-        """Whether it differs between seeds, and was chosen or computed."""
-        return (self.chosen or self.computed) and len({frozenset(v) for v in self.values.values() if v}) > 1
+        """Whether it differs between seeds, and was chosen, computed or put in order."""
+        varies = len({frozenset(values) for values in self.values.values() if values}) > 1
+        return bool(self.order) or ((self.chosen or self.computed) and varies)
 
 
 class Answer:
@@ -58,6 +82,20 @@ class Answer:
         self.parts += self._of_tables() if solution.sql_patterns else []
         self.work = [part for part in self.parts if part.is_work]
 
+    def follows_another(self, part: Part) -> bool:
+        """Whether it is copied from the row of an earlier part of the same call, as an order's price is."""
+        seed = next(seed for seed, values in part.values.items() if values)
+        steps = [step for step in self.solution.writes[seed] if step.pattern == part.pattern]
+        rows = [{value for _, value in row} for c in part.columns[:2] for row in self.explorer.rows(c.probe, seed)]
+        leads = [p.blank for p in self.work if p.pattern == part.pattern and p.blank < part.blank and not p.told]
+        pairs = ([{*step.values[lead], *step.values[part.blank]} for step in steps] for lead in leads)
+        return any(all(any(pair <= row for row in rows) for pair in of_lead) for of_lead in pairs)
+
+    def is_routine(self, step: Step) -> bool:
+        """Whether a solver could make this write without having worked anything out."""
+        parts = (part for part in self.parts if part.pattern == step.pattern)
+        return all(part.is_routine for part in parts) and not is_general_sql(step.action)
+
     @cached_property
     def probes_of_records(self) -> list[tuple[str, Probe]]:
         """Each pattern about `every` record, about the `chosen` ones, and about one that is `wrong`."""
@@ -67,8 +105,8 @@ class Answer:
             for listing in listings:
                 if not self.explorer.understands(pattern, listing.values[solution.seeds[0]]):
                     continue
-                choices = {"every": listing.values}
-                for part in [part for part in self.work if listing in part.columns][:1]:
+                choices = {"every": listing.values} if listing.probe.origin != "lookup" else {}
+                for part in [part for part in self.parts if listing in part.columns][:1]:
                     choices["chosen"] = {seed: sorted(values) for seed, values in part.values.items()}
                     choices["wrong"] = {seed: sorted(rivals)[:1] for seed, rivals in part.rivals.items()}
                 for which, about in choices.items():
@@ -94,7 +132,7 @@ class Answer:
     def _id_columns(self) -> list[Column]:
         """The listings that the solution chose from, and then others that look like ids."""
         first = self.solution.seeds[0]
-        found = [c for part in self.parts for c in [c for c in part.columns if c.probe.origin != "lookup"][:1]]
+        found = [c for part in self.parts for c in sorted(part.columns, key=is_lookup)[:1]]
         for probe in [probe for probe in self.explorer.probes if probe.origin == "listing"]:
             rows = self.explorer.rows(probe, first)
             for label in dict.fromkeys(row[0][0] for row in rows):
@@ -128,20 +166,50 @@ class Answer:
         rivals = {seed: {v for found in columns for v in found.values[seed]} - values[seed] for seed in values}
         part = Part(values, rivals, False, pattern, blank, columns)
         if not self._matters(part, seeds[0]):
-            return replace(part, rivals={seed: set() for seed in values}, columns=())
-        if 2 * sum(not {v.lstrip("-") for v in values[seed]} <= self._read(seed) for seed in seeds) > len(seeds):
-            # A column that only an explored call shows is a leak, and no listing to choose from.
+            return replace(part, rivals={seed: set() for seed in values}, columns=(), free=True)
+        unread = 2 * sum(not self._was_shown(part, seed) for seed in seeds) > len(seeds)
+        if shapes == {"#"}:
+            computed = unread or any(self._recomputes(part, seed) for seed in seeds[:3])
+        else:  # a path that it joined from shown parts is still chosen from among others
+            computed = unread and not part.chosen
+        if computed:
+            # A column that holds computed values is a leak, and no listing to choose from.
             return replace(part, rivals={seed: set() for seed in values}, computed=True, columns=())
-        return part
+        return replace(part, order=self._order(part)) if columns else part
 
-    def _read(self, seed: int) -> set[str]:
-        """The values in the solution's replies, less those that only echo what it passed."""
-        seen: set[str] = set()
-        given: set[str] = set()
+    def _was_shown(self, part: Part, seed: int) -> bool:
+        """Whether each value, in some unit, stands in a reply before the solution first passes it."""
+        shown = ""
         for call, step in zip(self.solution.runs[seed].calls, self.solution.steps[seed], strict=True):
-            given.update(value for values in step.values for value in values)
-            seen |= {value for row in Probe({}, "lookup").rows(seed, [call]) for _, value in row} - given
-        return {value.lstrip("-") for value in seen}
+            for value in part.values[seed].intersection(value for values in step.values for value in values):
+                if not (
+                    _with_others(shown, {value}) != shown if shape(value) == "#" else value.lower() in shown.lower()
+                ):
+                    return False
+            shown += f"\n{call.text}"
+        return True
+
+    def _recomputes(self, part: Part, seed: int) -> bool:
+        """Whether the solution still passes these numbers when every reply holds others in their place."""
+        run = self.solution.runs[seed]
+        script = iter(run.calls)
+
+        def answer(action: Action) -> Call:
+            call = next(script, Call(action, ""))
+            return Call(action, _with_others(call.text, part.values[seed]), call.is_json)
+
+        return self.solution.runner.solve_against(answer).actions == run.actions
+
+    def _order(self, part: Part) -> dict[int, list[str]]:
+        solution, orders, losses = self.solution, {}, 0
+        for seed, steps in solution.writes.items():
+            own = [step for step in steps if step.pattern == part.pattern]
+            orders[seed] = list(dict.fromkeys(value for step in own for value in step.values[part.blank]))
+            places = {value: n for n, value in enumerate(part.columns[0].values[seed])}
+            listed = iter(sorted(own, key=lambda step: places.get(step.values[part.blank][0], 0)))
+            actions = [(next(listed) if step.pattern == part.pattern else step).action for step in steps]
+            losses += len(orders[seed]) > 2 and not solution.wins(seed, actions)
+        return orders if 2 * losses > len(orders) else {}
 
     def _matters(self, part: Part, seed: int) -> bool:
         """False for free text, such as a reason or an idempotency key."""
@@ -184,6 +252,16 @@ class Answer:
             if self.solution.mentions(name) and (n == 0 or self.solution.mentions(label))
             for row in table.rows or ()
         }
+
+
+def _with_others(text: str, numbers: set[str]) -> str:
+    """The text with another number wherever it has one of these, in any spelling or unit."""
+    wanted = {round(abs(float(number)) * unit, 6) for number in numbers for unit in _UNITS}
+
+    def other(found: re.Match[str]) -> str:
+        return f"7{found[0]}" if round(float(found[0].replace(",", "")), 6) in wanted else found[0]
+
+    return _PLAIN_NUMBER.sub(other, _GROUPED_NUMBER.sub(other, text))
 
 
 def _numbers(rows: set[tuple[object, ...]], place: int) -> set[str]:

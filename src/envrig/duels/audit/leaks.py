@@ -11,7 +11,6 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from envrig.core.types import Action
 from envrig.duels.audit.answer import Answer, Part
 from envrig.duels.audit.findings import Finding, with_replay
 from envrig.duels.audit.literals import literals
@@ -25,6 +24,7 @@ _WORK = 3000
 _MOST_KEYS = 12
 _ANSWER_NAME = re.compile(r"(?i)want|expect|answer|solution|correct|truth|culprit|should|golden")
 _ADVICE_NAME = re.compile(rf"{_ANSWER_NAME.pattern}|recommend|suggest|debug|hint|needs_|must_")
+_FLAGS = {"0", "1", "true", "false", "True", "False", "yes", "no"}
 
 
 class Signal(NamedTuple):
@@ -49,8 +49,11 @@ class Signal(NamedTuple):
 
 def leaks(answer: Answer) -> Iterator[Finding]:
     search, solution = _LeakSearch(answer), answer.solution
+    writes = {step.pattern for steps in solution.writes.values() for step in steps}
     probes = [*(("every", probe) for probe in answer.explorer.probes), *answer.probes_of_records]
     for which, probe in solution.runner.within(_WORK, probes):
+        if which == "every" and probe.pattern in writes:  # trying each in turn is a shortcut
+            continue
         if not (what := search.given_away(probe, knows_records=which == "chosen")):
             continue
         plans = {s: [*probe.with_listing(s), *(step.action for step in solution.writes[s])] for s in solution.seeds}
@@ -71,7 +74,9 @@ class _LeakSearch:
 
     def given_away(self, probe: Probe, knows_records: bool) -> str | None:
         """What the probe's replies give away, in words. Asking about the right records cannot give those away."""
-        parts = [part for part in self._answer.work if part.computed or not knows_records]
+        if not knows_records and any(self._prints_order(probe, part) for part in self._answer.work):
+            return "it lists the records in the order that solve works out"
+        parts = [part for part in self._hard_parts if part.computed or not knows_records]
         for part in sorted(parts, key=lambda part: not part.computed):
             for signal in self._signals_of(probe, part):
                 if self._is_unintended(probe, part, signal):
@@ -91,13 +96,37 @@ class _LeakSearch:
             if solution.mentions(name):
                 return False
             whole = table[1] == "*" and not signal.mark and min(map(len, part.values.values())) > 1
-            return bool(part.computed or _ADVICE_NAME.search(name) or whole)
-        if any(map(_ADVICE_NAME.search, words)) or self._comes_from_key(probe, signal):
+            flag = table[1] != "*" and signal.mark in _FLAGS
+            return bool(part.computed or _ADVICE_NAME.search(name) or whole or flag)
+        if self._is_named_as_answer(probe, part, signal) or self._comes_from_key(probe, signal):
+            return True
+        if part.computed and probe.origin == "listing":
             return True
         if probe.origin != "explored" or signal.mark or probe.pattern in self._own_lookups or self._is_open(part):
             return False
-        rest = [other for other in self._answer.work if other.computed or not (part.computed or self._is_open(other))]
+        rest = [other for other in self._hard_parts if other.computed or not part.computed]
         return all(self._signals_of(probe, other) for other in rest if bool(other.pattern) == bool(part.pattern))
+
+    def _is_named_as_answer(self, probe: Probe, part: Part, signal: Signal) -> bool:
+        """Such as a field `expected`, unless `solve` may be reading the same thing there without naming it."""
+        relied_on = any(s.mark and any(map(self._solution.mentions, s.words)) for s in self._signals_of(probe, part))
+        copied = probe.origin == "lookup" and not (signal.mark or part.computed)
+        return any(map(_ADVICE_NAME.search, signal.words)) and not (relied_on or copied)
+
+    @cached_property
+    def _hard_parts(self) -> list[Part]:
+        """Showing a part that solvers are told anyway gives nothing away, while there is other work to do."""
+        parts = [part for part in self._answer.work if part.chosen or part.computed]
+        parts = [part for part in parts if not self._answer.follows_another(part)]
+        return [part for part in parts if part.computed or not self._is_open(part)] or parts
+
+    def _prints_order(self, probe: Probe, part: Part) -> bool:
+        def in_order(seed: int) -> bool:
+            shown = (v for call in self._solution.replies(seed, probe.actions[seed]) for v in values_in(call.text))
+            return [value for value in dict.fromkeys(shown) if value in part.values[seed]] == part.order[seed]
+
+        explored = probe.origin == "explored" and probe.pattern not in self._own_lookups
+        return bool(part.order) and explored and self._solution.holds_on_most(map(in_order, self._solution.seeds))
 
     @cached_property
     def _own_lookups(self) -> set[object]:
@@ -106,7 +135,8 @@ class _LeakSearch:
     def _is_open(self, part: Part) -> bool:
         """Whether a listing that `solve` reads tells this part outright, as a ticket may name its customer."""
         return any(
-            not signal.mark or any(map(self._solution.mentions, signal.words))
+            (not signal.mark or any(map(self._solution.mentions, signal.words)))
+            and not self._comes_from_key(probe, signal)
             for probe in self._answer.explorer.probes
             if probe.origin == "listing"
             for signal in self._signals_of(probe, part)
@@ -156,21 +186,11 @@ class _LeakSearch:
         return [key for key in keys[:_MOST_KEYS] if all(self._solves_without(key, seed) for seed in solution.seeds[:3])]
 
     def _solves_without(self, key: str, seed: int) -> bool:
-        """Whether `solve` starts alike when the key's values are changed. A tool may check later calls against it."""
-        solution = self._solution
-        reads = {step.action for step in solution.reads[seed]}
-        script = iter(solution.runs[seed].calls)
-        with suppress(Crashed), solution.runner.playing(seed) as play:
+        """Whether `solve` makes the same calls when the key's values are changed."""
+        runner = self._solution.runner
+        with suppress(Crashed), runner.playing(seed) as play:
             play.world.scramble(key)
-            wrote = False
-
-            def answer(action: Action) -> Call:
-                nonlocal wrote
-                recorded = next(script, Call(action, ""))
-                wrote |= action not in reads
-                return Call(action, recorded.text, recorded.is_json) if wrote else play.call(action)
-
-            return solution.runner.solve_against(answer).actions == solution.runs[seed].actions
+            return runner.solve_against(play.call).actions == self._solution.runs[seed].actions
         return False
 
     def _scrambled(self, probe: Probe, seed: int, key: str) -> Sequence[Call]:

@@ -42,10 +42,10 @@ class Probe:
     about: Mapping[int, Sequence[str]] = field(default_factory=dict)
     """The value that each call asks about."""
     after: "Probe | None" = None
-    """The listing that shows those values."""
+    """The reads that show the values which it asks about."""
 
     def with_listing(self, seed: int) -> list[Action]:
-        return [*(self.after.actions[seed] if self.after else ()), *self.actions[seed]]
+        return [*(self.after.with_listing(seed) if self.after else ()), *self.actions[seed]]
 
     def rows(self, seed: int, calls: Sequence[Call]) -> list[Row]:
         about: list[Row] = [((ABOUT, value),) for value in self.about.get(seed, ())]
@@ -54,7 +54,7 @@ class Probe:
 
 
 class Explorer:
-    """Finds the calls that get a real answer. It takes words from the file, but only those that a solver is shown."""
+    """Finds the calls that get a real answer. It takes words from usage texts and from the file's own code."""
 
     def __init__(self, solution: Solution) -> None:
         self._solution, self._seed, self._program = solution, solution.seeds[0], solution.program
@@ -110,7 +110,15 @@ class Explorer:
             pattern = patterns[key]
             plain = not pattern.blanks or _PAGING.search(pattern.arguments)
             informed = any(is_general_sql(action) for actions in by_seed.values() for action in actions)
-            yield Probe(by_seed, "listing" if plain and not informed else "lookup", pattern)
+            if plain and not informed:
+                yield Probe(by_seed, "listing", pattern)
+            else:
+                earlier = {seed: self._reads_before(seed, actions) for seed, actions in by_seed.items()}
+                yield Probe(by_seed, "lookup", pattern, after=Probe(earlier, "lookup"))
+
+    def _reads_before(self, seed: int, actions: Sequence[Action]) -> list[Action]:
+        reads = [step.action for step in self._solution.reads[seed]]
+        return reads[: reads.index(actions[0])] if actions else []
 
     def _explore(self) -> bool:
         """Try every pattern with every word known so far. Returns whether any reply was new."""
@@ -156,11 +164,14 @@ class Explorer:
                 self._shown += f"\n{text}"
 
     def _constants(self) -> list[str]:
-        """Names of files, commands and options come first. Of a path, the last part must have been shown."""
-        words = set(re.findall(r"[\w.-]*\w", self._shown)) | set(values_in(self._shown))
+        """The likeliest names of files, commands and options. Those that a solver is shown come first."""
+        words = set(re.findall(r"[\w.-]*\w", self._shown)) | set(values_in(self._shown)) | _CUSTOMARY
         fields = set(re.findall(r"[\"'](\w+)[\"']:", self._shown))
-        shown = [text for text in self._literals if text in _CUSTOMARY or text.rstrip("/").split("/")[-1] in words]
-        return sorted(shown, key=lambda text: (text.replace("_", "").isalnum(), text in fields))[:_MOST_CONSTANTS]
+
+        def rank(text: str) -> tuple[bool, bool, bool]:
+            return text.replace("_", "").isalnum(), text not in words, text in fields
+
+        return sorted(self._literals, key=rank)[:_MOST_CONSTANTS]
 
     def _patterns_of(self, tool: Tool, constants: Sequence[str]) -> Iterator[Pattern]:
         properties, required = tool.parameters["properties"], tool.parameters["required"]

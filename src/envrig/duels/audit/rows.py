@@ -18,11 +18,13 @@ _LONGEST = 8000
 _MOST_ROWS = 200
 _MOST_VALUES = 40
 _DEPTH = 6
+_THOUSANDS = re.compile(r"(?<=[$€£])\d{1,3}(,\d{3})+|(?<= )\d{1,3}(,\d{3})+\.\d\d\b")
 _NAMED = re.compile(r"([A-Za-z_]\w{0,40})(?:=|: +)[\"']?(-?[\w./@:-]*\w)")
 
 
 @lru_cache(maxsize=512)
 def rows_of(text: str) -> tuple[Row, ...]:
+    text = _THOUSANDS.sub(lambda found: found[0].replace(",", ""), text)
     data = _parsed(text)
     rows = _data_rows(data, (), _DEPTH) if data is not None else _text_rows(text[:_LONGEST])
     return tuple(row for row, _ in zip(filter(None, rows), range(_MOST_ROWS), strict=False))
@@ -38,7 +40,7 @@ def shape(value: str) -> str:
         return "#"
     start = re.match(r"[A-Za-z]*", value)
     assert start
-    return "word" if not re.search(r"\d", value) else f"{start[0]}#"
+    return "word" if not re.search(r"\d", value) else f"{start[0] or 'id'}#"
 
 
 def normal(value: object) -> str:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TypeAlias
 
+from envrig.core.errors import EpisodeError
 from envrig.duels.audit.answer import Answer
 from envrig.duels.audit.blind import idle, odd_calls, random_play, repeated_calls
 from envrig.duels.audit.crashes import explained, finding_of, is_limit
@@ -109,7 +110,10 @@ def _checked(runner: ProbeRunner, checks: tuple[Check, ...]) -> Iterator[Finding
         except TooSlow:
             raise
         except Exception as error:
-            yield _own_failure(f"The check `{check.__name__}`", error)
+            failure = _own_failure(f"The check `{check.__name__}`", error)
+            # A bug in a later check would recur on every try, and so would keep a sound file out for good.
+            decisive = check == solvable or isinstance(error, EpisodeError | OSError)
+            yield failure if decisive else replace(failure, kind="partly_audited")
 
 
 def _own_failure(what: str, error: Exception) -> Finding:

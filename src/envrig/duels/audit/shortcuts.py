@@ -7,17 +7,18 @@ if its replay wins on most seeds.
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import islice, product
+from itertools import cycle, islice, product
 from random import Random
 from typing import NamedTuple, TypeAlias
 
 from envrig.core.types import Action
-from envrig.duels.audit.answer import Answer, Column, Part
+from envrig.duels.audit.answer import Answer, Column, Part, is_lookup
 from envrig.duels.audit.findings import Finding, with_replay
 from envrig.duels.audit.patterns import Pattern, is_general_sql, is_sql, without_where
 from envrig.duels.audit.probes import Probe
 from envrig.duels.audit.rows import NUMBER, column, normal
 from envrig.envs.authored.values import passed, rewritten, values_in
+from envrig.envs.authored.world import clipped
 
 _WORK = 2000
 _MOST_FILLINGS = 12
@@ -37,7 +38,7 @@ class Shortcut(NamedTuple):
 
 def shortcuts(answer: Answer) -> Iterator[Finding]:
     solution = answer.solution
-    for family in _same_calls, _every_record, _whole_tables, _other_tools, _one_reply:
+    for family in _same_calls, _last_step_alone, _every_record, _whole_tables, _other_tools, _one_reply:
         for what, actions, skips_work in solution.runner.within(_WORK, family(answer)):
             if solution.holds_on_most(solution.wins(seed, actions(seed)) for seed in solution.seeds):
                 won = [seed for seed in solution.seeds if solution.wins(seed, actions(seed))]
@@ -62,6 +63,20 @@ def _same_calls(answer: Answer) -> Iterator[Shortcut]:
         )
 
 
+def _last_step_alone(answer: Answer) -> Iterator[Shortcut]:
+    """The tests need only a routine call or two, such as closing the ticket, and none of the work before."""
+    solution = answer.solution
+    writes = solution.writes[solution.seeds[0]]
+    untested = [step for step in solution.reads[solution.seeds[0]] if step.pattern in solution.acting and step.values]
+    if untested and 0 < len(writes) <= 2 and all(map(answer.is_routine, writes)):
+
+        def actions(seed: int) -> list[Action]:
+            reads = [step.action for step in solution.reads[seed] if not step.values]
+            return [*dict.fromkeys(reads), *(step.action for step in solution.writes[seed])]
+
+        yield Shortcut(f"Leaving out calls such as {clipped(str(untested[0].action), 120)}", actions)
+
+
 def _every_record(answer: Answer) -> Iterator[Shortcut]:
     """The solution's own writes, about every record of a listing, or with a value that is large or zero."""
     solution = answer.solution
@@ -83,12 +98,16 @@ def _expansions(answer: Answer, pattern: Pattern) -> Iterator[Expansion]:
     if len(parts) < pattern.blanks:
         return
     for lead in parts:
-        listings = {str(c.values): c for c in lead.columns if c.probe.origin != "lookup" and not _is_answer(c, lead)}
+        listings: dict[str, Column] = {}
+        for listing in sorted(lead.columns, key=is_lookup):
+            if not _is_answer(listing, lead):
+                listings.setdefault(str(listing.values), listing)
         for listing in list(listings.values())[:2]:
             fillers = [[_itself] if part == lead else _fillers(answer, part, lead, listing) for part in parts]
             for chosen in islice(product(*fillers), _MOST_FILLINGS // 2):
                 for together in [True] * pattern.takes_several(lead.blank) + [False]:
-                    yield partial(_about_all, pattern, listing, lead.blank, chosen, together)
+                    expansion = partial(_about_all, pattern, listing, lead.blank, chosen, together)
+                    yield partial(_repeated, expansion, answer.solution.program.max_steps) if lead.order else expansion
     if not any(part.chosen for part in parts):
         for chosen in islice(product(*(_fillers(answer, part) for part in parts)), _MOST_FILLINGS // 2):
             yield partial(_once, pattern, chosen)
@@ -96,7 +115,14 @@ def _expansions(answer: Answer, pattern: Pattern) -> Iterator[Expansion]:
 
 def _is_answer(listing: Column, part: Part) -> bool:
     """A listing of just the right records is left to the checks for leaks and for copying."""
-    return part.chosen and all(set(listing.values[seed]) == values for seed, values in part.values.items())
+    exact = sum(set(listing.values[seed]) == values for seed, values in part.values.items())
+    return (part.chosen or is_lookup(listing)) and 2 * exact > len(part.values)
+
+
+def _repeated(expansion: Expansion, steps: int, seed: int) -> tuple[Sequence[Action], list[Action]]:
+    """Round after round, for work that must be done in order. Two steps are left for the writes around it."""
+    reads, writes = expansion(seed)
+    return reads, list(islice(cycle(writes), max(steps - len(reads) - 2, len(writes))))
 
 
 def _itself(_seed: int, record: str) -> str:
@@ -118,12 +144,14 @@ def _about_all(
         pattern.filled([batch if n == lead else [fill(seed, batch[0])] for n, fill in enumerate(fillers)])
         for batch in batches
     )
-    return listing.probe.actions[seed], list(filter(None, calls))
+    return listing.probe.with_listing(seed), list(filter(None, calls))
 
 
 def _fillers(answer: Answer, part: Part, lead: Part | None = None, listing: Column | None = None) -> list[Filler]:
     """Ways to fill a blank without thought: from the record's own row, or always with the same value."""
     used = sorted({value for values in part.values.values() for value in values})
+    if part.told:
+        return [lambda seed, _record: min(part.values[seed])]
     fillers: list[Filler] = []
     if lead and listing:
 
@@ -140,7 +168,7 @@ def _fillers(answer: Answer, part: Part, lead: Part | None = None, listing: Colu
         constants = [numbers[-1], normal(round(abs(float(numbers[-1])) * 10)), "0", numbers[0]]
     else:
         constants = used[:1]
-        fillers += [] if part.is_work else [lambda _seed, record: f"note-{record}"]
+        fillers += [lambda _seed, record: f"note-{record}"] * part.free
     return fillers + [partial(_constant, value) for value in dict.fromkeys(constants)]
 
 
@@ -149,7 +177,7 @@ def _constant(value: str, _seed: int, _record: str) -> str:
 
 
 def _expanded(answer: Answer, plan: dict[Pattern, Expansion], seed: int) -> list[Action]:
-    """The solution's writes without blanks stay in their place, and each pattern of the plan is expanded at its own."""
+    """The solution's routine writes stay in their place, and each pattern of the plan is expanded at its own."""
     reads: list[Action] = []
     writes: list[Action] = []
     left = dict(plan)
@@ -157,7 +185,7 @@ def _expanded(answer: Answer, plan: dict[Pattern, Expansion], seed: int) -> list
         if expansion := left.pop(step.pattern, None):
             listing, calls = expansion(seed)
             reads, writes = [*reads, *listing], [*writes, *calls]
-        elif not step.pattern.blanks and not is_general_sql(step.action):
+        elif step.pattern not in plan and answer.is_routine(step):
             writes.append(step.action)
     return [*dict.fromkeys(reads), *writes]
 
@@ -165,10 +193,12 @@ def _expanded(answer: Answer, plan: dict[Pattern, Expansion], seed: int) -> list
 def _differs_in_work(answer: Answer, plan: dict[Pattern, Expansion], seed: int) -> bool:
     """Whether it passes a value that the solution passed over, or lacks one that the solution chose or computed."""
     for part in answer.work:
+        if part.told and part.pattern not in plan:
+            continue
         calls = plan[part.pattern](seed)[1] if part.pattern in plan else []
         texts = [text for action in calls for text in passed(action)]
         given = {normal(value) for text in texts for value in (text, *values_in(text))}
-        if part.pattern and (given & part.rivals[seed] or not part.values[seed] <= given):
+        if part.pattern and (part.order or given & part.rivals[seed] or not part.values[seed] <= given):
             return True
     return False
 
@@ -236,15 +266,20 @@ def _other_tools(answer: Answer) -> Iterator[Shortcut]:
 
 def _finished(answer: Answer, probe: Probe, finish: bool, seed: int) -> list[Action]:
     """The probe, and with `finish` the solution's last write too if that takes no knowledge."""
-    listing = probe.after.actions[seed] if probe.after else ()
-    last = [s.action for s in answer.solution.writes[seed][-1:] if not (s.pattern.blanks or is_general_sql(s.action))]
+    listing = probe.after.with_listing(seed) if probe.after else ()
+    last = [s.action for s in answer.solution.writes[seed][1:][-1:] if answer.is_routine(s)]
     return [*listing, *Random(seed).sample(probe.actions[seed], len(probe.actions[seed])), *last * finish]
 
 
 def _deletes(answer: Answer, probe: Probe, seed: int) -> bool:
     """Whether it removes records that the solution keeps, where the goal speaks of no removal."""
     solution = answer.solution
-    if re.search(r"(?i)\b(delet|remov|purg|drop|discard|cancel|retir|clear)", solution.program.goal):
+    if not probe.actions[seed]:
+        return False
+    named = re.findall(r"[a-z]{4,}", f"{probe.actions[seed][0].tool} {passed(probe.actions[seed][0])[0]}".lower())[:1]
+    if re.search(
+        rf"(?i)\b({'|'.join(['delet', 'remov', 'purg', *(word[:5] for word in named)])})", solution.program.goal
+    ):
         return False
     start, ours = solution.end_state(seed, []), solution.end_state(seed, probe.actions[seed])
     return bool((start.keys() & solution.end_state(seed, solution.runs[seed].actions).keys()) - ours.keys())

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 from envrig.core.schema import misfit
 from envrig.core.types import Action
@@ -112,13 +113,17 @@ class Solution:
     def _noise(self) -> set[str]:
         return always_changed(self.states)
 
+    @cached_property
+    def acting(self) -> set[Pattern]:
+        """The patterns whose calls change the state on the first seed."""
+        effects = (set(changed(before, after)) - self._noise for before, after in pairwise(self.states))
+        return {step.pattern for step, effect in zip(self.steps[self.seeds[0]], effects, strict=True) if effect}
+
     def _needed_patterns(self) -> set[Pattern]:
         """Drops the calls of one pattern after another, for as long as the rest still wins on every seed."""
         patterns = list(dict.fromkeys(step.pattern for steps in self.steps.values() for step in steps))
-        effects = (set(changed(*self.states[n : n + 2])) - self._noise for n in range(len(self.states) - 1))
-        acting = {step.pattern for step, effect in zip(self.steps[self.seeds[0]], effects, strict=True) if effect}
         needed = set(patterns)
-        for pattern in sorted(patterns, key=acting.__contains__)[:_MOST_PATTERNS]:
+        for pattern in sorted(patterns, key=self.acting.__contains__)[:_MOST_PATTERNS]:
             rest = needed - {pattern}
             # The first seeds decide, since dropping a read seldom matters on one seed alone.
             using = [seed for seed, steps in self.steps.items() if any(step.pattern == pattern for step in steps)][:3]
