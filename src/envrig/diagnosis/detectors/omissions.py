@@ -249,7 +249,12 @@ def _skipped_check(
     on_route = any(a.kind == due.action.kind for a in context.stats.shortest.get(trace.task, ()))
     shown = is_check and due.in_every_win and on_route
     basis = None
-    if stopped and compared.missing and (is_check or context.is_guard(steps[0])):
+    if (
+        stopped
+        and compared.missing
+        and not _is_symptom(context, trace, steps[0])
+        and (is_check or context.is_guard(steps[0]))
+    ):
         priority, basis = Priority.SKIPPED, compared.basis
     elif compared.missing or trace.ran_out:
         priority = Priority.NEVER
@@ -278,9 +283,14 @@ def _turned_back(context: Context, trace: Trace, closing: bool) -> Iterator[Occu
             yield Occurrence([step], action=step.action, first=first, by_kind=True, wasted=1)
         else:
             patterns = (("turned back", closing),)
-            yield Occurrence(
-                [step], "", Priority.SKIPPED, compared.basis_if_incomplete, patterns, step.action, wasted=1
-            )
+            priority = Priority.SYMPTOM if _is_symptom(context, trace, step) else Priority.SKIPPED
+            yield Occurrence([step], "", priority, compared.basis_if_incomplete, patterns, step.action, wasted=1)
+
+
+def _is_symptom(context: Context, trace: Trace, step: TraceStep) -> bool:
+    """Whether the environment refused a call after another change had already gone wrong or been left out."""
+    differences = context.compare(trace).differences
+    return step.status is Status.REFUSED and bool(differences) and differences[0].action.kind != step.action.kind
 
 
 def _finish(context: Context, trace: Trace) -> NormalizedAction | None:
