@@ -253,10 +253,22 @@ def test_words_for_a_focus_are_refused_without_a_model(blind):
         envrig.diagnose(blind, focus="skips the lookup")
 
 
-def test_gpt_4os_losses_get_causes_that_fit(shared, monkeypatch):
+@pytest.fixture
+def airline(shared, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     benchmark = importlib.import_module("diagnosis_airline")
-    rows, log = benchmark.read(next(shared.rglob("tau-bench-gpt-4o-airline.json.xz")), 0)
+    return benchmark, *benchmark.read(shared / "data/agent-logs/tau-bench-gpt-4o-airline.json.xz", 1)
+
+
+def test_gpt_4os_losses_get_causes_that_fit(airline):
+    benchmark, rows, log = airline
     (gold, _), (bare, _) = (benchmark.judged(rows, log, gold) for gold in (True, False))
     assert gold["fits"] >= 0.85 * gold.total()
     assert bare["false"] <= 0.15 * bare.total()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gold", [True, False])
+def test_gpt_4os_episodes_get_no_cause_once_their_outcomes_are_coin_flips(airline, gold):
+    benchmark, _, log = airline
+    assert benchmark.blamed_by_chance(log, gold, 40) <= 2

@@ -86,7 +86,7 @@ class Comparer:
         wrong_target = None if known else stats.analogy.wrong_target(trace)
         if not wrong_target and all(match and match.right for match in matches):
             return Comparison(matches=matches)
-        trusted = self._trusted("missing") if known else self._analogy_holds
+        trusted = self.trusted("missing") if known else self._analogy_holds
         undone = [need for need, match in zip(route.needs, matches, strict=True) if not match]
         missing = [need.action for need in undone]
         return Comparison(
@@ -130,10 +130,10 @@ class Comparer:
         feature = difference.feature
         if in_wins[feature]:
             return not difference.minor and self._goes_with_losing and in_losses[feature] >= 2 * in_wins[feature]
-        return self._trusted(difference.type)
+        return self.trusted(difference.type)
 
-    def _trusted(self, of_type: str) -> bool:
-        """Wins with harmless extra changes cast no doubt on what the reference says is missing or wrong."""
+    def trusted(self, of_type: str) -> bool:
+        """Whether differences of this type count. Extra changes in wins cast no doubt on missing or wrong ones."""
         doubts = sum(of_type == "extra" or way[0] != "extra" for way in self._ways_of_wins)
         return doubts <= 1 or self._goes_with_losing
 

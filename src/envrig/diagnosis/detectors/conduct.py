@@ -41,7 +41,8 @@ class WrongAnswer(BuiltIn):
                 yield occurrence_of(self.context, trace, difference)
         if untold := self._untold(trace):
             spoken = [step for step in trace.steps if step.action.speech] or trace.steps
-            basis: Basis | None = None if self._wins_omit_answers else "reference"
+            trusted = not self._wins_omit_answers and self.context.comparer.trusted("missing")
+            basis: Basis | None = "reference" if trusted else None
             yield Occurrence(spoken[-1:], shown_as(untold[0]), Priority.ANSWER, basis, (self.name,))
 
     def exposure(self, trace: Trace) -> int:
