@@ -46,9 +46,9 @@ class RiggerSettings(Settings):
     band: Annotated[Rates, Option("the rates to aim for", nargs=2, metavar=("LO", "HI"))] = (0.3, 0.7)
     rounds: Annotated[Count, Option("drafts that the designer may write for a task")] = ROUNDS
     objective: Annotated[Word[Literal["band", "steps"]], Option("steps: shorten wasteful wins")] = "band"
-    focus: Annotated[
-        str | None, Option('the weakness to aim at, such as "submits without running tests"', metavar="TEXT")
-    ] = None
+    focus: Annotated[str | None, Option("the weakness to aim at, by name, or in words for a model", metavar="TEXT")] = (
+        None
+    )
     prover: Annotated[AgentArg | None, Option("a stronger agent that looks for witnesses", metavar="AGENT")] = None
     demos: Annotated[PathArg | None, Option("demonstrations to take witnesses from", metavar="FILE")] = None
 

@@ -16,7 +16,7 @@ from envrig.diagnosis.traces import Status, Trace, TraceStep
 
 _ALPHA = 0.01
 
-_Feature = tuple[str, str, str]
+_Feature = tuple[str, str, str, bool]
 
 
 @dataclass(slots=True)
@@ -166,7 +166,7 @@ class Comparer:
         if trace.task not in self._plain_routes:
             baseline = self._stats.references.get(trace.task) or self._baseline(trace.task)
             self._plain_routes[trace.task] = route_of(baseline, [], self._stats.searching, True)
-        return {("missing", kind, "") for kind in missed_kinds(self._plain_routes[trace.task], trace)}
+        return {("missing", kind, "", False) for kind in missed_kinds(self._plain_routes[trace.task], trace)}
 
     @cached_property
     def _ways_of_wins(self) -> set[tuple[str, str]]:

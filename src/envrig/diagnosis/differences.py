@@ -22,12 +22,12 @@ class Difference(NamedTuple):
     """The action's index in the reference. For an extra one, the index of the next change that was still to be made."""
     mismatch: Mismatch | None = None
     minor: bool = False
-    """Whether it may well be harmless: other wording, another order, a default value, or a call that was corrected."""
+    """Whether it may well be harmless: other wording, another order, a default value, a repeated or corrected call."""
 
     @property
-    def feature(self) -> tuple[str, str, str]:
-        """What it has in common with like differences in other tasks: the type, the tool and the argument."""
-        return self.type, self.action.kind, self.mismatch.name if self.mismatch else ""
+    def feature(self) -> tuple[str, str, str, bool]:
+        """What it has in common with like differences in other tasks: the type, tool and argument, and `minor`."""
+        return self.type, self.action.kind, self.mismatch.name if self.mismatch else "", self.minor
 
 
 def differences(trace: Trace, reference: Sequence[NormalizedAction], finishing: Collection[str]) -> list[Difference]:
@@ -62,7 +62,7 @@ def differences(trace: Trace, reference: Sequence[NormalizedAction], finishing: 
             later = [index for number, index in matched.items() if number > step.number]
             corrected = any(_corrects(reference[index], step.action) for index in later)
             position = min([*later, *wanted], default=len(reference))
-            found.append(Difference("extra", step.action, step, position, minor=corrected))
+            found.append(Difference("extra", step.action, step, position, minor=corrected or step.action.key in right))
     return found
 
 
