@@ -74,6 +74,15 @@ def test_nodes_run_contracts_and_call_the_model_with_their_own_key(cluster, monk
     assert len(set(shown[0])) == 8
 
 
+def test_a_limit_holds_on_the_nodes_and_stopped_episodes_resume(cluster, tmp_path):
+    run = {"env": "house", "limit": 8, "max_steps": 5, "concurrency": 8, "ray": cluster.address, "out": tmp_path}
+    with Scripted(lambda _: call("do", {"text": "look"}, usage=(900, 100))) as server:
+        with pytest.raises(envrig.RunStopped, match="Reached max_tokens"):
+            envrig.evaluate(**run, agent=server.spec, max_tokens=22_500)
+        assert len(server.requests) == 23
+        assert envrig.evaluate(**run, agent=server.spec).spending[0].calls == len(server.requests) == 40
+
+
 def test_a_node_with_another_text_of_the_users_file_is_refused(cluster, tmp_path):
     (file := tmp_path / "drifting.py").write_text(
         "from envrig.envs.house import House\n"

@@ -120,6 +120,16 @@ def test_a_step_whose_episode_was_left_out_is_no_link(rigged, visit, tmp_path):
     assert page.locator(".weakness li a").count() < page.locator(".weakness li").count()
 
 
+def test_the_range_that_errors_leave_a_rate_is_at_the_top(visit, tmp_path):
+    async def breaks_once(session):
+        if session.privileged.task == "1-b":
+            raise ConnectionError("down")
+        await session.step("open blue 0")
+
+    envrig.evaluate(env=Corridor, agent=breaks_once, task=["1-a", "1-b"], out=tmp_path)
+    assert "success: 0.50 to 1.00 (1 error)" in visit(tmp_path).locator("header .notice li").inner_text()
+
+
 def test_it_answers_four_questions_in_order(rigged, visit):
     out, result = rigged
     page = visit(out)

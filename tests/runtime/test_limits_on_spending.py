@@ -12,7 +12,9 @@ from scripted import Scripted, call, error
 import envrig
 from envrig.core.types import Tokens
 from envrig.models.chat import Call, ContextFull
+from envrig.runtime.ledger import Ledger
 from envrig.runtime.store import Store
+from envrig.train.skills.embeddings import Embeddings
 
 SAVED = Path(__file__).parents[1] / "formats" / "notes-v1" / "call.json"
 
@@ -100,6 +102,27 @@ def test_a_first_episode_that_fails_for_nothing_does_not_lift_the_limit(workers,
         assert result.spending[0].cost == pytest.approx(0.13)
         assert envrig.evaluate(**options, agent=server.spec, workers=workers).success_rate == 1
         assert len(server.requests) == 1 + 4 * 8
+
+
+def test_a_listed_price_keeps_the_limit_at_high_concurrency():
+    model = Biller(lengths=(50, 2000))
+    model.name = "openai/gpt-4o"
+    result = stopped(env=Corridor, agent=model, rollouts=8, concurrency=64, max_cost=0.25)
+    assert 0.25 <= result.spending[0].cost <= 0.25 + 0.025
+
+
+def test_the_embedder_stops_at_the_limit_between_batches():
+    class Vectors:
+        name = "vectors"
+
+        async def vectors(self, texts):
+            return [[1.0]] * len(texts), Tokens(self.name, len(texts), 0)
+
+    with closing(Store(":memory:")) as store:
+        ledger = Ledger(store, max_tokens=100)
+        with pytest.raises(envrig.RunStopped, match="Reached max_tokens"):
+            asyncio.run(Embeddings(Vectors(), store, ledger).embed([str(n) for n in range(640)]))
+        assert (ledger.rows[0].calls, len(store.notes("vector"))) == (2, 128)
 
 
 def test_a_model_without_a_cap_is_not_called_one_at_a_time():

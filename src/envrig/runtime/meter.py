@@ -62,9 +62,9 @@ class Meter:
         request = json.dumps([model.name, messages, options], ensure_ascii=False, default=_plain)
         data = request.encode(errors="surrogatepass")
         digest = hashlib.blake2b(data, digest_size=16).hexdigest()
-        # No tokenizer makes more than one token of a byte.
-        size = CallSize(model.name, len(data) + _TEMPLATE_TOKENS, output_cap(model, options.get("max_tokens")))
-        size = size._replace(adjustable=output_cap(model, 1) == 1 and size.output != 1)
+        most_input = len(data) + _TEMPLATE_TOKENS  # a token holds at least one byte
+        adjustable = output_cap(model, 1) == 1  # false where the user's own option sets the cap
+        size = CallSize(model.name, most_input, output_cap(model, options.get("max_tokens")), adjustable)
         async with self._calling:
             self._calls += 1
             while (reply := await self._attempt(model, messages, options, size, digest)) is None:
