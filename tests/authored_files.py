@@ -2,7 +2,8 @@
 
 from docs_examples import blocks
 
-REFUNDS = blocks("docs/authored.md", "python")[0]
+MANUALS_FILE = blocks("docs/authored.md", "python")[0]
+REFUNDS = MANUALS_FILE.partition("\n\ndef near_miss")[0]
 PAYS = '    state["orders"][order_id]["refunds"] += 1\n'
 CHECKS = '        assert order["refunds"] == int(order["returned"])\n'
 

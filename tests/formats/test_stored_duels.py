@@ -34,6 +34,14 @@ def test_a_tournament_resumes_to_the_same_result_without_a_call(tmp_path, monkey
     assert holds(*(json.loads((folder / "duel/result.json").read_text()) for folder in (tmp_path, V1)))
 
 
+@pytest.mark.slow
+def test_a_new_solver_meets_the_stored_files_on_the_engine_that_audited_them(tmp_path):
+    shutil.copytree(V1 / "duel", tmp_path / "duel")
+    result = envrig.duel(solver="reference", **RULES, out=tmp_path / "duel")
+    assert {environment.standing.engine for environment in result.environments} == {"monty"}
+    assert (result.solvers["reference"].solve_rate, result.missing) == (1, 0)
+
+
 def test_a_tournament_of_a_later_format_is_refused(tmp_path):
     shutil.copytree(V1 / "duel", tmp_path / "duel")
     with closing(sqlite3.connect(tmp_path / "duel/run.sqlite")) as db, db:

@@ -142,7 +142,7 @@ class Record:
         return _NAMES.validate_python(self.store.note("run", side) or [])
 
     def enter(self, side: Literal["authors", "solvers"], names: Iterable[str]) -> None:
-        """Those of earlier tries stay, unless they did nothing, as a misspelt model does."""
+        """Add players. Earlier ones stay, unless they did nothing, as with a misspelt model name."""
         active = (
             {e.author for e in self.entries()} if side == "authors" else {p.solver for p in self.plays() if p.settled}
         )

@@ -1,4 +1,4 @@
-"""The round robin. Each phase does what the record lacks, so resuming and adding a player are the same thing."""
+"""The round robin. Each phase does only what is not stored yet, so resuming and adding a player work alike."""
 
 import hashlib
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
@@ -41,7 +41,7 @@ class Rules:
 
 @dataclass(frozen=True, slots=True)
 class Tournament:
-    """`authors` and `solvers` are those present in this try. The record may know more."""
+    """`authors` and `solvers` are those of this command. The stored run may have more."""
 
     rules: Rules
     authors: Sequence[Author]
@@ -52,7 +52,7 @@ class Tournament:
     on_entry: Callable[[Entry], object] = lambda _: None
     """Is told of each environment as soon as its writing is over."""
     outages: list[str] = field(default_factory=list)
-    """An author's calls that failed, and that another try will repeat."""
+    """An author's calls that failed, and that resuming will repeat."""
 
     async def run(self) -> None:
         for entry in self._valid():
@@ -112,7 +112,7 @@ class Tournament:
         """Revise the author's easiest environments. It waits until rivals have played them all."""
         own = self._valid(author)
         written = all(self.record.entry(author.name, brief.name) for brief in self.rules.briefs)
-        if not written or not self._owes_countermove(own):
+        if not written or not self._has_countermove_left(own):
             return
         rivals = sorted(name for name in self.record.names("solvers") if name != author.name) or [author.name]
         plays = {entry.name: self._plays(entry, rivals) for entry in own}
@@ -120,7 +120,7 @@ class Tournament:
         if not all(seen and all(p.settled or p.solver not in present for p in seen) for seen in plays.values()):
             return
 
-        def worth(entry: Entry) -> float:
+        def score(entry: Entry) -> float:
             counted = tally(plays[entry.name])
             return (counted.difficulty or 0) + (counted.hint_lift or 0)
 
@@ -129,7 +129,7 @@ class Tournament:
             shown = [(play, self._stored(play)) for play in _varied(seen)]
             return replace(entry, countermove=await author.counter(brief, entry.standing, tally(seen), shown))
 
-        moved = await all_of(map(revised, sorted(own, key=worth)[: self.rules.countermoves]))
+        moved = await all_of(map(revised, sorted(own, key=score)[: self.rules.countermoves]))
         with self.record.store.together():
             for entry in moved:
                 self.record.put_entry(entry)
@@ -152,7 +152,7 @@ class Tournament:
             self.record.put_play(replace(play, judgement=await author.judge(entry.standing, self._stored(play))))
 
         for author in self.authors:
-            if self._owes_countermove(own := self._valid(author)):
+            if self._has_countermove_left(own := self._valid(author)):
                 continue
             for entry, solver in product(own, self.record.names("solvers")):
                 for seed, hinted in self._turns()[: self.rules.judgements]:
@@ -170,7 +170,7 @@ class Tournament:
     def _valid(self, author: Author | None = None) -> list[Entry]:
         return [e for e in self.record.entries() if e.valid and (author is None or e.author == author.name)]
 
-    def _owes_countermove(self, own: Sequence[Entry]) -> bool:
+    def _has_countermove_left(self, own: Sequence[Entry]) -> bool:
         return bool(self.rules.countermoves and own) and not any(entry.countermove for entry in own)
 
     def _turns(self) -> list[tuple[int, bool]]:

@@ -21,7 +21,7 @@ from typing import Any
 from envrig.core.errors import EpisodeError, InputError
 from envrig.sandbox.interpreter import FROZEN_CLOCK, MAX_SECONDS, TIMED_OUT, CodeError, HostBudget, Refusal
 
-MAX_PROCESSES = 32
+MAX_PROCESSES = 64
 MEMORY_MB = 256
 _RETIRE_SECONDS = 60
 """CPU time after which a process is replaced. The kernel kills it at twice as much."""

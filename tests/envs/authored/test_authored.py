@@ -3,7 +3,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from authored_files import LOCKED, PAYS, REFUNDS, edited
+from authored_files import LOCKED, MANUALS_FILE, PAYS, REFUNDS, edited
 from docs_examples import commands
 from scripted import Scripted, call
 
@@ -15,6 +15,7 @@ from envrig.duels.pool import open_authored, sound_sources
 from envrig.envs.authored import Authored, Program
 
 slow = pytest.mark.slow
+LEAKY = 'def tool_junk(state) -> list:\n    return [name for name in state["files"] if name not in state["keep"]]\n'
 
 
 @pytest.fixture(autouse=True)
@@ -150,6 +151,17 @@ def test_one_refused_file_keeps_its_whole_folder_out():
 
 
 @slow
+@pytest.mark.parametrize(
+    "source",
+    [f"{REFUNDS}\nassert list({{8, 1}}) == [8, 1] and list({{1, 8}}) == [1, 8]\n", sound_sources()["disk"] + LEAKY],
+    ids=["needs Monty's ordered sets", "has a leak"],
+)
+def test_a_file_that_an_earlier_audit_passed_is_still_served(source):
+    Path("old.py").write_text(source)
+    assert envrig.evaluate(env="authored:old.py", agent="reference", task="0", rollouts=1).success_rate == 1
+
+
+@slow
 def test_a_run_does_not_resume_on_another_file():
     same = {"agent": "idle", "task": "0", "rollouts": 1, "out": "run"}
     for name in "disk", "disk":
@@ -162,7 +174,7 @@ def test_a_run_does_not_resume_on_another_file():
 
 @slow
 def test_the_manuals_commands_run(capsys):
-    Path("refunds.py").write_text(REFUNDS)
+    Path("refunds.py").write_text(MANUALS_FILE)
     audit, random, reference = (printed(capsys, *command) for command in commands("docs/authored.md"))
     assert (audit["ok"], audit["warnings"]) == (True, [])
     assert (random["errors"], len(random["tasks"])) == (0, 4)

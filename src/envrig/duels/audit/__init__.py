@@ -1,4 +1,4 @@
-"""Decides without a model whether an authored environment is sound. Start at `run.py`."""
+"""Decides, without a model, whether an authored environment is sound. Start at `run.py`."""
 
 from envrig.duels.audit.findings import Audit, Finding
 from envrig.duels.audit.run import audit_source

@@ -53,7 +53,7 @@ def random_play(runner: ProbeRunner) -> Iterator[Finding]:
 
 
 def odd_calls(runner: ProbeRunner) -> Iterator[Finding]:
-    """Raises Crashed at the first call that a careless solver could make and a tool cannot bear."""
+    """Raises Crashed at the first call that a careless solver could make and that makes a tool raise."""
     program = runner.program
     for run in runner.solved[:_PROBED_SEEDS]:
         player = RandomPlayer(program, Random(run.seed))

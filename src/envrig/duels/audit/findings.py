@@ -23,7 +23,7 @@ FaultKind: TypeAlias = Literal[
     "unsupported",
     "audit_failed",
 ]
-"""The last two refuse a file, but are faults of envrig and never count against its author."""
+"""The last two refuse a file, but are limits of envrig and never count against its author."""
 WarningKind: TypeAlias = Literal["weak_tests", "hint_leak", "partly_audited", "short_win", "agreed_loss"]
 
 

@@ -1,4 +1,4 @@
-"""A player who understands nothing, and fills each call with what the goal and the tools have shown."""
+"""A random player that fills each call with values from the goal and from earlier replies."""
 
 import re
 from collections.abc import Mapping

@@ -68,7 +68,7 @@ class Database:
                 if len(rows) > MAX_ROWS or size > _MAX_RESULT:
                     raise Refusal("the result is too large")
         except (sqlite3.Error, ValueError, TypeError, OverflowError, MemoryError) as error:
-            raise Refusal("the query does too much work" if self._spent() else f"{error!s:.300}") from None
+            raise Refusal("the query does too much work" if self._over_budget() else f"{error!s:.300}") from None
         finally:
             cursor.close()
             if self._changed:
@@ -122,9 +122,9 @@ class Database:
 
     def _tick(self) -> bool:
         self._ticks += 1
-        return self._spent()
+        return self._over_budget()
 
-    def _spent(self) -> bool:
+    def _over_budget(self) -> bool:
         return self._ticks > _MAX_TICKS or time.thread_time() > self._deadline
 
     def _draw(self, size: int) -> bytes:
@@ -138,7 +138,7 @@ class Database:
         return self._built_in(name, *fixed, *[self._now] * (len(fixed) == _DATED[name]))
 
     def _built_in(self, name: str, *args: object) -> Any:
-        if self._spent():
+        if self._over_budget():
             raise TimeoutError
         return self._plain.execute(f"select {name}({', '.join('?' * len(args))})", args).fetchone()[0]
 
@@ -148,7 +148,7 @@ def quoted_name(name: str) -> str:
 
 
 def _connected() -> sqlite3.Connection:
-    # Without a cache of statements, the authorizer hears of each one.
+    # Without a cache of statements, the authorizer is called for each one.
     db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False, cached_statements=0)
     for limit, value in _LIMITS.items():
         db.setlimit(limit, value)

@@ -1,4 +1,4 @@
-"""The two Pythons that can run an authored file: CPython under bubblewrap, or Monty where that is not to be had."""
+"""The two Pythons that can run an authored file: CPython under bubblewrap, or Monty where that is missing."""
 
 import os
 from collections.abc import Callable, Mapping

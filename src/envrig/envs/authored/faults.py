@@ -1,4 +1,4 @@
-"""What goes wrong in an authored file, in words for its author. None of it is for a solver's eyes."""
+"""Errors of an authored file, worded for its author. They must not be shown to a solver."""
 
 from typing import Literal
 

@@ -55,7 +55,7 @@ class World:
         noise: int = 0,
         meter: Callable[[float], None] | None = None,
     ) -> None:
-        """`meter` hears of each run of code and each query, with its CPU seconds."""
+        """`meter` is called with the CPU seconds of each run of code and each query."""
         self.program, self.seed, self._noise, self.meter = program, seed, noise, meter
         self._log = snapshot.log if snapshot else ()
         self._database: Database | None = None
@@ -101,7 +101,7 @@ class World:
         return {test: error for test, error in zip(tests, errors, strict=True) if error is not None}
 
     def run_test(self, test: str) -> None:
-        """Run one test, and let its error out with the line that raised it."""
+        """Run one test, and raise its error with the line that caused it."""
         self._run(test, f"{test}(_envrig_state)\nNone")
 
     def scramble(self, key: str) -> None:

@@ -1,8 +1,11 @@
 """A long-lived Python process in a bubblewrap sandbox, for callers that talk to it over pipes."""
 
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
+from envrig.core.errors import InputError
 from envrig.sandbox.workspace._bubblewrap import Bubblewrap
 from envrig.sandbox.workspace._engines import find_engine
 from envrig.sandbox.workspace._host import Python, covers, system
@@ -19,6 +22,8 @@ def start_python(script: str, memory_mb: int, cpu_seconds: int) -> "subprocess.P
 
     Raises InputError where bubblewrap does not work.
     """
+    if sys.platform != "linux" or not shutil.which("bwrap"):
+        raise InputError("bubblewrap is not installed. On Debian or Ubuntu: sudo apt install bubblewrap")
     engine, python = find_engine("bubblewrap", for_image=False), Python.base()
     assert isinstance(engine, Bubblewrap)
     mounts = system() | {str(folder): folder for folder in python.folders}
