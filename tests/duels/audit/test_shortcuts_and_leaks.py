@@ -102,6 +102,7 @@ LEAKS = {
     "a tool beside the database": ("fines", tool("report", 'return str(state["fines"])')),
 }
 SOUND = {
+    "values copied from a table and from a memo": ("archive",),
     "a solver is told part of the answer twice": ("settlement",),
     "too few steps to try every order": ("migrations", ('state["corrupt"] = True', 'return "no"'), ("= 20", "= 14")),
     "an amount in another unit": (
@@ -130,7 +131,7 @@ def test_a_sound_file_that_resembles_a_broken_one_is_not_accused(how):
     assert faults(*SOUND[how]) == ()
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "settlement"])
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ("archive", "settlement")])
 def test_a_sound_file_in_ordinary_python_passes(name):
     assert audit_source(CASES[name], name).faults == ()
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from envrig.core.types import Action
 from envrig.duels.audit.patterns import Pattern, Step, is_general_sql
 from envrig.duels.audit.probes import UNKNOWN, Explorer, Probe, filled_alike
-from envrig.duels.audit.rows import column, normal, shape
+from envrig.duels.audit.rows import column, normal, rows_of, shape, spellings
 from envrig.duels.audit.solution import Solution
 from envrig.envs.authored.world import Call, Table
 
@@ -182,9 +182,8 @@ class Answer:
         shown = ""
         for call, step in zip(self.solution.runs[seed].calls, self.solution.steps[seed], strict=True):
             for value in part.values[seed].intersection(value for values in step.values for value in values):
-                if not (
-                    _with_others(shown, {value}) != shown if shape(value) == "#" else value.lower() in shown.lower()
-                ):
+                found = _with_others(shown, {value}) != shown if shape(value) == "#" else value.lower() in shown.lower()
+                if not found:
                     return False
             shown += f"\n{call.text}"
         return True
@@ -230,28 +229,33 @@ class Answer:
         }
 
     def _of_tables(self) -> Iterator[Part]:
-        """For each table: the keys of the rows that the solution changes, and each column's new numbers."""
+        """For each table that the solution names: the keys of the changed rows, and each column's new values."""
         nothing = {seed: set[str]() for seed in self.tables}
+        known = {seed: self._known_values(seed) for seed in self.tables}
         for name, table in self.tables[self.solution.seeds[0]][1].items():
             chosen, rivals, new = {}, {}, {}
             for seed, (before, after) in self.tables.items():
                 old, now = (set(side[name].rows or ()) if name in side else set() for side in (before, after))
                 chosen[seed] = {normal(row[0]) for row in old - now}
                 rivals[seed] = {normal(row[0]) for row in old} - chosen[seed]
-                given = self._named_cells(before)
-                new[seed] = [_numbers(now, n) - _numbers(old, n) - given for n in range(len(table.columns))]
-            yield Part(chosen, rivals)
-            yield from (Part({seed: new[seed][n] for seed in new}, nothing, True) for n in range(len(table.columns)))
+                new[seed] = [_numbers(now, n) - _numbers(old, n) - known[seed] for n in range(len(table.columns))]
+            if self.solution.mentions(name):
+                yield Part(chosen, rivals)
+                yield from (Part({s: new[s][n] for s in new}, nothing, True) for n in range(len(table.columns)))
 
-    def _named_cells(self, tables: Mapping[str, Table]) -> set[str]:
-        """The values in the columns that the solution names."""
-        return {
+    def _known_values(self, seed: int) -> set[str]:
+        """What the solution can copy: the cells of the columns that it uses, and what its reads show at the start."""
+        solution = self.solution
+        cells = {
             normal(row[n])
-            for name, table in tables.items()
+            for name, table in self.tables[seed][0].items()
             for n, label in enumerate(table.columns)
-            if self.solution.mentions(name) and (n == 0 or self.solution.mentions(label))
+            if solution.mentions(name) and (n == 0 or solution.selects_all or solution.mentions(label))
             for row in table.rows or ()
         }
+        calls = solution.replies(seed, [step.action for step in solution.reads[seed]])
+        read = {value for call in calls for row in rows_of(call.text) for _, value in row}
+        return cells | {spelling for value in read for spelling in spellings(value)}
 
 
 def _with_others(text: str, numbers: set[str]) -> str:

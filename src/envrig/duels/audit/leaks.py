@@ -15,7 +15,7 @@ from envrig.duels.audit.answer import Answer, Part
 from envrig.duels.audit.findings import Finding, with_replay
 from envrig.duels.audit.literals import literals
 from envrig.duels.audit.probes import ABOUT, Probe, reads_table
-from envrig.duels.audit.rows import NUMBER, Row, normal, shape
+from envrig.duels.audit.rows import NUMBER, Row, column, normal, shape, spellings
 from envrig.duels.audit.runner import Crashed, changed
 from envrig.envs.authored.values import passed, values_in
 from envrig.envs.authored.world import Call, clipped
@@ -95,9 +95,11 @@ class _LeakSearch:
             name = table[0] if table[1] == "*" else table[1]
             if solution.mentions(name):
                 return False
-            whole = table[1] == "*" and not signal.mark and min(map(len, part.values.values())) > 1
-            flag = table[1] != "*" and signal.mark in _FLAGS
-            return bool(part.computed or _ADVICE_NAME.search(name) or whole or flag)
+            if part.computed or _ADVICE_NAME.search(name):
+                return True
+            # With one record to pick, some column or table is too likely to match by accident.
+            several = sum(len(values) > 1 for values in part.values.values()) >= solution.most
+            return several and (not signal.mark if table[1] == "*" else self._is_flag(probe, signal))
         if self._is_named_as_answer(probe, part, signal) or self._comes_from_key(probe, signal):
             return True
         if part.computed and probe.origin == "listing":
@@ -106,6 +108,10 @@ class _LeakSearch:
             return False
         rest = [other for other in self._hard_parts if other.computed or not part.computed]
         return all(self._signals_of(probe, other) for other in rest if bool(other.pattern) == bool(part.pattern))
+
+    def _is_flag(self, probe: Probe, signal: Signal) -> bool:
+        values = column(self._rows(probe, self._solution.seeds[0]), signal.label or "")
+        return signal.mark in _FLAGS and len(values) <= 2
 
     def _is_named_as_answer(self, probe: Probe, part: Part, signal: Signal) -> bool:
         """Such as a field `expected`, unless `solve` may be reading the same thing there without naming it."""
@@ -229,8 +235,8 @@ class _LeakSearch:
 
 def _possible_signals(rows: Sequence[Row], part: Part, seed: int) -> Iterator[Signal]:
     yield Signal()
-    holding = [row for row in rows if any(_spellings(value) & part.values[seed] for _, value in row)]
-    yield from (Signal(label) for row in holding for label, value in row if _spellings(value) & part.values[seed])
+    holding = [row for row in rows if any(spellings(value) & part.values[seed] for _, value in row)]
+    yield from (Signal(label) for row in holding for label, value in row if spellings(value) & part.values[seed])
     rivals = [row for row in rows if any(value in part.rivals[seed] for _, value in row)]
     for present, among in ((True, holding), (False, rivals)) if not part.computed else ():
         pairs = dict.fromkeys(pair for row in among[:20] for pair in row if pair[0] != ABOUT and " " not in pair[1])
@@ -240,15 +246,9 @@ def _possible_signals(rows: Sequence[Row], part: Part, seed: int) -> Iterator[Si
 def _gives(signal: Signal, rows: Sequence[Row], part: Part, seed: int) -> bool:
     read = signal.read(rows)
     if part.computed:
-        spelt = {spelling for value in read for spelling in _spellings(value)}
+        spelt = {spelling for value in read for spelling in spellings(value)}
         return all(value.lstrip("-") in spelt for value in part.values[seed])
     return part.values[seed] <= read and read.isdisjoint(part.rivals[seed])
-
-
-def _spellings(value: str) -> set[str]:
-    """An amount may be shown in dollars and passed in cents."""
-    is_amount = "." in value and NUMBER.fullmatch(value)
-    return {value, value.lstrip("-"), *([normal(round(abs(float(value)) * 100, 4))] if is_amount else [])}
 
 
 def _values(texts: Iterable[str]) -> Counter[str]:

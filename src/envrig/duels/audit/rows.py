@@ -49,6 +49,12 @@ def normal(value: object) -> str:
     return text.rstrip("0").rstrip(".") if "." in text and NUMBER.fullmatch(text) else text
 
 
+def spellings(value: str) -> set[str]:
+    """An amount may be shown in dollars and passed in cents."""
+    is_amount = "." in value and NUMBER.fullmatch(value)
+    return {value, value.lstrip("-"), *([normal(round(abs(float(value)) * 100, 4))] if is_amount else [])}
+
+
 def _parsed(text: str) -> object:
     if text[:1] not in ("[", "{", "("):
         return None

@@ -22,7 +22,7 @@ from envrig.envs.authored.world import clipped
 
 _WORK = 2000
 _MOST_FILLINGS = 12
-_REPAIR = "Make that fail: test what must stay as it is, and let wrong calls cost the win."
+_REPAIR = "Let setup add records on which this goes wrong, and let a test fail when it does."
 Filler: TypeAlias = Callable[[int, str], str]
 """Gives a blank's value, from the seed and the record."""
 Expansion: TypeAlias = Callable[[int], tuple[Sequence[Action], Sequence[Action]]]

@@ -26,9 +26,9 @@ class Solution:
         self.runner, self.program = runner, runner.program
         self.runs = {run.seed: run for run in runner.wins[:SEEDS]}
         self.seeds = list(self.runs)
-        self.code = " ".join(str(node.value) for node in literals(self.program, "solve"))
+        self._code = " ".join(str(node.value) for node in literals(self.program, "solve"))
         """The constants that `solve` can reach, as one text."""
-        words = set(VALUE.findall(re.sub(r"\\\w", " ", self.code)))
+        words = set(VALUE.findall(re.sub(r"\\\w", " ", self._code)))
         always = set.intersection(*(_words(run.actions) for run in self.runs.values()))
         fixed = {word for word in words if word in always or not NUMBER.fullmatch(word)}
         self.steps = {seed: [Step.of(a, fixed.__contains__) for a in run.actions] for seed, run in self.runs.items()}
@@ -56,7 +56,21 @@ class Solution:
         return True
 
     def mentions(self, word: str) -> bool:
-        return bool(re.search(rf"(?i)(?<![a-z0-9_]){re.escape(word)}(?![a-z0-9_])", re.sub(r"\\\w", " ", self.code)))
+        """Whether the word is in the solution's code, in its SQL, or in a view that it reads."""
+        return bool(re.search(rf"(?i)(?<![a-z0-9_]){re.escape(word)}(?![a-z0-9_])", self._vocabulary))
+
+    @cached_property
+    def _vocabulary(self) -> str:
+        actions = self.runs[self.seeds[0]].actions
+        text = " ".join([re.sub(r"\\\w", " ", self._code), *(t for a in actions if is_sql(a) for t in passed(a))])
+        tables = self.tables(self.seeds[0]) if self.sql_patterns else {}
+        views = [t.definition for name, t in tables.items() if t.rows is None and name.lower() in text.lower()]
+        return " ".join([text, *views])
+
+    @property
+    def selects_all(self) -> bool:
+        """Whether it may use columns without naming them."""
+        return bool(re.search(r"(?i)select\s+\*|\w\.\*", self._vocabulary))
 
     def play(self, seed: int, actions: Sequence[Action]) -> Run | None:
         """None if no solver could make these calls."""

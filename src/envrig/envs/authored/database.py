@@ -83,12 +83,12 @@ class Database:
                 found[name] = self.query(f"select * from {quoted_name(name)} limit 500")
         return found
 
-    def columns(self) -> dict[str, list[str]]:
-        """The column names of each table and view that can be read."""
+    def schema(self) -> dict[str, tuple[list[str], str]]:
+        """The column names and the CREATE statement of each table and view that can be read."""
         found = {}
-        for (name,) in self.query("select name from sqlite_master where type in ('table', 'view') limit 20"):
+        for name, created in self.query("select name, sql from sqlite_master where type in ('table', 'view') limit 20"):
             with suppress(Refusal):
-                found[name] = [row[1] for row in self.query(f"pragma table_info({quoted_name(name)})")]
+                found[name] = [row[1] for row in self.query(f"pragma table_info({quoted_name(name)})")], str(created)
         return found
 
     def close(self) -> None:

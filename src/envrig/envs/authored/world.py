@@ -40,6 +40,7 @@ class Snapshot:
 
 class Table(NamedTuple):
     columns: list[str]
+    definition: str
     rows: list[tuple[Any, ...]] | None
 
 
@@ -123,7 +124,7 @@ class World:
         """The tables and views, the latter without rows."""
         try:
             rows = self._db.tables()
-            return {name: Table(columns, rows.get(name)) for name, columns in self._db.columns().items()}
+            return {name: Table(*schema, rows.get(name)) for name, schema in self._db.schema().items()}
         except Refusal:
             return {}
 
