@@ -6,6 +6,7 @@ python benchmarks/diagnosis_planted.py [--alfworld DIR] [--runs N] [--share P] [
 import argparse
 import asyncio
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from random import Random
 
@@ -13,7 +14,7 @@ from diagnosis_agents import FLAKY, TREATMENTS, clerk, player
 from diagnosis_desk import Desk, reference
 
 from envrig.core.session import play_episode
-from envrig.core.types import as_action
+from envrig.core.types import Verdict, as_action
 from envrig.diagnosis import WEAKNESSES, diagnose
 from envrig.harness.build import build
 from envrig.harness.spec import Harness
@@ -94,6 +95,17 @@ async def firsts(bench, weakness, seeds, shape, share=0.5):
     return without, with_
 
 
+async def blamed_by_chance(bench, seeds, shape):
+    """In how many runs of the sound agent, with coin flips for outcomes, a loss gets a cause."""
+    blamed = 0
+    for seed in seeds:
+        rng, played = Random(seed), await bench.run(None, seed, *shape, 0.5)
+        wins = {name: rng.random() < 0.5 for name in played}
+        episodes = {name: replace(e, verdict=Verdict(wins[name], float(wins[name]))) for name, e in played.items()}
+        blamed += any(finding.losses for known in ({}, bench.references) for finding in diagnose(episodes, known))
+    return blamed
+
+
 async def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--alfworld", help="the folder that holds json_2.1.1")
@@ -118,6 +130,8 @@ async def main():
                 misses if options.develop else "",
                 sep="   ",
             )
+        blamed = [await blamed_by_chance(bench, seeds, shape) for shape in SHAPES.values()]
+        print(f"{bench.name:9}coin flips: runs in which a loss gets a cause", *blamed, sep="   ")
 
 
 if __name__ == "__main__":

@@ -81,6 +81,14 @@ def test_a_difference_that_wins_show_too_is_no_cause(log, demos):
     assert [c.weakness for c in envrig.diagnose(log(*rows), demos=demos).causes] == ["unexplained", "wrong_arguments"]
 
 
+def test_a_repeated_call_is_a_cause_only_if_it_tells_losses_from_wins(log, demos):
+    def causes(*rows):
+        return [cause.weakness for cause in envrig.diagnose(log(*rows), demos=demos).causes]
+
+    assert causes(chat(True, CANCEL), chat(False, CANCEL, CANCEL)) == ["unwanted_action"]
+    assert causes(chat(True, CANCEL), chat(False, CANCEL, CANCEL), chat(False, CANCEL)) == ["unexplained"] * 2
+
+
 def test_a_summary_counts_what_its_sentence_says(log, demos):
     rows = [chat(False, CANCEL, REFUND)] * 2 + [chat(False, CANCEL, ("delete_account", {}, "ok"))]
     summary = envrig.diagnose(log(*rows), demos=demos).findings[0].summary

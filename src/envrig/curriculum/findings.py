@@ -16,7 +16,7 @@ def findings_of(
     secret: bool,
     profile: EnvProfile = NO_PROFILE,
 ) -> tuple[Finding, ...]:
-    """An agent that has won has played a secret solution, so with one, no finding quotes more than a tool's name."""
+    """The findings. If the solution is `secret`, none quotes more than a tool's name, since a win would reveal it."""
     findings = diagnose(episodes, references, profile)
     if not secret:
         return tuple(findings)

@@ -128,8 +128,10 @@ class Comparer:
         """Whether a difference of this sort says anything about losing."""
         in_wins, in_losses = self._shares
         feature = difference.feature
+        if difference.minor:
+            return self._minor_differences_count
         if in_wins[feature]:
-            return not difference.minor and self._goes_with_losing and in_losses[feature] >= 2 * in_wins[feature]
+            return self._goes_with_losing and in_losses[feature] >= 2 * in_wins[feature]
         return self.trusted(difference.type)
 
     def trusted(self, of_type: str) -> bool:
@@ -176,6 +178,16 @@ class Comparer:
     @cached_property
     def _goes_with_losing(self) -> bool:
         return p_value((t.task, t.lost, bool(self._features_of(t))) for t in self._comparable) < _ALPHA
+
+    @cached_property
+    def _minor_differences_count(self) -> bool:
+        """Whether no win shows one, and either every loss differs somehow or they go with losing beyond chance."""
+        stats = self._stats
+        traces = [t for t in stats.traces if t.free_form and t.task in stats.shortest and (t.lost or t.episode.won)]
+        observed = [(t.task, t.lost, any(d.minor for d in self._raw_differences(t))) for t in traces]
+        if any(shows and not lost for _, lost, shows in observed):
+            return False
+        return all(self._raw_differences(t) for t in traces if t.lost) or p_value(observed) < _ALPHA
 
     @cached_property
     def _shares(self) -> tuple[Counter[_Feature], Counter[_Feature]]:

@@ -73,8 +73,9 @@ def _detours(trace: Trace, stats: EpisodeStats, looping: set[int]) -> list[Trace
         return []
     route, searching = stats.route(trace), stats.searching
     reference = stats.references.get(trace.task)
-    if trace.free_form and reference is not None and all(action.changes for action in reference):
-        searching = frozenset()  # a reference that lists only changes does not say which reads are needed
+    only_changes = trace.free_form and reference is not None and all(action.changes for action in reference)
+    if only_changes or not stats.shortest:
+        searching = frozenset()  # nothing says which reads are needed
     looks: list[TraceStep] = []
     detours: list[TraceStep] = []
     seen: set[tuple[str, str]] = set()
