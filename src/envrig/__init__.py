@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from envrig.api.authoring import author_async as author_async
     from envrig.api.check import check as check
     from envrig.api.check import play as play
+    from envrig.api.comparing import compare as compare
+    from envrig.api.comparing_result import Comparison as Comparison
     from envrig.api.curriculum import Curriculum as Curriculum
     from envrig.api.diagnosing import Diagnosis as Diagnosis
     from envrig.api.diagnosing import diagnose as diagnose

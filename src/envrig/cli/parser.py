@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 _COMMANDS = {
     "rig": "Write certified harnesses aimed at an agent's weaknesses.",
     "eval": "Measure an agent on tasks or harnesses.",
+    "compare": "Say whether one run is better than another, task by task.",
     "diagnose": "Find an agent's weaknesses in a run or in logs.",
     "evolve": "Rig, learn and repeat, then compare with plain training on held-out tasks.",
     "skills": "Induce a bank of skills from a run or from logs.",

@@ -3,6 +3,9 @@
 import hashlib
 import math
 from collections.abc import Sequence
+from functools import cache, lru_cache
+from statistics import NormalDist
+from typing import Any
 
 Z95 = 1.959964
 
@@ -34,6 +37,27 @@ def clustered(groups: Sequence[tuple[float, int]]) -> tuple[float, float]:
     else:
         effective = max(tasks, min(episodes, rate * (1 - rate) / variance if variance else episodes))
     return wilson(rate * effective, effective)
+
+
+@lru_cache(4096)
+def student_t(freedom: float, alpha: float = 0.05) -> float:
+    """The value that Student's t exceeds in size with probability `alpha`."""
+    mp = _mpmath()
+
+    def excess(log_t: Any) -> Any:
+        square = mp.exp(2 * log_t)
+        return mp.log((1 - mp.betainc(0.5, freedom / 2, 0, square / (square + freedom), regularized=True)) / alpha)
+
+    start = math.log(NormalDist().inv_cdf(1 - alpha / 2))
+    return math.exp(mp.findroot(excess, (start, start + 0.05), tol=1e-10))
+
+
+@cache
+def _mpmath() -> Any:
+    """A context of our own, since an environment may change the precision of mpmath's global one."""
+    from mpmath import MPContext
+
+    return MPContext()
 
 
 def seed_of(*parts: object) -> int:

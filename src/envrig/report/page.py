@@ -43,7 +43,7 @@ def write_page(folder: Path, tasks: Collection[str] = (), episodes: int = EPISOD
         store.together(),
     ):  # a consistent snapshot, since the run may still be going
         data = _gather(Run(folder, store), set(tasks), episodes)
-    write_whole(folder / FILE_NAME, _html(data).encode())
+    write_whole(folder / FILE_NAME, html_page(data, _SCRIPTS).encode())
     return folder / FILE_NAME
 
 
@@ -69,10 +69,11 @@ def _abbreviated(value: object) -> object:
     return f"{len(value):,} in all" if isinstance(value, list) and len(value) > 12 else value
 
 
-def _html(data: Json) -> str:
+def html_page(data: Json, scripts: Collection[str]) -> str:
+    """A page that holds `data`, and the named scripts of assets/ that lay it out."""
     assets = files(__package__) / "assets"
     style = (assets / "style.css").read_text("utf-8")
-    script = '"use strict";\n' + "\n".join((assets / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
+    script = '"use strict";\n' + "\n".join((assets / f"{name}.js").read_text("utf-8") for name in scripts)
     # With no `<` in it, no text can end its element. The policy is a second guard: only our own script may run.
     payload = json.dumps(data, default=_to_json, separators=(",", ":")).replace("<", "\\u003c")
     return Template((assets / "page.html").read_text("utf-8")).substitute(

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from statistics import fmean, variance
 from typing import TypeAlias
 
-from envrig.core.rates import Z95, wilson
+from envrig.core.rates import Z95, student_t, wilson
 
 Table: TypeAlias = Sequence[Sequence[float | None]]
 """A row for each seed and a column for each task. None is a cell whose episodes all ended in errors."""
-
-_T_SMALL = (12.706, 4.303, 3.182)
 
 
 def mean(table: Table) -> float | None:
@@ -54,13 +52,5 @@ def _half_width(table: Table) -> float:
         residual = (variance(cells) * (len(cells) - 1) - explained) / ((len(rows) - 1) * (len(columns) - 1))
         total = max(total - max(residual, 0) / len(cells), *(part for part, _ in margins))
     freedom = total**2 / sum(part**2 / freedom for part, freedom in margins)  # Satterthwaite's
-    return _t95(max(freedom, min(freedom for _, freedom in margins))) * math.sqrt(total)
-
-
-def _t95(freedom: float) -> float:
-    """Student's t at 97.5%: a table, rounded to the safe side, and then Cornish and Fisher's series."""
-    if freedom < len(_T_SMALL) + 1:
-        return _T_SMALL[int(freedom) - 1]
-    z = Z95
-    terms = ((z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96, (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384)
-    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
+    freedom = max(freedom, min(freedom for _, freedom in margins))
+    return student_t(round(freedom, 1)) * math.sqrt(total)  # rounded, so that the quantile is usually cached
