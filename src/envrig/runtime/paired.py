@@ -55,6 +55,8 @@ class Difference:
     """The variance of a task's rate over that of one episode: 1 if each task is all won or all lost."""
     rollout_dispersion: float
     """The part of `dispersion` that more rollouts would remove."""
+    reach: float
+    """How far the mean rate is from the further of 0 and 1."""
 
     @classmethod
     def of(cls, pairs: Sequence[Pair]) -> Self:
@@ -62,10 +64,10 @@ class Difference:
         for pair in pairs:
             by_task[pair.task].append(pair)
         a, b = fmean(p.a.rate for p in pairs), fmean(p.b.rate for p in pairs)
-        value = round(b - a, 12)
+        value, reach = round(b - a, 12), max(a + b, 2 - a - b) / 2
         if len(by_task) == 1:
             variance = sum(_smoothed_variance(p.a) + _smoothed_variance(p.b) for p in pairs) / len(pairs) ** 2
-            return cls(value, 1, variance, variance, 0, 0)
+            return cls(value, 1, variance, variance, 0, 0, reach)
         squares = variance = noise = spread = task_noise = least = 0.0
         for group in by_task.values():
             size, weight = len(group), len(group) / len(pairs)
@@ -80,13 +82,20 @@ class Difference:
         total = a * (1 - a) + b * (1 - b)
         dispersion = min(max(spread / total, least), 1) if total else 1
         if all(min(p.a.episodes, p.b.episodes) == 1 for p in pairs):  # luck and tasks cannot be told apart
-            return cls(value, 1 / squares, variance, variance, dispersion, dispersion)
+            return cls(value, 1 / squares, variance, variance, dispersion, dispersion, reach)
         removable = dispersion * min(task_noise / spread, 1) if spread > 1e-18 else dispersion * bool(task_noise)
-        return cls(value, 1 / squares, variance, min(noise, variance), dispersion, removable)
+        return cls(value, 1 / squares, variance, min(noise, variance), dispersion, removable, reach)
 
     def interval(self, alpha: float = ALPHA) -> tuple[float, float]:
         half = self._half_width(alpha)
-        return max(self.value - half, -1), min(self.value + half, 1)
+        low, high = self.value - half, self.value + half
+        if self.tasks > 1:
+            # A share of tasks that changed completely may be missing from a small sample. Each end allows for that,
+            # unless it is the end that excludes 0: else no number of rollouts could show a small, steady change.
+            missed = (1 - alpha ** (1 / self.tasks)) * self.reach
+            low = low if low > 0 else min(low, self.value - missed)
+            high = high if high < 0 else max(high, self.value + missed)
+        return max(low, -1), min(high, 1)
 
     def verdict(self, alpha: float = ALPHA) -> Direction:
         low, high = self.interval(alpha)
@@ -117,10 +126,10 @@ class Difference:
         z = NormalDist().inv_cdf(1 - alpha / 2)
         if self.tasks == 1:
             return z * sqrt(self.variance)
-        # Student's interval is too narrow where few tasks differ, and has no width where none does. So the variance
-        # also counts two tasks that were not seen, one better and one worse, as in Agresti and Min's interval.
-        unseen = z * sqrt(2 * self.dispersion) / self.tasks
-        return hypot(student_t(max(round(self.tasks) - 1, 1), alpha) * sqrt(self.variance), unseen)
+        # Student's interval is too narrow where few tasks differ, and has no width where none does. So it is at least
+        # as wide as one better and one worse task would make it, and a quarter of their variance is always added.
+        least = z * sqrt(2 * self.dispersion) / self.tasks
+        return max(least, hypot(student_t(max(round(self.tasks) - 1, 1), alpha) * sqrt(self.variance), least / 2))
 
 
 def changed_pairs(pairs: Sequence[Pair]) -> list[Direction]:
