@@ -14,9 +14,9 @@ from envrig.runtime.paired import Difference, Pair, Tally, changed_pairs
 from envrig.runtime.pass_k import pass_k
 
 TRIALS = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
-SIZES = [(tasks, rollouts, 1) for tasks, rollouts in product((3, 10, 50), (1, 16))] + [(10, 4, 6)]
+SIZES = [(tasks, rollouts, 1) for tasks, rollouts in product((3, 10, 50), (1, 16))] + [(20, 2, 1), (10, 4, 6)]
 """Tasks, rollouts, and harnesses on each task."""
-rng = np.random.default_rng(0)
+rng = np.random.default_rng(1)
 
 
 def logistic(centre, gain, interaction=1.0):

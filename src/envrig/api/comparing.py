@@ -84,7 +84,7 @@ def _compare(a: MeasuredRun, b: MeasuredRun) -> Comparison:
         warnings=(
             *_warnings(a, b),
             *["There is one task, so the interval is about that task and no other."] * (tasks == 1),
-            *[f"Not in the difference: {len(unpaired):,} unpaired tasks or harnesses."] * bool(unpaired),
+            *[f"The difference leaves out {_count(len(unpaired), 'unpaired task')}."] * bool(unpaired),
             *([_about_errors(a, b, error_range)] if error_range else []),
             *["B would be worse if its episodes without a verdict were lost. Finish that run."] * worse_if_lost,
         ),

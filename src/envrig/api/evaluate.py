@@ -2,16 +2,20 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Self
+
+from pydantic import model_validator
 
 from envrig.api.blocking import blocking
 from envrig.api.environments import bare_tasks, chosen_harnesses
 from envrig.api.keywords import Option, takes
 from envrig.api.run import prepare
 from envrig.api.settings import Count, HarnessArg, RunSettings, Several
-from envrig.core.errors import RunStopped
+from envrig.core.args import arg
+from envrig.core.errors import InputError, RunStopped
 from envrig.runtime.codec import Ending
 from envrig.runtime.eval_result import EvalResult, stored_episodes, summarize
+from envrig.runtime.pass_k import with_pass_k
 from envrig.runtime.runner import harness_id
 
 
@@ -24,7 +28,14 @@ class EvalSettings(RunSettings):
         ),
     ] = None
     rollouts: Annotated[Count, Option("episodes for each task or harness")] = 1
+    pass_k: Annotated[Count | None, Option("also give the chance of winning a task K times of K", metavar="K")] = None
     keep_episodes: Annotated[bool, Option("return the episodes, as the result's `played`", cli=False)] = False
+
+    @model_validator(mode="after")
+    def _enough_rollouts(self) -> Self:
+        if self.pass_k and self.pass_k > self.rollouts:
+            raise InputError(f"{arg('pass_k', self.pass_k)} needs at least {arg('rollouts', self.pass_k)}.")
+        return self
 
 
 @takes(EvalSettings)
@@ -58,7 +69,7 @@ async def evaluate_async(settings: EvalSettings) -> EvalResult:
                 summary = summarize(
                     chosen, endings, tuple(ready.reporter.warnings), runner.ledger.rows, run, runner.store
                 )
-                return replace(summary, played=tuple(kept))
+                return replace(with_pass_k(summary, settings.pass_k), played=tuple(kept))
 
             try:
                 with ready.reporter.counting("episodes", len(chosen) * rollouts):

@@ -68,7 +68,7 @@ def _show_tasks(result: Comparison, output: Output) -> None:
     moved = [task for task in result.tasks if task.difference]
     moved.sort(key=lambda task: (task.verdict == "unclear", task.verdict == "better", -abs(task.difference)))
     clear = sum(task.verdict != "unclear" for task in moved)
-    output.line(f"\nOf {len(result.tasks):,} pairs, {len(moved):,} differ, and {clear:,} by more than chance.")
+    output.line(f"\nPairs that differ: {len(moved):,} of {len(result.tasks):,}, and {clear:,} by more than chance.")
     rows = [
         [
             f"{task.task}: {task.description:.100}" if task.harness else task.task,

@@ -9,6 +9,7 @@ from envrig.api.estimating import estimate
 from envrig.api.evaluate import EvalSettings, evaluate
 from envrig.cli.costs import show_estimate, show_spending
 from envrig.cli.flags import add_dry_run, add_settings
+from envrig.cli.gate import add_fail_under, is_under
 from envrig.cli.output import Output, share, shown_even_if_stopped
 from envrig.runtime.error_ranges import describe_ranges
 from envrig.runtime.eval_result import EvalResult
@@ -17,25 +18,27 @@ from envrig.runtime.stops import describe_stops
 
 def add_options(parser: ArgumentParser) -> None:
     add_settings(parser, EvalSettings)
+    add_fail_under(parser)
     add_dry_run(parser)
 
 
 def run(given: dict[str, Any], output: Output) -> int:
+    least, k = given.pop("fail_under", None), given.get("pass_k")
     if given.pop("dry_run", False):
         settings = EvalSettings.of(given)
         harnesses = [harness for _, harness in chosen_harnesses(settings.harness, settings)]
         show_estimate(output, estimate(settings, harnesses, (settings.rollouts, settings.rollouts)))
         return 0
-    result = shown_even_if_stopped(lambda: evaluate(**given, runs="runs", progress=True), lambda r: _show(r, output))
+    result = shown_even_if_stopped(lambda: evaluate(**given, runs="runs", progress=True), lambda r: _show(r, output, k))
     if result.errors:
         output.complain(
             f"{result.errors} episodes ended in an error. They are in no rate, and the same command plays them again.\n"
             + "\n".join(result.error_messages[:3])
         )
-    return 1 if result.errors else 0
+    return 1 if is_under(least, result, given.get("metric"), output) or result.errors else 0
 
 
-def _show(result: EvalResult, output: Output) -> None:
+def _show(result: EvalResult, output: Output, k: int | None) -> None:
     if output.as_json:
         output.json(result, without={"played"})
         return
@@ -57,6 +60,10 @@ def _show(result: EvalResult, output: Output) -> None:
             f"Success {success}, mean score {score}, {result.mean_steps:.1f} steps, over {result.episodes:,} episodes."
         )
         output.line(summary, "bold")
+    if k:
+        output.line(f"pass^{k} {share(result.pass_k, result.pass_k_interval)}: the chance of winning {k} times of {k}.")
+        for warning in (warning for warning in result.warnings if warning.startswith("pass^")):
+            output.line(warning, "yellow")
     for line in (*describe_stops(result.stops, result.cut_offs), *describe_ranges(result.error_ranges)):
         output.line(line, "yellow")
     show_spending(output, result.spending)

@@ -20,11 +20,12 @@ def wilson(wins: float, episodes: float) -> tuple[float, float]:
     return (0.0 if wins <= 0 else centre - half), (1.0 if wins >= episodes else centre + half)
 
 
-def clustered(groups: Sequence[tuple[float, int]]) -> tuple[float, float]:
+def clustered(groups: Sequence[tuple[float, int]], *, student: bool = False) -> tuple[float, float]:
     """The 95% interval of a rate over tasks, from each task's (wins, episodes).
 
     Episodes of one task resemble each other, so they count for less than as many tasks would: this is Wilson's
-    interval at the effective sample size that the spread between tasks implies.
+    interval at the effective sample size that the spread between tasks implies. `student` lowers that size for the
+    error in a spread over few tasks, by Korn and Graubard's rule.
     """
     groups = [(wins, episodes) for wins, episodes in groups if episodes]
     wins, episodes, tasks = sum(w for w, _ in groups), sum(n for _, n in groups), len(groups)
@@ -35,6 +36,7 @@ def clustered(groups: Sequence[tuple[float, int]]) -> tuple[float, float]:
     if rate in (0, 1):
         effective = float(tasks)
     else:
+        variance *= (student_t(tasks - 1) / Z95) ** 2 if student else 1
         effective = max(tasks, min(episodes, rate * (1 - rate) / variance if variance else episodes))
     return wilson(rate * effective, effective)
 

@@ -56,6 +56,9 @@ class EvalResult:
     """Errors of earlier tries, whose episodes have been played again."""
     error_ranges: tuple[ErrorRange, ...] = ()
     """If any try had errors, the range of the success rate."""
+    pass_k: float | None = None
+    """With `pass_k=K`, the chance of winning a task K times out of K."""
+    pass_k_interval: tuple[float, float] | None = None
 
 
 def summarize(

@@ -127,9 +127,11 @@ class Difference:
         if self.tasks == 1:
             return z * sqrt(self.variance)
         # Student's interval is too narrow where few tasks differ, and has no width where none does. So it is at least
-        # as wide as one better and one worse task would make it, and a quarter of their variance is always added.
+        # as wide as one better and one worse task would make it. A share of that width is always added, and more of
+        # it where tasks are all won or all lost, since differences of -1, 0 and 1 are far from normal.
         least = z * sqrt(2 * self.dispersion) / self.tasks
-        return max(least, hypot(student_t(max(round(self.tasks) - 1, 1), alpha) * sqrt(self.variance), least / 2))
+        student = student_t(max(round(self.tasks) - 1, 1), alpha) * sqrt(self.variance)
+        return max(least, hypot(student, least * max(self.dispersion, 0.5)))
 
 
 def changed_pairs(pairs: Sequence[Pair]) -> list[Direction]:

@@ -3,17 +3,17 @@
 const compared = run.comparison;
 const TONES = { better: "good", worse: "bad", went: "good", fell: "good", came: "bad", rose: "bad" };
 const toScale = (difference) => (difference + 1) / 2;
-const differenceAxis = () => stripAxis(["−100", "0", "+100"]);
+const differenceAxis = () => stripAxis(["−1", "0", "+1"]);
 const differenceStrip = ({ difference, interval }) =>
   strip([["after", toScale(difference), interval.map(toScale)]], null, `${points(difference)} points`);
 const relative = (before, after) => (before && after != null ? `${points(after / before - 1)}%` : "–");
 
 function verdictView() {
   const { a, b, verdict, difference, interval, summary, advice, settings } = compared;
-  const row = (name, side) => [name, [side.run, h("div.small.soft", side.agent)], percent(side.success_rate), number(side.episodes), number(side.errors)];
+  const row = (name, key, form) => [name, form(a[key]), form(b[key])];
   const content = [
     h("div.card", h("p", summary), differenceAxis(), differenceStrip(compared), advice && h("p.soft", advice)),
-    table(["run", "folder and agent", "success ", "paired episodes ", "errors "], [row("A", a), row("B", b)]),
+    table(["run", "A", "B"], [row("agent", "agent", String), row("success", "success_rate", percent), row("paired episodes", "episodes", number), row("errors", "errors", number)]),
     settings.length > 0 && [h("h4", "Settings that differ, from A to B"), h("ul.small", settings.map((line) => h("li", line)))],
   ];
   const title = verdict === "unclear" ? "Unclear" : `B is ${verdict}`;
@@ -28,12 +28,11 @@ function tasksView() {
   );
   const cells = (task) => [
     [task.task, task.description && h("div.small.soft", task.description)],
-    tag(change(task), TONES[task.verdict]),
-    `${task.wins_a}/${task.episodes_a} → ${task.wins_b}/${task.episodes_b}`,
+    [h("div", `${task.wins_a}/${task.episodes_a} → ${task.wins_b}/${task.episodes_b}`), tag(change(task), TONES[task.verdict])],
     differenceStrip(task),
     withInterval(task.difference, task.interval, points),
   ];
-  const rows = table(["task", "change", "won, A → B ", differenceAxis(), "points [95%] "], [], "pairs");
+  const rows = table(["task", "won, A → B ", differenceAxis(), "points [95%] "], [], "pairs");
   const shown = chooser("Show", distinct(tasks, change), () => pager.refresh());
   const pager = paged(tasks, (task) => shown.admits(change(task)) && found(task), rows.body, (task) => rows.row(cells(task)), ["pair"], 25);
   const [better, worse] = ["better", "worse"].map((verdict) => tasks.filter((task) => task.verdict === verdict).length);
