@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 from docs_examples import ROOT, commands
+from scripted import Scripted, call
 
 import envrig
 from envrig import Action, Env, Observation, Tool, Verdict
@@ -66,6 +67,22 @@ def test_a_worse_run_fails_the_gate_and_neither_run_is_changed(play, tmp_path, c
     assert (main(["compare", a, b, "--fail-if-worse"]), main(["compare", b, a, "--fail-if-worse"])) == (1, 0)
     assert "+50%" in capsys.readouterr().out
     assert {path: path.read_bytes() for path in tmp_path.glob("*/*")} == before
+
+
+def test_a_models_tokens_are_those_that_the_run_paid_for(play):
+    with Scripted(lambda request: call("answer", {"text": "q0"})) as server:
+        run = play("a", server.spec, limit=2, price={})
+    side = envrig.compare(run, run).a
+    assert side.mean_tokens == side.spending[0].tokens / 4 > 0
+
+
+def test_a_harness_is_paired_with_itself_and_not_with_its_bare_task(play):
+    staged = envrig.load_harness(next((ROOT / "tests/formats/v1/rig/harnesses").glob("*.yaml")))
+    bare = staged.model_copy(update={"components": (), "witness": None, "certificate": None})
+    a, b = play("a", "idle", env=None, harness=[staged, bare]), play("b", "idle", env=None, harness=staged)
+    result = envrig.compare(a, b)
+    assert [task.description.split()[0] for task in result.tasks] == ["stage"]
+    assert [(task.harness, task.reason) for task in result.unpaired] == [(None, "not played in B")]
 
 
 def test_one_broken_task_is_named_though_the_verdict_is_unclear(play):

@@ -121,7 +121,7 @@ def _unpaired(a: MeasuredRun, b: MeasuredRun) -> Iterator[UnpairedTask]:
             if key not in run.tallies
         ]
         if reasons:
-            yield UnpairedTask(task, _harness(a if key in a.tasks else b, key)[0], " and ".join(reasons))
+            yield UnpairedTask(task, *_harness(a if key in a.tasks else b, key), " and ".join(reasons))
 
 
 def _weaknesses(

@@ -50,6 +50,7 @@ class UnpairedTask:
 
     task: str
     harness: str | None
+    description: str
     reason: str
 
 

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from envrig.api.comparing import CompareSettings, compare
-from envrig.api.comparing_result import Comparison
+from envrig.api.comparing_result import ComparedTask, Comparison, UnpairedTask
 from envrig.cli.flags import add_settings
 from envrig.cli.output import Output
 
@@ -51,8 +51,8 @@ def _show(result: Comparison, output: Output) -> None:
     _show_cost(result, output)
     if result.unpaired:
         output.line()
-        rows = [[task.task, task.harness or "", task.reason] for task in result.unpaired[:_ROWS]]
-        output.table(["unpaired task", "harness", "why"], rows)
+        rows = [[_name(task), task.reason] for task in result.unpaired[:_ROWS]]
+        output.table(["unpaired task", "why"], rows)
         _show_rest(len(result.unpaired), output)
     output.line()
     output.line(result.summary, _STYLES[result.verdict])
@@ -71,7 +71,7 @@ def _show_tasks(result: Comparison, output: Output) -> None:
     output.line(f"\nPairs that differ: {len(moved):,} of {len(result.tasks):,}, and {clear:,} by more than chance.")
     rows = [
         [
-            f"{task.task}: {task.description:.100}" if task.harness else task.task,
+            _name(task),
             f"{task.wins_a}/{task.episodes_a}",
             f"{task.wins_b}/{task.episodes_b}",
             f"{task.difference:+.2f}",
@@ -101,6 +101,10 @@ def _show_cost(result: Comparison, output: Output) -> None:
         if name == "steps" or a.spending or b.spending
     ]
     output.table(["an episode", "A ", "B ", "change "], rows)
+
+
+def _name(task: ComparedTask | UnpairedTask) -> str:
+    return f"{task.task}: {task.description:.100}" if task.harness else task.task
 
 
 def _could_be_chance(change: str, beyond_chance: bool) -> str:

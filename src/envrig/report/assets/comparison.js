@@ -36,7 +36,7 @@ function tasksView() {
   const shown = chooser("Show", distinct(tasks, change), () => pager.refresh());
   const pager = paged(tasks, (task) => shown.admits(change(task)) && found(task), rows.body, (task) => rows.row(cells(task)), ["pair"], 25);
   const [better, worse] = ["better", "worse"].map((verdict) => tasks.filter((task) => task.verdict === verdict).length);
-  const unpaired = () => table(["task", "harness", "why"], compared.unpaired.map((task) => [task.task, task.harness, task.reason]));
+  const unpaired = () => table(["task", "harness", "why"], compared.unpaired.map((task) => [task.task, task.description, task.reason]));
   const content = [
     h("p.soft", `Each interval is for one pair alone. “Better” and “worse” allow for having looked at ${count(tasks.length, "pair")}.`),
     h("div.controls", shown),
