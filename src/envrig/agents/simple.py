@@ -4,6 +4,7 @@ from envrig.agents.blind import random_action
 from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.core.session import Session
+from envrig.core.types import as_action
 
 
 async def reference(session: Session) -> None:
@@ -19,12 +20,13 @@ async def reference(session: Session) -> None:
     plan = list(solution or ())
     while plan:
         legs_left = session.legs_left
+        meant = session._play.env._to_original(as_action(plan[0]))
         await session.step(plan[0])
         if session.done:
             return
         step = hidden.steps[-1]
         executed = [effect.action for effect in step.effects]
-        if session.legs_left != legs_left or step.refused or executed not in ([], [step.action]):
+        if session.legs_left != legs_left or step.refused or executed not in ([], [step.action], [meant]):
             plan = list(await hidden.solution() or ())
         elif executed:
             del plan[0]

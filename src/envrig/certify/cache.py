@@ -62,17 +62,17 @@ class ProbeEnvs:
         self._counted: dict[Env, CountedEnv] = {}
         self._cached: dict[Env, _CachedEnv] = {}
 
-    def uncached(self, name: str, options: Mapping[str, Any] | None = None) -> CountedEnv:
+    def uncached(self, name: str, options: Mapping[str, Any] | None = None, instance: int = 0) -> CountedEnv:
         """An `Acquire` whose every call reaches the real instance."""
-        env = self.acquire(name, options)
+        env = self.acquire(name, options, instance)
         if env not in self._counted:
             self._counted[env] = CountedEnv(env, self.budget)
         return self._counted[env]
 
-    def cached(self, name: str, options: Mapping[str, Any] | None = None) -> Env:
+    def cached(self, name: str, options: Mapping[str, Any] | None = None, instance: int = 0) -> Env:
         """An `Acquire` that answers from the cache where it can."""
-        env = self.uncached(name, options)
-        return env if self.cache is None else self._with_cache(self.cache, name, options)
+        env = self.uncached(name, options, instance)
+        return env if self.cache is None else self._with_cache(self.cache, name, options, instance)
 
     def import_episode(self, legs: Sequence[LegTask], episode: Episode) -> None:
         """Add what the original environments answered in an episode that played `legs` in that order."""
@@ -86,8 +86,8 @@ class ProbeEnvs:
             if not env.import_steps((leg.task, leg.seed), effects, verdict):
                 return
 
-    def _with_cache(self, cache: AnswerCache, name: str, options: Mapping[str, Any] | None) -> "_CachedEnv":
-        env = self.uncached(name, options)
+    def _with_cache(self, cache: AnswerCache, name: str, options: Mapping[str, Any] | None, instance: int = 0) -> "_CachedEnv":
+        env = self.uncached(name, options, instance)
         if env not in self._cached:
             key = f"{name.lower()} {json.dumps(options or {}, sort_keys=True)}"
             self._cached[env] = _CachedEnv(env, cache.setdefault(key, {}))

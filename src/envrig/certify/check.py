@@ -26,6 +26,7 @@ from envrig.core.errors import ContractError, EnvrigError, EpisodeError, StageEr
 from envrig.core.playthrough import describe
 from envrig.core.types import NEXT_LEG, Action, Choice, as_action
 from envrig.harness.dial import resolve
+from envrig.harness.kit import KIT
 from envrig.harness.spec import Certificate, Harness
 from envrig.runtime.pool import EnvPool
 
@@ -150,9 +151,10 @@ def _open_runner(
 def _fill_cache(runner: ProbeRunner, played: Sequence[Episode]) -> None:
     components = [part.component for part in parts_of(runner.harness)]
     stages = [component.stage for component in components if component.stage]
-    chains = sum(bool(component.chain) for component in components)
-    # In these two cases an episode does not tell which leg a step belongs to.
-    if chains > 1 or any(NEXT_LEG in stage.actions for stage in stages):
+    chains = [component.chain for component in components if component.chain]
+    may_end = any(contract.can_end or (contract.kit and contract.kit not in KIT) for contract in runner.contracts)
+    # In these cases an episode does not tell which leg a step belongs to.
+    if len(chains) > 1 or (chains and (may_end or chains[0].branches)) or any(NEXT_LEG in s.actions for s in stages):
         return
     for leg in runner.legs:
         env = runner.envs.cached(leg.env, leg.options)

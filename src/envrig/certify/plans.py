@@ -56,9 +56,9 @@ class PlanPlayer:
 
     def _advance(self, play: Playthrough, rest: tuple[Action, ...]) -> tuple[Action, ...] | None:
         """What is left to do once the next action has got through, or None if it never does."""
-        action = rest[0]
+        action = play.env._to_original(rest[0])  # a plan may use the environment's names, or those shown
         for _ in range(self.patience):
-            play.step(action)
+            play.step(play.env._to_shown(action))
             step = play.steps[-1]
             executed = [effect.action for effect in step.effects]
             plain = executed == [action] and step.shown.goal is None

@@ -35,6 +35,7 @@ class Frame:
     answer: Observation
     tools: Sequence[Tool]
     max_steps: int
+    instance: Env
     state: dict[str, Any] | None = None
     verdict: Verdict | None = None
 
@@ -48,9 +49,9 @@ class Recording:
         self._acquire = acquire
         self._recorders: dict[Env, Env] = {}
 
-    def record(self, name: str, options: Mapping[str, Any] | None = None) -> Env:
+    def record(self, name: str, options: Mapping[str, Any] | None = None, instance: int = 0) -> Env:
         """An `Acquire` whose environments write to this recording."""
-        env = self._acquire(name, options)
+        env = self._acquire(name, options, instance)
         return self._recorders.setdefault(env, _Recorder(env, self))
 
     def play_back(
@@ -60,8 +61,8 @@ class Recording:
         frames = iter(self.frames)
         players: dict[Env, Env] = {}
 
-        def acquire(name: str, options: Mapping[str, Any] | None = None) -> Env:
-            env = self._acquire(name, options)
+        def acquire(name: str, options: Mapping[str, Any] | None = None, instance: int = 0) -> Env:
+            env = self._acquire(name, options, instance)
             return players.setdefault(env, _Playback(env, frames, matches))
 
         try:
@@ -101,7 +102,7 @@ class _Recorder(_Recorded):
         return self._frame.verdict
 
     def _add_frame(self, call: Call, answer: Observation) -> Observation:
-        self._frame = Frame(call, answer, self._env.tools, self._env.max_steps)
+        self._frame = Frame(call, answer, self._env.tools, self._env.max_steps, self._env)
         self._recording.frames.append(self._frame)
         if self._recording.judge_each_step:
             self.evaluate()

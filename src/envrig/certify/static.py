@@ -10,7 +10,7 @@ from envrig.core.errors import ContractError
 from envrig.core.schema import misfit
 from envrig.core.types import NEXT_LEG, Action, Tool, as_action, command_of
 from envrig.harness.dial import resolve
-from envrig.harness.kit import from_kit
+from envrig.harness.kit import from_kit, shown_tools
 from envrig.harness.lint import lint
 from envrig.harness.spec import Harness
 
@@ -62,6 +62,8 @@ def action_faults(runner: ProbeRunner, written: Harness) -> Iterator[Fault]:
         env = runner.envs.cached(leg.env, leg.options)
         first = env.reset(leg.task, leg.seed)
         toolsets.append(tuple(env.tools))
+        if (shown := shown_tools(runner.contracts, env.tools, env.reply_tool)) != toolsets[-1]:
+            toolsets.append(shown)
         if env.secret_solution:
             public = f"{first.goal} {first.text} {first.choices} {env.tools}"
             values = [value for choice in env.solution() or () for value in _values(as_action(choice))]

@@ -12,7 +12,7 @@ from envrig.certify.search import search
 from envrig.certify.shorten import shorten
 from envrig.core.args import arg
 from envrig.core.episode import Episode, Stop
-from envrig.core.types import Action, Choice, as_action, command_of
+from envrig.core.types import NEXT_LEG, Action, Choice, as_action, command_of
 from envrig.harness.spec import Harness
 
 _KNOWN = 200
@@ -209,6 +209,9 @@ class WitnessFinder:
         if not plans:
             return
         done = [effect.action for effect in self.runner.replay(()).episode.staged]
+        if any(leg.interrupt for part in self.runner.harness.components if part.chain for leg in part.chain.then):
+            for source, plan in plans[:_SEARCHED_PLANS]:
+                yield from ((source, other) for other in self._interleaved(_after(plan, done)))
         for source, plan in plans:
             yield source, _after(plan, done)
             yield source, plan
@@ -223,6 +226,16 @@ class WitnessFinder:
                     yield source, _after(tuple(shorten(bare, probe).episode.actions), done)
         for source, plan in plans:
             yield from ((source, plan[start:]) for start in range(1, len(plan)))
+
+    def _interleaved(self, plan: tuple[Action, ...]) -> Iterator[tuple[Action, ...]]:
+        """For a plan that plays two legs in turn: each way to move its end to where the first leg is interrupted."""
+        steps = self.runner.run(PlanPlayer(plan)).episode.steps
+        opened = next((number for number, step in enumerate(steps, 1) if step.shown.goal is not None), 0)
+        cut = len(without_retries(steps[:opened]))
+        # The two legs are about as long as each other, more often than not.
+        for end in sorted(range(cut + 1, len(plan)), key=lambda end: abs(2 * end - len(plan))) if opened else ():
+            second = (*plan[end + 1 :], NEXT_LEG) if plan[end] == NEXT_LEG else plan[end:]
+            yield plan[:cut] + second + plan[cut:end]
 
 
 def _ran_out(player: PlanPlayer, probe: Probe) -> bool:

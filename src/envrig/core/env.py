@@ -92,6 +92,14 @@ class Env(ABC):
         """How many legs of a Chain follow the current one."""
         return 0
 
+    def _to_shown(self, action: Action) -> Action:
+        """A call of the original environment, under the names that contracts show for its tool and arguments."""
+        return action
+
+    def _to_original(self, action: Action) -> Action:
+        """The inverse of `_to_shown`."""
+        return action
+
 
 def instructions_of(env: Env) -> str:
     """The environment's instructions. A subclass may use that name for something else, such as a tool's method."""
@@ -99,9 +107,12 @@ def instructions_of(env: Env) -> str:
 
 
 class Acquire(Protocol):
-    """Returns the instance that one episode uses, given an environment's name and a harness file's options."""
+    """Returns the instance that one episode uses, given an environment's name and a harness file's options.
 
-    def __call__(self, name: str, options: Mapping[str, Any] | None = None) -> Env: ...
+    Each `instance` number gives an instance of its own, for a leg that is played while another is under way.
+    """
+
+    def __call__(self, name: str, options: Mapping[str, Any] | None = None, instance: int = 0) -> Env: ...
 
 
 DECLARATIONS = tuple(Env.__annotations__)
@@ -162,6 +173,12 @@ class Wrapper(Env):
 
     def _legs_left(self) -> int:
         return self._env._legs_left()
+
+    def _to_shown(self, action: Action) -> Action:
+        return self._env._to_shown(action)
+
+    def _to_original(self, action: Action) -> Action:
+        return self._env._to_original(action)
 
 
 for _name in DECLARATIONS:

@@ -216,7 +216,9 @@ class Privileged:
 
     async def solution(self) -> Sequence[Choice] | None:
         """Actions that win from the current state, or None if the environment knows none."""
-        return await self._session._act(self._session._play.env.solution)
+        env = self._session._play.env
+        plan = await self._session._act(env.solution)
+        return plan and [choice if isinstance(choice, str) else env._to_shown(choice) for choice in plan]
 
 
 async def play_episode(env: Env, task: str, seed: int, agent: Agent, agent_seed: int = 0) -> Episode:

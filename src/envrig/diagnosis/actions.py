@@ -8,7 +8,8 @@ from functools import lru_cache
 from typing import Any
 
 from envrig.core.types import Action, command_of
-from envrig.diagnosis.words import CHECKING, FINISHING, READING, SPEAKING, WRITING, words_of
+from envrig.diagnosis.words import FINISHING, words_of
+from envrig.harness.roles import CHECKING, READING, role_by_name
 
 COMMENT_ARGUMENTS = frozenset({"explanation", "reason", "summary", "thought"})
 """Arguments that explain a call and do not change what it does."""
@@ -140,12 +141,7 @@ _cached_call = lru_cache(maxsize=8192)(_call)
 
 @lru_cache(maxsize=1024)
 def _role_by_name(name: str) -> Role:
-    """The role of the name's first known word, so that `delete_review` writes and `review_ticket` checks."""
-    words = words_of(name)
-    if words == ["send", "message"] or words == ["message"]:
-        return Role.SPEAK
-    roles = ((WRITING, Role.WRITE), (CHECKING, Role.CHECK), (SPEAKING, Role.SPEAK), (READING, Role.READ))
-    return next((role for word in words for known, role in roles if word in known), Role.WRITE)
+    return Role(role_by_name(name))
 
 
 @lru_cache(maxsize=1024)

@@ -7,9 +7,10 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from envrig.core.episode import SERVER_SLIPS, Effect, Episode, Step, Stop
-from envrig.core.types import NEXT_LEG, Action
+from envrig.core.types import NEXT_LEG, Action, Observation
 from envrig.diagnosis.actions import NormalizedAction, Role
 from envrig.diagnosis.words import ERROR, clip
+from envrig.harness.branching import INTERRUPTED, RESUMED
 
 _Normalize: TypeAlias = Callable[[Action], NormalizedAction]
 _RAN_OUT = (Stop.MAX_STEPS, Stop.CONTEXT)
@@ -97,6 +98,8 @@ def looks_like_error(answer: str) -> bool:
 def _legs(name: str, episode: Episode, normalize: _Normalize, later: Sequence[str]) -> Iterator[Trace]:
     leg, task, goal, opening, effects = 0, episode.task, episode.goal, episode.first, episode.staged
     steps: list[TraceStep] = []
+    opened = 0
+    interrupted: list[tuple[int, str, str, Observation, tuple[Effect, ...], list[TraceStep]]] = []
 
     def trace(stop: Stop, last: bool) -> Trace:
         failed = tuple([s for s in steps if s.status is not WORKED])
@@ -121,12 +124,23 @@ def _legs(name: str, episode: Episode, normalize: _Normalize, later: Sequence[st
         if shown.goal is None or shown.done:
             continue
         ended = next((index for index, effect in enumerate(step.effects, 1) if effect.observation.done), 0)
-        if gave_up or ended or shown.goal != goal:
+        if INTERRUPTED in shown.text:
+            interrupted.append((leg, task, goal, opening, effects, steps))
+        elif gave_up or ended or shown.goal != goal or RESUMED in shown.text:
             yield trace(Stop.AGENT if gave_up else Stop.DONE, False)
-            task = later[leg] if leg < len(later) else f"{episode.task}\nleg {leg + 1}: {shown.goal}"
-            leg, goal, opening, steps = leg + 1, shown.goal, shown, []
-            effects = step.effects[0 if gave_up else ended or 1 :]
+        else:
+            continue
+        if interrupted and RESUMED in shown.text:
+            leg, task, goal, opening, effects, steps = interrupted.pop()
+            continue
+        task = later[opened] if opened < len(later) else f"{episode.task}\nleg {opened + 1}: {shown.goal}"
+        leg = opened = opened + 1
+        goal, opening, steps = shown.goal, shown, []
+        effects = step.effects[0 if gave_up else ended or 1 :]
     yield trace(episode.stop, True)
+    while interrupted:  # the episode ended before these were taken up again
+        leg, task, goal, opening, effects, steps = interrupted.pop()
+        yield trace(episode.stop, False)
 
 
 def _carried_out(effects: tuple[Effect, ...], normalize: _Normalize) -> tuple[NormalizedAction, ...]:

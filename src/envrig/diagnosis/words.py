@@ -2,15 +2,8 @@
 
 import re
 
-CHECKING = {"assert", "audit", "authenticate", "check", "confirm", "diff", "lint", "preview", "pytest", "review"}
-CHECKING |= {"mypy", "test", "tests", "tox", "unittest", "validate", "verify"}
-READING = {"calculate", "cat", "compute", "count", "describe", "display", "estimate", "examine", "fetch", "find"}
-READING |= {"get", "grep", "head", "inspect", "list", "look", "lookup", "ls", "pwd", "read", "retrieve", "search"}
-READING |= {"show", "tail", "view", "wc"}
-WRITING = {"add", "apply", "approve", "book", "cancel", "change", "create", "delete", "downgrade", "edit", "exchange"}
-WRITING |= {"insert", "issue", "modify", "move", "pay", "place", "post", "process", "refund", "remove", "rename"}
-WRITING |= {"reset", "return", "save", "schedule", "send", "set", "update", "upgrade", "write"}
-SPEAKING = {"ask", "chat", "escalate", "handoff", "human", "reply", "respond", "say", "speak", "talk", "tell", "think"}
+from envrig.harness.roles import words_of as words_of
+
 FINISHING = {"close", "complete", "done", "end", "final", "finish", "resolve", "stop", "submit"}
 
 ERROR = re.compile(
@@ -35,13 +28,6 @@ BREACH = re.compile(r"\b(?:breach|violat|policy|against the rule)", re.IGNORECAS
 """A contract's message that says a rule was broken."""
 FORBIDDEN = re.compile(rf"not (?:allowed|permitted)|forbidden|prohibited|disabled|{BREACH.pattern}", re.IGNORECASE)
 """A contract's message that says the action will never work."""
-
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_]+")
-
-
-def words_of(text: str) -> list[str]:
-    """Lower-case words, with snake_case and camelCase taken apart."""
-    return [word.lower() for word in _WORD.findall(text)]
 
 
 def clip(text: str, limit: int) -> str:

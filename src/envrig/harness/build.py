@@ -9,6 +9,7 @@ from envrig.core.env import Acquire, Env
 from envrig.core.rates import seed_of
 from envrig.core.types import Verdict
 from envrig.harness.arrivals import RememberedStage
+from envrig.harness.branching import BranchingChain
 from envrig.harness.chain import Chain
 from envrig.harness.contract import Contract
 from envrig.harness.dial import count
@@ -34,8 +35,10 @@ class _Builder:
     harness: Harness
     acquire: Acquire
     contracts: list[Contract] = field(default_factory=list)
+    instances: int = 0
+    """The highest number so far of an instance for legs that interrupt."""
 
-    def stack(self, env: Env, components: Sequence[Component], seed: int) -> Env:
+    def stack(self, env: Env, components: Sequence[Component], seed: int, instance: int = 0) -> Env:
         dial, original = self.harness.dial, env
         if self.harness.success_at is not None:
             env = _PassMark(env, self.harness.success_at)
@@ -56,15 +59,24 @@ class _Builder:
                 self.contracts.append(env)
             elif chain := component.chain:
                 seen[None] += 1
-                legs = enumerate(chain.then[: count(chain.legs, dial)])
-                env = Chain(env, [self.leg(leg, seed_of(seed, seen[None], n)) for n, leg in legs], chain.max_steps)
+                specs = chain.then[: count(chain.legs, dial)]
+                own = self.instances = self.instances + 1
+                legs = [
+                    self.leg(leg, seed_of(seed, seen[None], n), own if leg.interrupt else instance)
+                    for n, leg in enumerate(specs)
+                ]
+                if chain.branches:
+                    env = BranchingChain(env, legs, specs, chain.max_steps)
+                else:
+                    env = Chain(env, legs, chain.max_steps)
         return env
 
-    def leg(self, leg: Leg, seed: int) -> tuple[Env, str, int]:
+    def leg(self, leg: Leg, seed: int, instance: int) -> tuple[Env, str, int]:
         name, options = leg.env or self.harness.env, leg.options
         if options is None and name.lower() == self.harness.env.lower():
             options = self.harness.options
-        return self.stack(self.acquire(name, options), leg.components, seed), leg.task, leg.seed
+        env = self.acquire(name, options, instance) if instance else self.acquire(name, options)
+        return self.stack(env, leg.components, seed, instance), leg.task, leg.seed
 
 
 class _PassMark(Layer):

@@ -95,8 +95,8 @@ class Chain(Layer):
         if self._index == len(self._legs) - 1:
             return self._env.solution()
         saved = self._save()
-        if saved.inner is None and not self._env.deterministic:
-            # Playing ahead could not be undone, so this covers only the current leg.
+        if (saved.inner is None and not self._env.deterministic) or not self._has_fixed_order():
+            # Playing ahead could not be undone, or the next leg is not known, so this covers only the current leg.
             return self._env.solution()
         try:
             plan = self._play_out()
@@ -127,7 +127,14 @@ class Chain(Layer):
         return [tokens for leg in self._legs for tokens in leg.env._take_tokens()]
 
     def _legs_left(self) -> int:
-        return self._env._legs_left() + sum(map(_count_legs, self._beneath()[self._index + 1 :]))
+        return self._env._legs_left() + sum(map(count_legs, self._beneath()[self._index + 1 :]))
+
+    def _most_legs(self) -> int:
+        return sum(map(count_legs, self._beneath()))
+
+    def _has_fixed_order(self) -> bool:
+        inner = map(_without_layers, self._beneath())
+        return all(env._has_fixed_order() for env in inner if isinstance(env, Chain))
 
     def _merge_declarations(self) -> None:
         envs = self._beneath()
@@ -150,17 +157,25 @@ class Chain(Layer):
         self._verdicts = (*self._verdicts[: self._index], self._env.evaluate())
         if self._index == len(self._legs) - 1:
             return replace(last, done=True)
+        return self._go_to(self._index + 1, last)
+
+    def _go_to(self, index: int, last: Shown) -> Shown:
+        """Open a leg, and add its opening to the last answer."""
         earlier = instructions_of(self._env)
-        opening = self._open(self._index + 1)
-        # The system prompt is fixed by now, so another leg's instructions come with its opening.
-        now = instructions_of(self._env)
-        news = () if now == earlier else (f"New instructions:\n{now}" if now else "The earlier instructions end here.",)
+        opening = self._open(index)
+        news = self._new_instructions(earlier)
         text, effects = joined(last.text, *news, opening.text), last.effects + staged(opening)
         openings = last.true_openings + news + true_openings(opening)
         shown = Shown(
             text, opening.choices, last.refused, opening.done, opening.goal or "", effects, true_openings=openings
         )
         return self._end_leg(shown) if opening.done else shown
+
+    def _new_instructions(self, earlier: str) -> tuple[str, ...]:
+        """The system prompt is fixed by now, so another leg's instructions come with its opening."""
+        if (now := instructions_of(self._env)) == earlier:
+            return ()
+        return (f"New instructions:\n{now}" if now else "The earlier instructions end here.",)
 
     def _play_out(self) -> _Plan | None:
         """The plan for this leg and those that follow. Making it leaves the legs in any state."""
@@ -181,9 +196,9 @@ def _without_layers(env: Env) -> Env:
     return env
 
 
-def _count_legs(env: Env) -> int:
+def count_legs(env: Env) -> int:
     bare = _without_layers(env)
-    return sum(map(_count_legs, bare._beneath())) if isinstance(bare, Chain) else 1
+    return bare._most_legs() if isinstance(bare, Chain) else 1
 
 
 def _play_out(env: Env) -> _Plan | None:

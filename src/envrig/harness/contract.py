@@ -8,11 +8,11 @@ from envrig.core.episode import Effect, History, Shown, effects_of
 from envrig.core.errors import ContractError, EnvrigError
 from envrig.core.playthrough import describe
 from envrig.core.schema import misfit
-from envrig.core.types import DO, NEXT_LEG, Action, Choice, Observation
+from envrig.core.types import DO, NEXT_LEG, Action, Choice, Observation, Tool
 from envrig.harness.json_text import as_error
 from envrig.harness.kit import StepBudget, from_kit
-from envrig.harness.layer import Layer, as_text, blocked, history_of, legs_opened, staged, true_openings
-from envrig.harness.rules import Block, Context, Rules, View
+from envrig.harness.layer import Layer, as_text, blocked, history_of, joined, legs_opened, staged, true_openings
+from envrig.harness.rules import Block, Context, End, Rules, View
 
 T = TypeVar("T")
 
@@ -37,6 +37,19 @@ class Contract(Layer):
         self._choices: Sequence[Choice] | None = None
         if isinstance(self._rules, StepBudget):
             self.max_steps = self._rules.steps
+        self._renames = type(self._rules).to_shown is not Rules.to_shown
+        self._changes_tools = type(self._rules).show_tools is not Rules.show_tools
+        self._tools: tuple[Sequence[Tool], Sequence[Tool]] = (), ()
+        """The environment's tools when last read, and those shown for them."""
+
+    @property
+    def tools(self) -> Sequence[Tool]:  # type: ignore[override]
+        tools = self._env.tools
+        if not self._changes_tools:
+            return tools
+        if tuple(tools) != self._tools[0]:
+            self._tools = tuple(tools), tuple(self._rules.show_tools(tools, self._env.reply_tool))
+        return self._tools[1]
 
     def reset(self, task: str, seed: int) -> Observation:
         opening = self._env.reset(task, seed)
@@ -52,6 +65,7 @@ class Contract(Layer):
 
     def step(self, action: Action) -> Observation:
         env, ctx = self._env, self._ctx
+        action = self._rules.to_original(action, ctx)
         ctx.step, ctx.action = ctx.step + 1, action
         if action.tool == NEXT_LEG.tool:
             answer = env.step(action)
@@ -60,6 +74,8 @@ class Contract(Layer):
         if isinstance(sent, Block):
             in_json = self._kit and any(tool.returns_json and tool.name == action.tool for tool in env.tools)
             return Shown(as_error(sent.reason) if in_json else sent.reason, self._choices, blocked=True)
+        if isinstance(sent, End):
+            return Shown(sent.reason, done=True, blocked=True)
         if not isinstance(sent, Action):
             raise ContractError(
                 f"kit contract {self._kit}: filter_action returned {sent!r:.80}, not an Action or Block."
@@ -68,7 +84,11 @@ class Contract(Layer):
             self._check(sent, "filter_action returned")
         answer = env.step(sent)
         view, effects = _view(answer), effects_of(sent, answer)
-        if not blocked(answer) and (then := self._hook(self._rules.modify_transition, sent, view)):
+        then = () if blocked(answer) else self._hook(self._rules.modify_transition, sent, view)
+        if isinstance(then, End):
+            view.text, view.done = joined(view.text, then.reason), True
+            answer = Shown(view.text, refused=answer.refused, done=True, true_openings=legs_opened(answer))
+        elif then:
             answer = self._follow(then, view, answer, effects)
             effects = answer.effects
         return self._show(view, answer, effects)
@@ -83,6 +103,12 @@ class Contract(Layer):
         self._ctx.memory = dict(memory)
         self._rules.restore(rules)
         self._env.restore(inner)
+
+    def _to_original(self, action: Action) -> Action:
+        return self._env._to_original(self._rules.to_original(action, self._ctx))
+
+    def _to_shown(self, action: Action) -> Action:
+        return self._rules.to_shown(self._env._to_shown(action), self._ctx)
 
     def _release(self) -> None:
         self._rules.release()
@@ -105,7 +131,7 @@ class Contract(Layer):
             ctx.step, ctx.action, view = ctx.step + 1, action, _view(seen)
             if action.tool != NEXT_LEG.tool:
                 self._hook(self._rules.modify_transition, action, view)
-            turns.append((action, Observation(*self._filter(view), goal=seen.goal)))
+            turns.append((self._rules.to_shown(action, ctx), Observation(*self._filter(view), goal=seen.goal)))
         return History(opening, tuple(turns))
 
     def _check(self, action: Action, origin: str) -> None:
@@ -135,6 +161,8 @@ class Contract(Layer):
 
     def _filter(self, view: View) -> tuple[str, Sequence[Choice] | None]:
         self._hook(self._rules.filter_observation, view)
+        if self._renames and view.choices:
+            view.choices = [c if isinstance(c, str) else self._rules.to_shown(c, self._ctx) for c in view.choices]
         self._choices = None if view.choices is None else tuple(view.choices)
         return view.text, self._choices
 

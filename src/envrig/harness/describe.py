@@ -13,7 +13,10 @@ def _words(component: Component) -> str:
     if component.stage and component.stage.actions:
         return f"stage of {_counted(len(component.stage.actions), 'turn' if component.stage.as_turns else 'action')}"
     if component.chain and component.chain.then:
-        return f"chain of {_counted(len(component.chain.then) + 1, 'task')}"
+        legs = component.chain.then
+        kinds = {"interrupting": sum(bool(x.interrupt) for x in legs), "conditional": sum(bool(x.only_if) for x in legs)}
+        details = ", ".join(f"{number} {kind}" for kind, number in kinds.items() if number)
+        return f"chain of {_counted(len(legs) + 1, 'task')}" + (f" ({details})" if details else "")
     if component.chain and component.chain.max_steps:
         return f"step budget ({_counted(component.chain.max_steps, 'step')})"
     if not (contract := component.contract):
@@ -26,7 +29,7 @@ def _words(component: Component) -> str:
 
 def _detail(name: str, value: object) -> str:
     match name, value:
-        case "share", int() | float() as share if share < 1:
+        case "share" | "portion", int() | float() as share if share < 1:
             return f"{share:.0%}"
         case "steps", int(steps):
             return _counted(steps, "step")
@@ -36,6 +39,8 @@ def _detail(name: str, value: object) -> str:
             return f"{number} {name}"
         case "calls", list(calls):
             return _counted(len(calls), "call")
+        case "what", str(what):
+            return what
         case "writes", True:
             return "no other writes"
         case "turn", int(turn) if turn > 1:

@@ -27,6 +27,7 @@ _MODELS: dict[str | None, type[BaseModel]] = {
     "contract": spec.ContractSpec,
     "chain": spec.ChainSpec,
     "then": spec.Leg,
+    "interrupt": spec.Interrupt,
     "length": spec.Tied,
     "legs": spec.Tied,
     "certificate": spec.Certificate,
@@ -35,7 +36,7 @@ _MODELS: dict[str | None, type[BaseModel]] = {
     "before": spec.Rate,
     "after": spec.Rate,
 }
-_TEXT_KEYS = {"actions", "witness", "tool", "keep", "calls", "action", "pattern", "when", "before", "until"} | {
+_TEXT_KEYS = {"actions", "witness", "tool", "keep", "calls", "action", "pattern", "when", "before", "until", "unless_after"} | {
     name
     for model in (*_MODELS.values(), *KIT.values())
     for name, field in model.model_fields.items()
@@ -139,6 +140,8 @@ def _explain(fault: ErrorDetails, place: Place) -> str:
     name = f"`{keys[-1]}`" if keys else "the list"
     if place and isinstance(place[-1], int):
         name = f"item {place[-1] + 1} of {name}"
+    if fault["type"] == "value_error" and not place:
+        return f"{fault['msg'].removeprefix('Value error, ')}."
     if fault["type"] == "value_error":
         is_call = isinstance(fault["input"], dict) and "tool" in fault["input"]
         advice = " If it is a command, put it in quotes." if "an action is" in fault["msg"] and not is_call else ""

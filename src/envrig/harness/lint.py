@@ -16,7 +16,7 @@ from envrig.sandbox.interpreter import CodeError, Interpreter
 _Faults: TypeAlias = Iterator[tuple[int, str]]
 
 MAX_FAULTS = 8
-_PREDEFINED = {"Action", "Block", "Then"}
+_PREDEFINED = {"Action", "Block", "End", "Then"}
 _NO_EFFECT = "which has no effect"
 _WRITABLE = {"action": ("tool", "args"), "obs": ("text", "choices")}
 _BUILT_IN_METHODS = {name for kind in (str, dict, list, set) for name in vars(kind)}

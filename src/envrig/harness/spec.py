@@ -1,6 +1,7 @@
 """The pydantic models of a harness file."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -23,6 +24,11 @@ MAX_CODE = 50_000
 MAX_COMPONENTS = 50
 MAX_LEGS = 100
 _LARGEST = 1e9
+STRESS_KITS = frozenset(
+    {"rate_limit", "false_failure", "cut_off", "add_noise", "look_alike", "plant_instruction", "rename", "decoy_tools"}
+    | {"terse_user", "pushy_user", "interrupting_user"}
+)
+"""The kit contracts that were made for the stock templates. A file that uses one has format 2."""
 
 
 def _plain(data: dict[str, Any]) -> dict[str, Any]:
@@ -94,6 +100,11 @@ class ContractSpec(Data):
             raise ValueError("`params` go with `kit`; code reads `ctx.dial`")
         return self
 
+    @property
+    def can_end(self) -> bool:
+        """Whether it is seen to end episodes. A kit contract of the user's may do so unseen."""
+        return self.kit == "end_on" or bool(re.search(r"\bEnd\s*\(", self.code or ""))
+
     def __getstate__(self) -> dict[Any, Any]:
         """A class from `register_kit` travels with the harness to a worker process."""
         from envrig.harness.kit.registry import pickled_kit
@@ -108,6 +119,22 @@ class ContractSpec(Data):
             receive_kit(self.kit, state["kit_class"])
 
 
+class Interrupt(Data):
+    """When a leg interrupts the one before it: after `step` steps of that leg, or an action that matches `pattern`."""
+
+    step: int | None = Field(default=None, ge=1)
+    pattern: str | None = None
+
+    @model_validator(mode="after")
+    def _step_or_pattern(self) -> Self:
+        from envrig.harness.kit.patterns import checked
+
+        if (self.step is None) == (self.pattern is None):
+            raise ValueError("an interrupt has either `step` or `pattern`")
+        checked(self.pattern or "")
+        return self
+
+
 class Leg(Data):
     """A further task of a Chain. Its `env` and `options` default to the harness's."""
 
@@ -116,6 +143,21 @@ class Leg(Data):
     seed: int = 0
     options: Plain | None = None
     components: tuple["Component", ...] = Field(default=(), max_length=MAX_COMPONENTS)
+    interrupt: Interrupt | None = None
+    """Play this leg in the middle of the one before it. A file that sets it has format 2."""
+    only_if: Literal["won", "lost"] | None = None
+    """Play this leg only if the last one played ended so. A file that sets it has format 2."""
+
+    @model_validator(mode="after")
+    def _interrupt_or_condition(self) -> Self:
+        if self.interrupt and self.only_if:
+            raise ValueError("a leg that interrupts cannot have `only_if`, since the leg before it is not judged yet")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _as_in_format_1(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Leaves out the keys of format 2 where they are not set, even where defaults are written."""
+        return {key: value for key, value in serialize(self).items() if key not in ("interrupt", "only_if") or value}
 
 
 class ChainSpec(Data):
@@ -124,6 +166,11 @@ class ChainSpec(Data):
     then: tuple[Leg, ...] = Field(max_length=MAX_LEGS)
     legs: Count | Tied | None = None
     max_steps: int | None = Field(default=None, ge=1)
+
+    @property
+    def branches(self) -> bool:
+        """Whether the order of the legs depends on how they are played."""
+        return any(leg.interrupt or leg.only_if for leg in self.then)
 
 
 class Component(Data):
@@ -191,12 +238,15 @@ class Measured(Data):
 
 
 class Harness(Data):
-    """A task of an environment, and the components around it, innermost first."""
+    """A task of an environment, and the components around it, innermost first.
+
+    Without a `task` it is a template, which `evaluate` applies to any task. A template needs no `env`.
+    """
 
     format: Literal[1, 2] = 1
     """Always the lowest version of the file that can hold this harness."""
-    env: str
-    task: str
+    env: str = ""
+    task: str = ""
     seed: int = 0
     options: Plain = {}
     success_at: Share | None = None
@@ -209,6 +259,10 @@ class Harness(Data):
 
     @model_validator(mode="after")
     def _check_format(self) -> Self:
+        if self.task and not self.env:
+            raise ValueError("`env` is missing, and a harness with a `task` needs it")
+        if "task" not in self.model_fields_set and not self.components:
+            raise ValueError("`task` is missing. Without it this is a template, which needs `components`")
         return self._with_lowest_format()
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
@@ -216,13 +270,15 @@ class Harness(Data):
 
     def _with_lowest_format(self) -> Self:
         skipped = self.certificate and self.certificate.skipped
-        vars(self)["format"] = 2 if skipped or _needs_format_2(self.components) else 1
+        vars(self)["format"] = 2 if skipped or not self.task or _needs_format_2(self.components) else 1
         return self
 
 
 def _needs_format_2(components: Sequence[Component]) -> bool:
     return any(
         (part.stage and part.stage.as_turns)
+        or (part.contract and (part.contract.can_end or part.contract.kit in STRESS_KITS))
+        or (part.chain and part.chain.branches)
         or (part.chain and any(_needs_format_2(leg.components) for leg in part.chain.then))
         for part in components
     )

@@ -11,6 +11,8 @@ from envrig.core.episode import Episode
 from envrig.core.rates import seed_of
 from envrig.core.types import DO, NEXT_LEG, Tool
 from envrig.duels.record import Record
+from envrig.harness.kit import shown_tools
+from envrig.harness.spec import ContractSpec
 from envrig.runtime.store import Entry, Store
 
 _HELD_OUT = "held-out"
@@ -83,7 +85,7 @@ class Selection:
                 "purpose": entry.purpose,
                 "stop": episode.stop.value,
             }
-            yield Picked(f"{run}/{entry.id}", episode, player, _tools(episode, envs), envs[0].reply_tool, facts)
+            yield Picked(f"{run}/{entry.id}", episode, player, _tools(episode, envs, harness), envs[0].reply_tool, facts)
 
     def _objection(self, entry: Entry) -> str | None:
         kind = entry.kind
@@ -107,8 +109,10 @@ def _legs(harness: Mapping[str, Any], env: str, options: Mapping[str, Any]) -> I
             yield from _legs(leg, own, options)
 
 
-def _tools(episode: Episode, envs: Sequence[Declared]) -> tuple[Tool, ...]:
-    tools = {tool.name: tool for env in envs for tool in env.tools}
+def _tools(episode: Episode, envs: Sequence[Declared], harness: Mapping[str, Any]) -> tuple[Tool, ...]:
+    contracts = [ContractSpec(**part["contract"]) for part in harness.get("components", ()) if part.get("contract")]
+    declared = list({tool.name: tool for env in envs for tool in env.tools}.values())
+    tools = {tool.name: tool for tool in shown_tools(contracts, declared, envs[0].reply_tool, harness.get("dial", 1))}
     used = {action.tool for action in episode.actions} - {NEXT_LEG.tool}
     if not tools and used == {DO.name}:
         return (DO,)

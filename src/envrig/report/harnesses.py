@@ -8,7 +8,7 @@ from envrig.harness.describe import describe
 from envrig.harness.dial import has_dial, resolve
 from envrig.harness.file import harness_text
 from envrig.harness.kit import from_kit
-from envrig.harness.spec import Component, Harness
+from envrig.harness.spec import Component, Harness, Leg
 from envrig.report.run import Json
 from envrig.runtime.runner import harness_id
 
@@ -52,6 +52,13 @@ def _kinds(components: Sequence[Component]) -> str:
     return " + ".join(names).replace("_", " ") or "no draft"
 
 
+def _leg(leg: Leg) -> str:
+    if at := leg.interrupt:
+        moment = f"after step {at.step}" if at.step else f"after an action that matches {at.pattern}"
+        return f"{leg.task}, which interrupts the task before it {moment}"
+    return f"{leg.task}, only if the last task was {leg.only_if}" if leg.only_if else leg.task
+
+
 def _component(component: Component) -> Json:
     if stage := component.stage:
         words = "Before the agent's first turn, these actions are played for it."
@@ -60,7 +67,7 @@ def _component(component: Component) -> Json:
     if chain := component.chain:
         budget = f", within {chain.max_steps} steps in all" if chain.max_steps else ""
         words = f"After this task the agent must also win these{budget}." if chain.then else f"One task{budget}."
-        return {"kind": "Chain", "words": words, "items": [leg.task for leg in chain.then]}
+        return {"kind": "Chain", "words": words, "items": list(map(_leg, chain.then))}
     if (contract := component.contract) and contract.kit:
         try:
             return {"kind": "Contract", "words": from_kit(contract.kit, contract.params, 1).explain()}

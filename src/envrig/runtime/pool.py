@@ -73,21 +73,21 @@ class EnvPool:
     @contextmanager
     def lease(self) -> Iterator[Acquire]:
         """Lease instances for one episode or replay. Asking twice for the same one gives the same instance."""
-        leased: dict[str, Original] = {}
+        leased: dict[tuple[str, int], Original] = {}
 
-        def acquire(name: str, options: Mapping[str, Any] | None = None) -> Env:
+        def acquire(name: str, options: Mapping[str, Any] | None = None, instance: int = 0) -> Env:
             given = source = self.source(name)
             if options:
                 _refuse_untrusted(options, given, given.factory()[0] if _is_guarded(given) else None)
                 source = replace(given, options={**options, **given.options})
             key = source.name + (json.dumps(source.options, sort_keys=True, default=repr) if source.options else "")
-            if key not in leased:
+            if (key, instance) not in leased:
                 with self._lock:
                     idle = self._idle[key].pop() if self._idle[key] else None
-                leased[key] = idle or Original(self._host(key, source), self.max_steps, self.success_at)
+                leased[key, instance] = idle or Original(self._host(key, source), self.max_steps, self.success_at)
             if options and _is_guarded(given):  # a function declares nothing before it has made an instance
-                _refuse_untrusted(options, given, leased[key])
-            return leased[key]
+                _refuse_untrusted(options, given, leased[key, instance])
+            return leased[key, instance]
 
         try:
             yield acquire
@@ -96,7 +96,7 @@ class EnvPool:
                 leased.popitem()[1].close()
             raise
         finally:
-            for key, env in leased.items():
+            for (key, _), env in leased.items():
                 self._release(key, env)
 
     def add_resets(self, count: int) -> None:

@@ -53,7 +53,10 @@ def _chain(chain: ChainReply, offer: Offer) -> ChainSpec:
             names = ", ".join(neighbour.bare.task for neighbour in offer.neighbours) or "none"
             raise Unreadable(f"A chain cannot join the task {leg.task!r:.200}. The tasks that it can join: {names}.")
         env, options = (None, None) if (bare.env, bare.options) == (own.env, own.options) else (bare.env, bare.options)
-        legs.append(Leg(task=bare.task, env=env, seed=bare.seed, options=options))
+        if leg.interrupt and leg.only_if:
+            raise Unreadable("A leg has `interrupt` or `only_if`, not both.")
+        order: dict[str, Any] = {"interrupt": leg.interrupt, "only_if": leg.only_if}
+        legs.append(Leg(task=bare.task, env=env, seed=bare.seed, options=options, **order))
     return ChainSpec(then=tuple(legs), legs=Tied(easy=0, hard=len(legs)))
 
 
@@ -87,7 +90,8 @@ def _as_part(component: Component, offer: Offer) -> dict[str, Any]:
                 return {"stage": {"of": name, "first": len(stage.actions)}}
         return {"stage": {"actions": stage.actions}}
     if chain := component.chain:
-        return {"chain": {"then": [{"task": leg.task} for leg in chain.then]}}
+        keys = {"task", "interrupt", "only_if"}
+        return {"chain": {"then": [leg.model_dump(include=keys, exclude_none=True) for leg in chain.then]}}
     contract = component.model_dump(exclude_defaults=True)["contract"]
     if params := contract.get("params"):
         contract["params"] = {

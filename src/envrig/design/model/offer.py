@@ -14,6 +14,7 @@ from envrig.design.model.scene import Scene
 from envrig.diagnosis import WEAKNESSES, Finding, focus_on
 from envrig.harness.kit import KitContract
 from envrig.harness.kit.registry import kit_class, kit_names
+from envrig.harness.spec import STRESS_KITS
 
 SET_BY_ENVRIG = ("share", "keep")
 """Kit parameters that the model is not asked for."""
@@ -22,9 +23,9 @@ _MOST_MISTAKES = 2
 _MOST_NEIGHBOURS = 3
 # Kit contracts that cannot serve a brief. Any other is offered, including those that users register.
 _ONLY_HELP = {"hint"}
-_ONLY_HINDER = {"fail_first_try", "shorten", "redact", "withhold_choices"}
+_ONLY_HINDER = {"fail_first_try", "shorten", "redact", "withhold_choices", "end_on"}
 _NEED_CHOICES = {"thin_choices", "withhold_choices"}
-_NEVER_ALONE = {"step_budget"}
+_NEVER_ALONE = {"step_budget", *STRESS_KITS}  # the stress kits would double the list, and aim at no diagnosed step
 
 
 class Mistake(NamedTuple):

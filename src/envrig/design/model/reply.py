@@ -3,11 +3,11 @@
 import json
 import re
 from itertools import islice
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from envrig.harness.spec import MAX_LEGS, ContractSpec, Data, FileAction
+from envrig.harness.spec import MAX_LEGS, ContractSpec, Data, FileAction, Interrupt
 
 MAX_REPLY = 200_000
 MAX_PARTS = 3
@@ -36,6 +36,8 @@ class StageReply(Data):
 
 class LegReply(Data):
     task: str
+    interrupt: Interrupt | None = None
+    only_if: Literal["won", "lost"] | None = None
 
 
 class ChainReply(Data):

@@ -33,8 +33,13 @@ def forms_of(offer: Offer) -> list[Form]:
     forms = [_route_form(name, len(route)) for name, route in offer.routes.items()]
     forms += [_kit_form(name, contract, action) for name, contract in offer.kit.items()]
     if tasks := [neighbour.bare.task for neighbour in offer.neighbours]:
-        legs = _list(_object({"task": _one_of(tasks)})) | {"maxItems": len(tasks)}
-        meaning = "adds other tasks, which the agent must win too."
+        moments = [_object({"step": {"type": "integer", "minimum": 1}}), _object({"pattern": _TEXT})]
+        order = {"interrupt": {"anyOf": moments}, "only_if": _one_of(["won", "lost"])}
+        legs = _list(_object({"task": _one_of(tasks)}, order)) | {"maxItems": len(tasks)}
+        meaning = (
+            'adds other tasks, which the agent must win too. With "interrupt":{"step":N} or {"pattern":P} a task breaks '
+            'into the one before it, which goes on afterwards. With "only_if":"won" or "lost" it depends on the last.'
+        )
         forms.append(Form('{"chain":{"then":[{"task":TASK}]}}', meaning, _object({"chain": _object({"then": legs})})))
     stage = _object({"stage": _object({"actions": _list(action)})})
     code = _object({"contract": _object({"code": _TEXT})})

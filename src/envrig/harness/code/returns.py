@@ -69,7 +69,7 @@ def _kinds(value: ast.expr | None, roles: dict[str, str]) -> Iterator[str]:
             yield "Action" if roles[name] == "action" else roles[name]
         case ast.Attribute(value=ast.Name(id=name), attr="text" | "choices" | "args") if name in roles:
             yield f"{name}.{value.attr}"
-        case ast.Call(func=ast.Name(id="Action" | "Block" | "Then" as name)):
+        case ast.Call(func=ast.Name(id="Action" | "Block" | "End" | "Then" as name)):
             yield name
         case ast.Call(func=ast.Attribute(value=ast.Name(id="json"), attr="loads" | "dumps" as name)):
             yield f"the result of json.{name}()"

@@ -11,7 +11,7 @@ from envrig.harness.code.envharness import EXPECTED, is_rules_class, methods
 from envrig.harness.code.load import failing_line, needs_of, started
 from envrig.harness.code.returns import wrong_returns
 from envrig.harness.code.source import HOOKS, functions, line_of, quoted
-from envrig.harness.rules import Block, Context, Rules, View
+from envrig.harness.rules import Block, Context, End, Rules, View
 from envrig.sandbox.interpreter import CodeError, Interpreter
 
 MAX_THEN = 20
@@ -32,16 +32,16 @@ class Sandboxed(Rules):
         self._seed = ctx.seed
         self._interpreter = started(self._code, ctx.seed, ctx.dial)
 
-    def filter_action(self, action: Action, ctx: Context) -> Action | Block:
+    def filter_action(self, action: Action, ctx: Context) -> Action | Block | End:
         if "filter_action" not in self._needs.hooks:
             return action
-        result: Action | Block = self._call("filter_action", ctx, action, None)
+        result: Action | Block | End = self._call("filter_action", ctx, action, None)
         return action if result == action else result
 
-    def modify_transition(self, action: Action, view: View, ctx: Context) -> Sequence[Action]:
+    def modify_transition(self, action: Action, view: View, ctx: Context) -> Sequence[Action] | End:
         if "modify_transition" not in self._needs.hooks:
             return ()
-        then: Sequence[Action] = self._call("modify_transition", ctx, action, view)
+        then: Sequence[Action] | End = self._call("modify_transition", ctx, action, view)
         return then
 
     def filter_observation(self, view: View, ctx: Context) -> None:
@@ -101,6 +101,8 @@ class Sandboxed(Rules):
             if kind not in HOOKS[hook].kinds:
                 value = f"{answer['value']} ({answer['type']})" if kind == "other" else f"`{kind}`"
                 raise _WrongResult(f"returned {value:.250}", wrong_type=True)
+            if kind == "End":
+                return End(_text(answer["reason"], "End's reason"))
             if view is None:
                 return (
                     Block(_text(answer["reason"], "Block's reason")) if kind == "Block" else _action(answer["action"])

@@ -18,12 +18,12 @@ class Hook(NamedTuple):
 HOOKS = {
     "filter_action": Hook(
         ("action", "ctx"),
-        ("Action", "Block"),
+        ("Action", "Block", "End"),
         'On every path it must end with `return action` (or another Action), or with `return Block("reason")`.',
     ),
     "modify_transition": Hook(
         ("action", "obs", "ctx"),
-        ("obs", "Then"),
+        ("obs", "Then", "End"),
         "On every path it must end with `return obs` or `return Then([actions])`. Only filter_action can Block.",
     ),
     "filter_observation": Hook(

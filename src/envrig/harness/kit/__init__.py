@@ -1,6 +1,6 @@
 """The kit: ready-made contracts that take parameters. They run outside the sandbox."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -8,13 +8,14 @@ from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from envrig.core.errors import ContractError
+from envrig.core.types import Tool
 from envrig.harness.kit.actions import StepBudget
 from envrig.harness.kit.base import KitContract
 from envrig.harness.kit.registry import KIT, kit_class, kit_names, register_kit
-from envrig.harness.spec import as_tied
+from envrig.harness.spec import ContractSpec, as_tied
 from envrig.harness.wording import did_you_mean
 
-__all__ = ["KIT", "KitContract", "StepBudget", "fixed_params", "from_kit", "register_kit"]
+__all__ = ["KIT", "KitContract", "StepBudget", "fixed_params", "from_kit", "register_kit", "shown_tools"]
 
 
 def fixed_params(name: str, params: Mapping[str, Any], dial: float) -> dict[str, Any]:
@@ -36,6 +37,16 @@ def from_kit(name: str, params: Mapping[str, Any], dial: float) -> KitContract:
         return _validated(name, contract, to_json(fixed_params(name, params, dial)))
     except PydanticSerializationError as error:
         raise ContractError(f"kit contract {name}: its parameters are not plain data ({error}).", "invalid") from None
+
+
+def shown_tools(
+    contracts: Iterable[ContractSpec], tools: Sequence[Tool], reply_tool: str | None, dial: float = 1.0
+) -> tuple[Tool, ...]:
+    """The tools as the agent sees them through these contracts, innermost first. An unknown kit changes nothing."""
+    for contract in contracts:
+        if contract.kit and kit_class(contract.kit):
+            tools = from_kit(contract.kit, contract.params, dial).show_tools(tools, reply_tool)
+    return tuple(tools)
 
 
 @lru_cache(maxsize=1024)

@@ -51,7 +51,7 @@ def _replace(pattern: str, replacement: str, text: str) -> str:
     return _bytes(replacement).join([*kept, data[end:]]).decode(errors="replace") if kept else text
 
 
-def _checked(pattern: str) -> str:
+def checked(pattern: str) -> str:
     try:
         _compiled(pattern)
     except re2.error as error:
@@ -66,4 +66,4 @@ def _checked(pattern: str) -> str:
 _cached_search = lru_cache(maxsize=2**16)(_search)
 _cached_replace = lru_cache(maxsize=2**12)(_replace)
 
-Pattern: TypeAlias = Annotated[str, Field(max_length=MAX_PATTERN), AfterValidator(_checked)]
+Pattern: TypeAlias = Annotated[str, Field(max_length=MAX_PATTERN), AfterValidator(checked)]

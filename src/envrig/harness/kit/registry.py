@@ -10,7 +10,11 @@ from types import MappingProxyType
 from envrig.core.errors import ContractError, InputError
 from envrig.harness.kit.actions import AllowOnly, BlockMatching, FailFirstTry, RefuseRepeats, RequireBefore, StepBudget
 from envrig.harness.kit.base import KitContract
+from envrig.harness.kit.ending import EndOn
+from envrig.harness.kit.faults import AddNoise, CutOff, FalseFailure, LookAlike, PlantInstruction, RateLimit
 from envrig.harness.kit.observations import Hint, Redact, Shorten, ThinChoices, WithholdChoices
+from envrig.harness.kit.tools import DecoyTools, Rename
+from envrig.harness.kit.users import InterruptingUser, PushyUser, TerseUser
 
 ENTRY_POINTS = "envrig.kit"
 KIT: Mapping[str, type[KitContract]] = MappingProxyType(
@@ -26,6 +30,18 @@ KIT: Mapping[str, type[KitContract]] = MappingProxyType(
         "withhold_choices": WithholdChoices,
         "hint": Hint,
         "step_budget": StepBudget,
+        "end_on": EndOn,
+        "rate_limit": RateLimit,
+        "false_failure": FalseFailure,
+        "cut_off": CutOff,
+        "add_noise": AddNoise,
+        "look_alike": LookAlike,
+        "plant_instruction": PlantInstruction,
+        "rename": Rename,
+        "decoy_tools": DecoyTools,
+        "terse_user": TerseUser,
+        "pushy_user": PushyUser,
+        "interrupting_user": InterruptingUser,
     }
 )
 """The built-in ones. Each is a pydantic model of its parameters, with a one-line docstring."""
