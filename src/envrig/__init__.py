@@ -94,6 +94,7 @@ if TYPE_CHECKING:
     from envrig.runtime.eval_result import EvalResult as EvalResult
     from envrig.runtime.eval_result import TaskResult as TaskResult
     from envrig.runtime.ledger import Spending as Spending
+    from envrig.runtime.template_result import TemplateResult as TemplateResult
     from envrig.train.skills.from_episodes import SkillsResult as SkillsResult
     from envrig.train.skills.from_episodes import WrittenSkill as WrittenSkill
     from envrig.train.trainer import Trainer as Trainer

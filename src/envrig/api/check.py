@@ -53,8 +53,11 @@ def play(settings: PlaySettings) -> Episode:
 @contextmanager
 def playing(settings: PlaySettings) -> Iterator[Playthrough]:
     """An episode to step through. A `task` given with a harness puts its components around that task."""
-    given, task = None if settings.harness is None else _one(settings.harness), settings.task
-    with open_envs(settings, [given] if given else []) as envs, envs.lease() as acquire:
+    task = settings.task
+    given = None if settings.harness is None else _one(settings.harness, templates=task is not None)
+    with open_envs(settings, [given] if given and given.env else []) as envs, envs.lease() as acquire:
+        if given and not given.env:
+            given = given.model_copy(update={"env": envs.main.name})
         if given is None:
             if task is None:
                 env = acquire(envs.main.name)
@@ -64,8 +67,8 @@ def playing(settings: PlaySettings) -> Iterator[Playthrough]:
             yield Playthrough(env, task or given.task, given.seed if settings.task_seed is None else settings.task_seed)
 
 
-def _one(harness: Harness | PathArg) -> Harness:
-    (_, one), *more = read_harnesses([harness])
+def _one(harness: Harness | PathArg, *, templates: bool = False) -> Harness:
+    (_, one), *more = read_harnesses([harness], templates=templates)
     if more:
         raise InputError(f"{harness} holds {len(more) + 1} harnesses. Name one file.")
     return one

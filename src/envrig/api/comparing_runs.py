@@ -57,14 +57,14 @@ class MeasuredRun(Run):
 
     @cached_property
     def unplayed(self) -> int:
-        planned = len(set(self.settings.get("tasks", ())))
+        planned = len(self.planned)
         if self.purpose != "eval":
             return max(planned - len(self.tasks), 0)
         return max(planned * int(self.settings["rollouts"]) - sum(e.kind == "eval" for e in self.entries), 0)
 
     def with_missing_as_lost(self, harness: str, listed_as: str) -> Tally | None:
         """The tally over all the rollouts that the run set out to play, or None if it planned none of this harness."""
-        if self.purpose != "eval" or (harness not in self.tasks and listed_as not in self._planned):
+        if self.purpose != "eval" or (harness not in self.tasks and listed_as not in self.planned):
             return self.tallies.get(harness)
         return Tally(self.tallies.get(harness, Tally(0, 0)).wins, self.settings["rollouts"])
 
@@ -95,10 +95,6 @@ class MeasuredRun(Run):
             spending=Ledger(self.store).rows,
         )
         return summary, losses
-
-    @cached_property
-    def _planned(self) -> set[str]:
-        return set(self.settings["tasks"])
 
     def _mean_spending(self, episodes: list[Episode]) -> tuple[float | None, float | None]:
         """Tokens and dollars an episode. A token costs its model's mean in the run, so the user's prices hold."""

@@ -86,7 +86,9 @@ class ProbeEnvs:
             if not env.import_steps((leg.task, leg.seed), effects, verdict):
                 return
 
-    def _with_cache(self, cache: AnswerCache, name: str, options: Mapping[str, Any] | None, instance: int = 0) -> "_CachedEnv":
+    def _with_cache(
+        self, cache: AnswerCache, name: str, options: Mapping[str, Any] | None, instance: int = 0
+    ) -> "_CachedEnv":
         env = self.uncached(name, options, instance)
         if env not in self._cached:
             key = f"{name.lower()} {json.dumps(options or {}, sort_keys=True)}"

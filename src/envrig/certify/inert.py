@@ -13,6 +13,7 @@ from envrig.certify.runner import Probe, ProbeRunner, harness_acted
 from envrig.core.episode import Episode, Step
 from envrig.core.errors import ContractError, StageError
 from envrig.core.types import Action
+from envrig.harness.kit import shown_tools
 from envrig.harness.spec import Component, ContractSpec, StageSpec
 
 _FEWEST_TELLING_EPISODES = 4
@@ -31,7 +32,7 @@ def inert_faults(
     more = _further_probes(runner, witness, recorded, played)
     limit = runner.steps + runner.effort.inert_steps
     # With several contracts, a recorded step does not tell which of them acted.
-    seen_to_act = len(runner.contracts) == 1 and any(_was_changed(step) for e in played for step in e.steps)
+    seen_to_act = len(runner.contracts) == 1 and any(was_changed(step) for e in played for step in e.steps)
 
     def all_probes() -> Iterator[Probe]:
         yield from seen
@@ -77,7 +78,7 @@ def _further_probes(
             raise
 
 
-def _was_changed(step: Step) -> bool:
+def was_changed(step: Step) -> bool:
     """Whether a contract blocked or changed the action or its answer. A step that opens a Chain's leg cannot tell."""
     if step.blocked or step.shown.goal is not None or not step.effects:
         return step.blocked
@@ -87,6 +88,11 @@ def _was_changed(step: Step) -> bool:
 
 
 def _contract_matters(runner: ProbeRunner, part: Part, probe: Probe) -> bool:
+    contracts = [part.component.contract] if part.component.contract else []
+    if any(
+        shown_tools(contracts, f.tools, f.instance.reply_tool) != tuple(f.tools) for f in probe.recording.frames[:1]
+    ):
+        return True
     without = with_component(runner.harness, part.path, LEFT_OUT)
     sent = [step.action for step in probe.episode.steps if step.action]
     return probe.recording.play_back(without, probe.seed, sent) != (probe.episode, probe.max_steps)

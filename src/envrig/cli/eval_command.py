@@ -1,12 +1,12 @@
 """`envrig eval`."""
 
 from argparse import ArgumentParser
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from envrig.api.environments import chosen_harnesses
 from envrig.api.estimating import estimate
-from envrig.api.evaluate import EvalSettings, evaluate
+from envrig.api.evaluate import EvalSettings, evaluate, harnesses_at_most
 from envrig.cli.costs import show_estimate, show_spending
 from envrig.cli.flags import add_dry_run, add_settings
 from envrig.cli.gate import add_fail_under, is_under
@@ -14,6 +14,7 @@ from envrig.cli.output import Output, share, shown_even_if_stopped
 from envrig.runtime.error_ranges import describe_ranges
 from envrig.runtime.eval_result import EvalResult
 from envrig.runtime.stops import describe_stops
+from envrig.runtime.template_result import TemplateResult
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -26,7 +27,7 @@ def run(given: dict[str, Any], output: Output) -> int:
     least, k = given.pop("fail_under", None), given.get("pass_k")
     if given.pop("dry_run", False):
         settings = EvalSettings.of(given)
-        harnesses = [harness for _, harness in chosen_harnesses(settings.harness, settings)]
+        harnesses = harnesses_at_most(settings)
         show_estimate(output, estimate(settings, harnesses, (settings.rollouts, settings.rollouts)))
         return 0
     result = shown_even_if_stopped(lambda: evaluate(**given, runs="runs", progress=True), lambda r: _show(r, output, k))
@@ -42,18 +43,10 @@ def _show(result: EvalResult, output: Output, k: int | None) -> None:
     if output.as_json:
         output.json(result, without={"played"})
         return
-    rows = [
-        [
-            Path(task.harness).name if task.harness else task.task,
-            task.episodes,
-            share(task.success_rate, task.interval),
-            share(task.mean_score),
-            "-" if task.mean_steps is None else f"{task.mean_steps:.1f}",
-        ]
-        for task in result.tasks
-    ]
-    output.table(["task", "episodes ", "success [95%] ", "score ", "steps "], rows)
-    output.line()
+    if result.templates:
+        _show_templates(result.templates, output)
+    else:
+        _show_tasks(result, output)
     if result.episodes:
         success, score = share(result.success_rate, result.interval), share(result.mean_score, result.score_interval)
         summary = (
@@ -68,3 +61,39 @@ def _show(result: EvalResult, output: Output, k: int | None) -> None:
         output.line(line, "yellow")
     show_spending(output, result.spending)
     output.line(f"Run: {result.run}")
+
+
+def _show_tasks(result: EvalResult, output: Output) -> None:
+    rows = [
+        [
+            Path(task.harness).name if task.harness else task.task,
+            task.episodes,
+            share(task.success_rate, task.interval),
+            share(task.mean_score),
+            "-" if task.mean_steps is None else f"{task.mean_steps:.1f}",
+        ]
+        for task in result.tasks
+    ]
+    output.table(["task", "episodes ", "success [95%] ", "score ", "steps "], rows)
+    output.line()
+
+
+def _show_templates(templates: Sequence[TemplateResult], output: Output) -> None:
+    rows = [
+        [
+            one.name,
+            one.tasks,
+            "-" if one.changed is None else f"{one.changed}/{one.episodes}",
+            share(one.bare_rate),
+            share(one.success_rate, one.interval),
+            "not tested"
+            if one.difference_interval is None
+            else "{:+.2f} [{:+.2f}, {:+.2f}]".format(one.difference, *one.difference_interval),
+        ]
+        for one in templates
+    ]
+    output.table(["template ", "tasks ", "changed ", "bare ", "success [95%] ", "difference [95%] "], rows)
+    output.line()
+    for note in dict.fromkeys(one.note for one in templates if one.note):
+        output.line(f"{', '.join(one.name for one in templates if one.note == note)}: {note}", "yellow")
+    output.line("`changed` counts the episodes in which the template did anything. Over all episodes, bare ones too:")

@@ -14,7 +14,10 @@ def _words(component: Component) -> str:
         return f"stage of {_counted(len(component.stage.actions), 'turn' if component.stage.as_turns else 'action')}"
     if component.chain and component.chain.then:
         legs = component.chain.then
-        kinds = {"interrupting": sum(bool(x.interrupt) for x in legs), "conditional": sum(bool(x.only_if) for x in legs)}
+        kinds = {
+            "interrupting": sum(bool(x.interrupt) for x in legs),
+            "conditional": sum(bool(x.only_if) for x in legs),
+        }
         details = ", ".join(f"{number} {kind}" for kind, number in kinds.items() if number)
         return f"chain of {_counted(len(legs) + 1, 'task')}" + (f" ({details})" if details else "")
     if component.chain and component.chain.max_steps:

@@ -36,7 +36,19 @@ _MODELS: dict[str | None, type[BaseModel]] = {
     "before": spec.Rate,
     "after": spec.Rate,
 }
-_TEXT_KEYS = {"actions", "witness", "tool", "keep", "calls", "action", "pattern", "when", "before", "until", "unless_after"} | {
+_TEXT_KEYS = {
+    "actions",
+    "witness",
+    "tool",
+    "keep",
+    "calls",
+    "action",
+    "pattern",
+    "when",
+    "before",
+    "until",
+    "unless_after",
+} | {
     name
     for model in (*_MODELS.values(), *KIT.values())
     for name, field in model.model_fields.items()

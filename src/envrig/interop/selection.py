@@ -85,7 +85,9 @@ class Selection:
                 "purpose": entry.purpose,
                 "stop": episode.stop.value,
             }
-            yield Picked(f"{run}/{entry.id}", episode, player, _tools(episode, envs, harness), envs[0].reply_tool, facts)
+            yield Picked(
+                f"{run}/{entry.id}", episode, player, _tools(episode, envs, harness), envs[0].reply_tool, facts
+            )
 
     def _objection(self, entry: Entry) -> str | None:
         kind = entry.kind

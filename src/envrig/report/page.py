@@ -33,7 +33,19 @@ _BY_COMMAND: dict[str, Callable[[Run], Json]] = {
     "duel": duel_section,
     "author": duel_section,
 }
-_SCRIPTS = ("dom", "charts", "weaknesses", "harnesses", "tasks", "learning", "duel", "cost", "viewer", "main")
+_SCRIPTS = (
+    "dom",
+    "charts",
+    "weaknesses",
+    "harnesses",
+    "tasks",
+    "templates",
+    "learning",
+    "duel",
+    "cost",
+    "viewer",
+    "main",
+)
 
 
 def write_page(folder: Path, tasks: Collection[str] = (), episodes: int = EPISODES) -> Path:

@@ -11,6 +11,7 @@ from envrig.core.rates import wilson
 from envrig.core.types import Verdict
 from envrig.harness.spec import Harness
 from envrig.runtime.store import Entry, Store
+from envrig.runtime.template_result import stored_pairings
 
 Json: TypeAlias = dict[str, Any]
 
@@ -36,6 +37,12 @@ class Run:
     def harnesses(self) -> dict[str, Json]:
         """The stored harnesses that were played, by id."""
         return self.store.notes("harness")
+
+    @cached_property
+    def planned(self) -> set[str]:
+        """The names of the tasks and harnesses that the run set out to play, with its templates' pairings."""
+        pairings = (one for note in stored_pairings(self.store).values() for one in note.certified.values())
+        return {*self.settings.get("tasks", ()), *(f"{one.task} ({one.harness})" for one in pairings)}
 
     @cached_property
     def _may_be_secret(self) -> bool:

@@ -10,6 +10,7 @@ from envrig.report.run import Json, Run, rate_of_entries
 from envrig.runtime.error_ranges import error_range
 from envrig.runtime.runner import harness_id
 from envrig.runtime.store import Entry
+from envrig.runtime.template_result import template_results
 
 
 def rig_section(run: Run) -> Json:
@@ -53,7 +54,7 @@ def eval_section(run: Run) -> Json:
     tallies = [(sum(bool(e.success) for e in g), sum(e.success is not None for e in g)) for g in groups.values()]
     overall = rate_of_entries(run.entries, "success")
     wins, judged = sum(won for won, _ in tallies), sum(count for _, count in tallies)
-    planned = len(run.settings.get("tasks", ())) * run.settings.get("rollouts", 0)
+    planned = len(run.planned) * run.settings.get("rollouts", 0)
     return {
         "progress": [overall["rollouts"] if overall else 0, planned, "episodes"] if planned else None,
         "error_ranges": error_range("success", wins, judged, run.store.errors().total()),
@@ -61,6 +62,7 @@ def eval_section(run: Run) -> Json:
         "mean_score": (scores := rate_of_entries(run.entries, "score")) and scores["rate"],
         "tasks": sorted(rows, key=lambda row: row["task"]),
         "harnesses": [card(harness, harness) for harness in harnesses[:MOST_HARNESSES]],
+        "templates": template_results(run.store),
         "kept": list(groups),
     }
 

@@ -15,6 +15,7 @@ from envrig.runtime.ledger import Spending
 from envrig.runtime.runner import harness_id
 from envrig.runtime.stops import count_stops
 from envrig.runtime.store import Store
+from envrig.runtime.template_result import TemplateResult, template_results
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +60,8 @@ class EvalResult:
     pass_k: float | None = None
     """With `pass_k=K`, the chance of winning a task K times out of K."""
     pass_k_interval: tuple[float, float] | None = None
+    templates: tuple[TemplateResult, ...] = ()
+    """Each template against the bare tasks, worst first. The figures above are over bare and harnessed episodes."""
 
 
 def summarize(
@@ -98,6 +101,7 @@ def summarize(
         warnings=warnings,
         spending=spending,
         run=run,
+        templates=template_results(store),
     )
 
 

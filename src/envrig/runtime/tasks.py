@@ -58,7 +58,9 @@ def _same_split(env: Env, split: str, found: Sequence[str]) -> str | None:
     return None
 
 
-def read_harnesses(given: Sequence[Harness | str | PathLike[str]]) -> list[tuple[str | None, Harness]]:
+def read_harnesses(
+    given: Sequence[Harness | str | PathLike[str]], *, templates: bool = False
+) -> list[tuple[str | None, Harness]]:
     """Harnesses with the files that they came from. A folder, or a run, stands for the harness files in it."""
     found: list[tuple[str | None, Harness]] = []
     for item in given:
@@ -72,4 +74,10 @@ def read_harnesses(given: Sequence[Harness | str | PathLike[str]]) -> list[tuple
             if not paths:
                 raise InputError(f"{path} holds no harness files ({', '.join(_SUFFIXES)}).")
         found += [(str(path), load_harness(path)) for path in paths]
+    for file, harness in () if templates else found:
+        if not harness.task and "task" not in harness.model_fields_set:
+            raise InputError(
+                f"{file or 'The harness'}: `task` is missing, so this is a template. Add a task, or give it to `eval`, "
+                "which pairs it with tasks and certifies each pairing."
+            )
     return found

@@ -37,8 +37,9 @@ def forms_of(offer: Offer) -> list[Form]:
         order = {"interrupt": {"anyOf": moments}, "only_if": _one_of(["won", "lost"])}
         legs = _list(_object({"task": _one_of(tasks)}, order)) | {"maxItems": len(tasks)}
         meaning = (
-            'adds other tasks, which the agent must win too. With "interrupt":{"step":N} or {"pattern":P} a task breaks '
-            'into the one before it, which goes on afterwards. With "only_if":"won" or "lost" it depends on the last.'
+            'adds other tasks, which the agent must win too. With "interrupt":{"step":N} or {"pattern":P} a task '
+            'breaks into the one before it, which goes on afterwards. With "only_if":"won" or "lost" it depends on '
+            "the last."
         )
         forms.append(Form('{"chain":{"then":[{"task":TASK}]}}', meaning, _object({"chain": _object({"then": legs})})))
     stage = _object({"stage": _object({"actions": _list(action)})})

@@ -10,8 +10,9 @@ from envrig.diagnosis.detectors.changes import is_answer, occurrence_of, shown_a
 from envrig.diagnosis.finding import Basis
 from envrig.diagnosis.profile import Rule
 from envrig.diagnosis.traces import WORKED, Status, Trace, TraceStep
-from envrig.diagnosis.words import WRITING, clip, words_of
+from envrig.diagnosis.words import clip, words_of
 from envrig.harness.kit.patterns import matches
+from envrig.harness.roles import WRITING
 
 _LONGEST_ANSWER = 3
 _DONE = r" (?P<verb>[a-z]+ed|sent|paid|written)\b"

@@ -12,10 +12,20 @@ from envrig.core.types import Tool
 from envrig.harness.kit.actions import StepBudget
 from envrig.harness.kit.base import KitContract
 from envrig.harness.kit.registry import KIT, kit_class, kit_names, register_kit
+from envrig.harness.rules import Rules
 from envrig.harness.spec import ContractSpec, as_tied
 from envrig.harness.wording import did_you_mean
 
-__all__ = ["KIT", "KitContract", "StepBudget", "fixed_params", "from_kit", "register_kit", "shown_tools"]
+__all__ = [
+    "KIT",
+    "KitContract",
+    "StepBudget",
+    "changes_setup",
+    "fixed_params",
+    "from_kit",
+    "register_kit",
+    "shown_tools",
+]
 
 
 def fixed_params(name: str, params: Mapping[str, Any], dial: float) -> dict[str, Any]:
@@ -37,6 +47,12 @@ def from_kit(name: str, params: Mapping[str, Any], dial: float) -> KitContract:
         return _validated(name, contract, to_json(fixed_params(name, params, dial)))
     except PydanticSerializationError as error:
         raise ContractError(f"kit contract {name}: its parameters are not plain data ({error}).", "invalid") from None
+
+
+def changes_setup(name: str) -> bool:
+    """Whether the kit contract changes the tools or the step budget, which no step's record shows."""
+    contract = kit_class(name)
+    return contract is not None and (contract is StepBudget or contract.show_tools is not Rules.show_tools)
 
 
 def shown_tools(

@@ -29,9 +29,9 @@ class EndOn(KitContract):
         return End(self.message) if self.refused and view.refused and self._ends(action, ctx) else ()
 
     def explain(self) -> str:
-        action = f"{'a refused' if self.refused else 'an'} action{that_match(self.pattern).replace('match', 'matches', 1)}"
+        actions = "refused " * self.refused + "actions" + that_match(self.pattern)
         unless = "" if self.unless_after is None else f", unless `{self.unless_after}` has worked"
-        return f"In {share_of(self.share, 'episodes')}, {action} ends the episode{unless}."
+        return f"In {share_of(self.share, 'episodes')}, {actions} end the episode{unless}."
 
     def _ends(self, action: Action, ctx: Context) -> bool:
         lifted = "lifted" in ctx.memory or self._lifts(action)

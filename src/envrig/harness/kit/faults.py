@@ -29,7 +29,7 @@ _LOG_LINES = (
 class RateLimit(KitContract):
     """After every `calls` calls, refuse the next `tries` with a rate-limit error, up to `times` times an episode."""
 
-    calls: int = Field(2, ge=0)
+    calls: int = Field(1, ge=0)
     tries: int = Field(2, ge=0)
     times: int = Field(2, ge=1)
     message: Message = "Error 429: too many requests. The call was not run. The limit resets soon, so try again."

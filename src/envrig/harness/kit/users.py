@@ -23,15 +23,16 @@ class _WaitsForReply(KitContract):
 
 
 class TerseUser(_WaitsForReply):
-    """The user answers a reply with only the first `words` words, and says the rest when the agent replies again."""
+    """The user says only the first `words` words of a message, and all of it when the agent next replies."""
 
     words: int = Field(3, ge=1)
     share: Share = Field(1.0, description="Chance that a message is affected.")
 
     def filter_observation(self, view: View, ctx: Context) -> None:
-        if ctx.action is None or not _user_speaks(view, ctx) or not ctx.chance(self.share, ctx.step):
-            return
         speaker = _speaker(view.text)
+        # An opening without a speaker's label may describe the scene, and not be the user's words.
+        if not (ctx.action or speaker) or not _user_speaks(view, ctx) or not ctx.chance(self.share, ctx.step):
+            return
         if len(words := view.text.removeprefix(speaker).split()) > self.words:
             ctx.memory["answer"] = view.text
             view.text = speaker + " ".join(words[: self.words]) + json_text.CUT

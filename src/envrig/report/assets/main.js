@@ -29,6 +29,7 @@ function questions() {
   if (run.duel) return duelQuestions();
   const measures = !["rig", "evolve"].includes(run.settings.command);
   return [
+    ...(run.templates?.length ? [["templates", "Where does it break?", templateView()]] : []),
     ["weaknesses", "What is my agent bad at?", weaknessView()],
     ["harnesses", "What did envrig do about it?", harnessView()],
     ["results", measures ? "How well did it do?" : "Did it help?", run.evolve ? learningView() : taskView()],
