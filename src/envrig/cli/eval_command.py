@@ -86,9 +86,7 @@ def _show_templates(templates: Sequence[TemplateResult], output: Output) -> None
             "-" if one.changed is None else f"{one.changed}/{one.episodes}",
             share(one.bare_rate),
             share(one.success_rate, one.interval),
-            "not tested"
-            if one.difference_interval is None
-            else "{:+.2f} [{:+.2f}, {:+.2f}]".format(one.difference, *one.difference_interval),
+            _signed(one.difference, one.difference_interval),
         ]
         for one in templates
     ]
@@ -97,3 +95,9 @@ def _show_templates(templates: Sequence[TemplateResult], output: Output) -> None
     for note in dict.fromkeys(one.note for one in templates if one.note):
         output.line(f"{', '.join(one.name for one in templates if one.note == note)}: {note}", "yellow")
     output.line("`changed` counts the episodes in which the template did anything. Over all episodes, bare ones too:")
+
+
+def _signed(difference: float | None, interval: tuple[float, float] | None) -> str:
+    if difference is None or interval is None:
+        return "not tested"
+    return f"{difference:+.2f} [{interval[0]:+.2f}, {interval[1]:+.2f}]"

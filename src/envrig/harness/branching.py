@@ -19,7 +19,7 @@ _UNPLAYED = Verdict(False, 0.0)
 
 
 class _Paused(NamedTuple):
-    index: int
+    leg: int
     goal: str
     last: Observation
     steps: int
@@ -37,10 +37,15 @@ class BranchingChain(Chain):
     ) -> None:
         super().__init__(env, then, max_steps)
         self._specs = [Leg(task=""), *specs]
-        self._start()
+        self._judged: dict[int, Verdict] = {}
+        self._paused: _Paused | None = None
+        self._next = 1
+        """The first leg that has been neither opened nor skipped."""
+        self._steps = 0
+        self._goal = ""
 
     def reset(self, task: str, seed: int) -> Observation:
-        self._start()
+        self._judged, self._paused = {}, None
         return super().reset(task, seed)
 
     def step(self, action: Action) -> Observation:
@@ -61,7 +66,7 @@ class BranchingChain(Chain):
             verdicts[self._index] = self._env.evaluate()
         last = verdicts[self._index]
         if paused := self._paused:
-            last = verdicts[paused.index] = self._legs[paused.index].env.evaluate()
+            last = verdicts[paused.leg] = self._legs[paused.leg].env.evaluate()
         skipping = False
         for index, spec in enumerate(self._specs[self._next :], self._next):
             if not spec.interrupt:
@@ -78,17 +83,12 @@ class BranchingChain(Chain):
     def snapshot(self) -> None:
         """None, so envrig replays."""
 
-    def _start(self) -> None:
-        self._judged: dict[int, Verdict] = {}
-        self._paused: _Paused | None = None
-        self._next, self._steps, self._goal = 1, 0, ""
-
     def _has_fixed_order(self) -> bool:
         return False
 
     def _legs_left(self) -> int:
         """At most this many. Taking up an interrupted leg counts as one, so that the number falls at every change."""
-        paused = 1 + self._legs[self._paused.index].env._legs_left() if self._paused else 0
+        paused = 1 + self._legs[self._paused.leg].env._legs_left() if self._paused else 0
         return self._env._legs_left() + paused + self._most_legs(self._next)
 
     def _most_legs(self, start: int = 0) -> int:
@@ -126,8 +126,8 @@ class BranchingChain(Chain):
 
     def _resume(self, paused: _Paused, last: Shown) -> Shown:
         earlier = instructions_of(self._env)
-        self._env, self._paused, self._visit = self._legs[paused.index].env, None, next(self._visits)
-        self._index, self._goal, self._steps = paused.index, paused.goal, paused.steps
+        self._env, self._paused, self._visit = self._legs[paused.leg].env, None, next(self._visits)
+        self._index, self._goal, self._steps = paused.leg, paused.goal, paused.steps
         news = self._new_instructions(earlier)
         text = joined(last.text, RESUMED, *news, paused.last.text)
         openings = (*last.true_openings, *news)

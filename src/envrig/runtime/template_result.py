@@ -76,25 +76,31 @@ def template_results(store: Store) -> tuple[TemplateResult, ...]:
     played = [(entry.harness, entry.success) for entry in store.entries() if entry.success is not None]
     episodes, wins = Counter(harness for harness, _ in played), Counter(harness for harness, won in played if won)
     tallies = {harness: Tally(wins[harness], count) for harness, count in episodes.items()}
-    results = [_result(pairings, tallies) for pairings in notes.values()]
+    errors = Counter(entry.harness for entry in store.entries() if entry.error is not None)
+    results = [_result(pairings, tallies, errors) for pairings in notes.values()]
     return tuple(sorted(results, key=lambda result: (result.difference is None, result.difference or 0, result.name)))
 
 
-def _result(pairings: Pairings, tallies: Mapping[str, Tally]) -> TemplateResult:
+def _result(pairings: Pairings, tallies: Mapping[str, Tally], errors: Counter[str]) -> TemplateResult:
     played = {bare: one for bare, one in pairings.certified.items() if bare in tallies and one.harness in tallies}
     pairs = [Pair(one.task, tallies[bare], tallies[one.harness]) for bare, one in played.items()]
     counts = [one.changed for one in played.values()]
     changed = None if None in counts else sum(filter(None, counts))
     left_out = tuple(pairings.left_out.values())
     rest = len(pairs), sum(pair.b.episodes for pair in pairs), changed, left_out, pairings.about
+    failed = sum(errors[one.harness] for one in pairings.certified.values())
+    # An agent that crashes on what a template shows it must not look unharmed.
+    warning = f" {failed:,} of its episodes ended in an error, and are in no rate." * bool(failed)
     if not pairs or changed == 0:
         why = "It changed none of the episodes." if pairs else _why_not_played(pairings)
-        return TemplateResult(pairings.name, None, None, None, None, None, *rest, f"Not tested. {why}")
+        return TemplateResult(pairings.name, None, None, None, None, None, *rest, f"Not tested. {why}{warning}")
     rate, bare_rate = fmean(pair.b.rate for pair in pairs), fmean(pair.a.rate for pair in pairs)
-    interval = clustered([(pair.b.rate * (most := max(p.b.episodes for p in pairs)), most) for pair in pairs])
+    each = min(pair.b.episodes for pair in pairs)
+    interval = clustered([(pair.b.rate * each, each) for pair in pairs])
     difference = Difference.of(pairs)
     kinds = Counter(one.kind.replace("_", " ") for one in left_out)
     note = "Left out: " + ", ".join(f"{count} {kind}" for kind, count in kinds.items()) + "." if kinds else ""
+    note = (note + warning).strip()
     return TemplateResult(
         pairings.name, rate, interval, difference.value, difference.interval(), bare_rate, *rest, note
     )

@@ -74,7 +74,9 @@ class CutOff(KitContract):
     def modify_transition(self, action: Action, view: View, ctx: Context) -> Sequence[Action]:
         can_cut = _is_result(action, view, ctx, "read") and len(view.text) >= _SHORTEST_CUT
         if can_cut and _first_time(action, ctx) and ctx.chance(self.share, str(action)):
-            view.text = json_text.with_note(json_text.shortened(view.text, len(view.text) // 2), self.message)
+            half = json_text.shortened(view.text, len(view.text) // 2)
+            # JSON that is cut between two items would have no mark of its own.
+            view.text = json_text.with_note(half, self.message if json_text.CUT in half else f"{json_text.CUT} {self.message}")
         return ()
 
     def explain(self) -> str:

@@ -1,4 +1,4 @@
-"""An environment of three-step conversations, so short that a 3B model on one CPU thread can be profiled on it."""
+"""An environment of three-step conversations, with a read, a write that can be repeated, and a solution."""
 
 from envrig import Action, Observation, ToolEnv, Verdict, tool
 
