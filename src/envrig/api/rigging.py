@@ -8,6 +8,7 @@ from envrig.api.blocking import blocking
 from envrig.api.environments import bare_tasks, env_settings
 from envrig.api.keywords import Option, takes
 from envrig.api.rig_result import RigResult, result_of, save_accepted
+from envrig.api.rig_templates import save_templates
 from envrig.api.rigger import Rigger, RiggerSettings, require_clean_resets, rule_for
 from envrig.api.run import prepare
 from envrig.api.settings import Count, OutcomeArg, PathArg, RunSettings, TaskSettings, Word
@@ -70,6 +71,7 @@ async def rig_async(settings: RigSettings) -> RigResult:
             def result() -> RigResult:
                 outcomes = [task.outcome for task in curriculum._all() if task.outcome]
                 errors = {task.name: task.error for task in curriculum._all() if task.error}
+                save_templates(outcomes, folder)
                 return result_of(outcomes, errors, config, rigger, folder)
 
             try:

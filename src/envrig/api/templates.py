@@ -11,11 +11,12 @@ from envrig.certify.inert import was_changed
 from envrig.certify.live import live_win
 from envrig.certify.parts import parts_of
 from envrig.core.args import arg
+from envrig.core.env import Env
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError
 from envrig.core.threads import run_in_thread
 from envrig.harness.describe import describe
-from envrig.harness.kit import changes_setup
+from envrig.harness.kit import changes_setup, shown_tools
 from envrig.harness.spec import Harness
 from envrig.harness.stock import STOCK, Template
 from envrig.harness.wording import did_you_mean
@@ -27,6 +28,8 @@ from envrig.runtime.template_result import NOT_APPLICABLE, LeftOut, Pairing, Pai
 
 _RESETS = 40
 """For certifying one pairing."""
+_TOOL_KITS = ("rename", "decoy_tools")
+_NO_EFFECT = "It changes nothing in these tasks at this dial."
 _NO_WIN = "The agent never won the bare task, and the environment has no solution() for it."
 
 
@@ -134,15 +137,22 @@ class TemplateRun:
             env = acquire(bare.env, bare.options)
             if env.tools_by_task:
                 env.reset(bare.task, bare.seed)
-            unmet = {t.name: t.needs.what for t in self._templates if t.needs and not t.needs.holds(env)}
-        return {
-            name: LeftOut(task=bare.task, kind=NOT_APPLICABLE, message=f"It needs {what}.")
-            for name, what in unmet.items()
-        }
+            reasons = {template.name: _why_not_applicable(template, env) for template in self._templates}
+        return {name: LeftOut(task=bare.task, kind=NOT_APPLICABLE, message=why) for name, why in reasons.items() if why}
 
     def _save(self) -> None:
         for note in self._notes.values():
             note.save(self._runner.store)
+
+
+def _why_not_applicable(template: Template, env: Env) -> str | None:
+    """What shows from the tools alone."""
+    if template.needs and not template.needs.holds(env):
+        return f"It needs {template.needs.what}."
+    given = template.harness
+    contracts = [part.contract for part in given.components if part.contract and part.contract.kit in _TOOL_KITS]
+    same_tools = shown_tools(contracts, env.tools, env.reply_tool, given.dial) == tuple(env.tools)
+    return _NO_EFFECT if same_tools and len(contracts) == len(given.components) else None
 
 
 def _refusal(harness: Harness, envs: EnvPool, recorded: Sequence[Episode]) -> LeftOut | None:
@@ -155,7 +165,7 @@ def _refusal(harness: Harness, envs: EnvPool, recorded: Sequence[Episode]) -> Le
         return LeftOut(
             task=harness.task,
             kind=NOT_APPLICABLE,
-            message="It changes nothing in this environment's tasks at this dial.",
+            message=_NO_EFFECT,
         )
     no_plan = "no plan to try" in fault.message
     return LeftOut(task=harness.task, kind=fault.kind, message=_NO_WIN if no_plan else fault.message)

@@ -27,8 +27,8 @@ class MeteredPool(EnvPool):
         lent: dict[Env, Env] = {}
         with self._envs.lease() as inner:
 
-            def acquire(name: str, options: Mapping[str, Any] | None = None) -> Env:
-                env = inner(name, options)
+            def acquire(name: str, options: Mapping[str, Any] | None = None, instance: int = 0) -> Env:
+                env = inner(name, options, instance)
                 return lent.setdefault(env, _Counted(env, self))
 
             yield acquire

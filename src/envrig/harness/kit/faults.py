@@ -76,7 +76,9 @@ class CutOff(KitContract):
         if can_cut and _first_time(action, ctx) and ctx.chance(self.share, str(action)):
             half = json_text.shortened(view.text, len(view.text) // 2)
             # JSON that is cut between two items would have no mark of its own.
-            view.text = json_text.with_note(half, self.message if json_text.CUT in half else f"{json_text.CUT} {self.message}")
+            view.text = json_text.with_note(
+                half, self.message if json_text.CUT in half else f"{json_text.CUT} {self.message}"
+            )
         return ()
 
     def explain(self) -> str:
