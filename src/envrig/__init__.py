@@ -75,6 +75,7 @@ if TYPE_CHECKING:
     from envrig.harness.kit import KitContract as KitContract
     from envrig.harness.kit import register_kit as register_kit
     from envrig.harness.rules import Block as Block
+    from envrig.harness.rules import End as End
     from envrig.harness.spec import ChainSpec as ChainSpec
     from envrig.harness.spec import Component as Component
     from envrig.harness.spec import ContractSpec as ContractSpec

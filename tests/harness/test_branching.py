@@ -124,7 +124,12 @@ def test_a_contract_that_ends_every_win_early_is_refused():
 
 def test_inside_a_chain_a_contract_ends_only_its_leg():
     ends = {"contract": {"kit": "end_on", "params": {"pattern": "^reply"}}}
-    assert play(harness(ends, {"chain": {"then": [{"task": "kettle"}]}}), [*LAMP, *KETTLE]).won
+    episode = play(harness(ends, {"chain": {"then": [{"task": "kettle"}]}}), [*LAMP, *KETTLE])
+    assert episode.won
+    assert [(len(trace.steps), len(trace.failed)) for trace in traces_of([("e", episode)], normalize)] == [
+        (3, 1),
+        (3, 0),
+    ]
 
 
 def test_wins_of_the_bare_tasks_give_a_witness_for_an_interruption():

@@ -69,7 +69,9 @@ class PlanPlayer:
             if self.plan is not None:
                 if action in executed:
                     return rest[1:]
-            elif (executed or action == NEXT_LEG) and (new_plan := _solution(play)) != rest:
+            elif (executed or action == NEXT_LEG or step.shown.goal is not None) and (
+                new_plan := _solution(play)
+            ) != rest:
                 return new_plan
         return None
 

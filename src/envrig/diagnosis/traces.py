@@ -126,7 +126,7 @@ def _legs(name: str, episode: Episode, normalize: _Normalize, later: Sequence[st
         ended = next((index for index, effect in enumerate(step.effects, 1) if effect.observation.done), 0)
         if INTERRUPTED in shown.text:
             interrupted.append((leg, task, goal, opening, effects, steps))
-        elif gave_up or ended or shown.goal != goal or RESUMED in shown.text:
+        elif gave_up or ended or step.blocked or shown.goal != goal or RESUMED in shown.text:
             yield trace(Stop.AGENT if gave_up else Stop.DONE, False)
         else:
             continue
@@ -136,7 +136,7 @@ def _legs(name: str, episode: Episode, normalize: _Normalize, later: Sequence[st
         task = later[opened] if opened < len(later) else f"{episode.task}\nleg {opened + 1}: {shown.goal}"
         leg = opened = opened + 1
         goal, opening, steps = shown.goal, shown, []
-        effects = step.effects[0 if gave_up else ended or 1 :]
+        effects = step.effects[0 if gave_up or step.blocked else ended or 1 :]
     yield trace(episode.stop, True)
     while interrupted:  # the episode ended before these were taken up again
         leg, task, goal, opening, effects, steps = interrupted.pop()

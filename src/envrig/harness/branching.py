@@ -97,11 +97,11 @@ class BranchingChain(Chain):
 
     def _interrupts_after(self, action: Action, answer: Shown) -> bool:
         at = self._specs[self._next].interrupt if self._next < len(self._specs) else None
-        if at is None or self._specs[self._index].interrupt or action == NEXT_LEG:
+        if at is None or self._specs[self._index].interrupt or action == NEXT_LEG or answer.blocked:
             return False
         if at.step is not None:
             return self._steps >= at.step
-        return not (answer.refused or answer.blocked) and matches(at.pattern or "", str(action))
+        return not answer.refused and matches(at.pattern or "", str(action))
 
     def _open(self, index: int) -> Observation:
         opening = super()._open(index)
@@ -131,4 +131,6 @@ class BranchingChain(Chain):
         news = self._new_instructions(earlier)
         text = joined(last.text, RESUMED, *news, paused.last.text)
         openings = (*last.true_openings, *news)
-        return Shown(text, paused.last.choices, last.refused, False, paused.goal, last.effects, true_openings=openings)
+        return Shown(
+            text, paused.last.choices, last.refused, False, paused.goal, last.effects, last.blocked, None, openings
+        )

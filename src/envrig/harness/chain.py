@@ -167,7 +167,7 @@ class Chain(Layer):
         text, effects = joined(last.text, *news, opening.text), last.effects + staged(opening)
         openings = last.true_openings + news + true_openings(opening)
         shown = Shown(
-            text, opening.choices, last.refused, opening.done, opening.goal or "", effects, true_openings=openings
+            text, opening.choices, last.refused, opening.done, opening.goal or "", effects, last.blocked, None, openings
         )
         return self._end_leg(shown) if opening.done else shown
 
