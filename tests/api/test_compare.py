@@ -109,6 +109,20 @@ def test_a_run_that_stopped_early_does_not_pass_the_gate(play):
     assert "B is not finished" in result.warnings[0]
 
 
+@pytest.mark.slow
+def test_a_run_that_stopped_before_its_templates_does_not_pass_the_gate(play):
+    a = play("a", "reference", env=None, harness=["stock:timeout"], limit=8, rollouts=1)
+    b = shutil.copytree(a, f"{a}-stopped")
+    with closing(sqlite3.connect(f"{b}/run.sqlite")) as db, db:
+        bare = "SELECT key FROM notes WHERE kind = 'harness' AND json_array_length(value, '$.components') = 0"
+        db.execute(f"DELETE FROM episodes WHERE harness NOT IN ({bare})")
+        emptied = "json_set(value, '$.certified', json('{}'))"
+        db.execute(f"UPDATE notes SET value = {emptied} WHERE json_type(value, '$.certified') = 'object'")
+    result = envrig.compare(a, b)
+    assert (result.verdict, result.fails_gate) == ("unclear", True)
+    assert "yet to certify 8 pairings" in result.warnings[0]
+
+
 def test_other_settings_are_said_and_other_environments_refused(play, tmp_path):
     a = play("a", agent())
     assert "(max_steps)" in envrig.compare(a, play("b", agent(), max_steps=3)).warnings[0]

@@ -187,6 +187,7 @@ def _about_errors(a: MeasuredRun, b: MeasuredRun, ends: tuple[float, float]) -> 
 def _is_worse_if_missing_are_lost(a: MeasuredRun, b: MeasuredRun) -> bool:
     """So that a run which crashed or stopped early on the tasks that it would lose does not pass a gate."""
     filled = {key: b.with_missing_as_lost(key, a.listed_as(key)) for key in a.tallies}
+    filled |= {key: Tally(0, b.settings["rollouts"]) for key in b.uncertified(a) if key in filled}
     return Difference.of([Pair(a.tasks[k], a.tallies[k], t) for k, t in filled.items() if t]).verdict() == "worse"
 
 
@@ -200,7 +201,9 @@ def _settings_that_differ(a: MeasuredRun, b: MeasuredRun) -> list[str]:
 def _warnings(a: MeasuredRun, b: MeasuredRun) -> Iterator[str]:
     if changed := [name for name in _ENV_SETTINGS if a.settings.get(name) != b.settings.get(name)]:
         yield f"The environment differs between the runs ({', '.join(changed)}), so the agent may not be the cause."
-    for name, run in (("A", a), ("B", b)):
+    for name, run, other in (("A", a, b), ("B", b, a)):
+        if waiting := run.uncertified(other):
+            yield f"{name} is not finished: it has yet to certify {_count(len(waiting), 'pairing')} of its templates."
         if run.unplayed:
             yield (
                 f"{name} is not finished: it has {_count(run.unplayed, 'episode')} or more to play. Short episodes "

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
+from typing import Self
 
 from envrig.api.comparing_result import ComparedRun
 from envrig.core.episode import Episode
@@ -14,6 +15,7 @@ from envrig.report.run import Run
 from envrig.runtime.keys import EpisodeKey
 from envrig.runtime.ledger import Ledger
 from envrig.runtime.paired import Tally
+from envrig.runtime.template_result import stored_pairings
 
 _PURPOSES = {"eval": "eval", "rig": "baseline"}
 """By command, the episodes that measure the agent."""
@@ -67,6 +69,16 @@ class MeasuredRun(Run):
         if self.purpose != "eval" or (harness not in self.tasks and listed_as not in self.planned):
             return self.tallies.get(harness)
         return Tally(self.tallies.get(harness, Tally(0, 0)).wins, self.settings["rollouts"])
+
+    def uncertified(self, other: Self) -> set[str]:
+        """The harnesses that `other` made from templates, where this run stopped before certifying its own."""
+        own = stored_pairings(self.store)
+        return {
+            pairing.harness
+            for name, note in stored_pairings(other.store).items()
+            for bare, pairing in note.certified.items()
+            if name in own and bare in self.tasks and bare not in own[name].certified and bare not in own[name].left_out
+        }
 
     def listed_as(self, harness: str) -> str:
         """The name of a harness that was played, as the `tasks` setting of an `eval` run has it."""
