@@ -65,3 +65,13 @@ def walker(care, retries=True):
 
 
 careless = walker(0.7)
+
+
+class Drafting:
+    """A designer that writes these drafts in turn."""
+
+    def __init__(self, *drafts):
+        self.drafts = drafts
+
+    async def write(self, brief):
+        return self.drafts[len(brief.refusals)] if len(brief.refusals) < len(self.drafts) else None

@@ -89,7 +89,7 @@ def test_the_components_shown_stack():
 @pytest.mark.parametrize(
     ("page", "written"),
     [
-        ("docs/concepts.md", "runs/jar/harnesses/move-jar-table-medium.yaml"),
+        ("docs/concepts.md", "runs/mug/harnesses/wash-mug-table-large.yaml"),
         ("docs/report.md", "runs/look/report.html"),
     ],
 )

@@ -123,7 +123,7 @@ async def test_a_frozen_agent_settles_every_task_and_keeps_its_episodes_over_a_r
     for stop_at in (4, 1000):
         async with Curriculum(**options) as curriculum:
             while not curriculum.done and group < stop_at:
-                await turn(curriculum, group := group + 1, careless)
+                await turn(curriculum, group := group + 1, walker(0.5))
     assert group * 4 <= 2 * (60 + 4)
     assert [0.3 <= harness.measured.after.rate <= 0.7 for harness in curriculum.harnesses] == [True, True]
 

@@ -1,24 +1,14 @@
 from dataclasses import replace
 
 import pytest
-from corridor import Corridor, careless, right_door, walker
+from corridor import Corridor, Drafting, careless, right_door, walker
 from scripted import Scripted
 
 import envrig
 from envrig.design.brief import Draft
-from envrig.design.components import kit, stage
+from envrig.design.components import kind_of, kit, stage
 from envrig.harness.dial import resolve
 from envrig.harness.spec import Component, ContractSpec
-
-
-class Drafting:
-    """A designer that writes these drafts in turn."""
-
-    def __init__(self, *drafts):
-        self.drafts = drafts
-
-    async def write(self, brief):
-        return self.drafts[len(brief.refusals)] if len(brief.refusals) < len(self.drafts) else None
 
 
 def test_a_hard_task_gets_the_stage_whose_true_rate_is_in_the_band():
@@ -48,20 +38,13 @@ def test_a_task_in_the_band_is_left_alone_and_costs_no_designer_call():
     assert task.rollouts < 150
 
 
-def test_a_jump_over_the_band_is_trimmed_with_a_finer_component():
-    class Unlisted(Corridor):
-        def step(self, action):
-            return replace(super().step(action), choices=None)
-
-        def reset(self, task, seed):
-            return replace(super().reset(task, seed), choices=None)
-
-    # A Stage offers 0.8, 0.64, 0.51 and so on, and none of those is between 0.68 and 0.78.
-    agent = walker(0.8, retries=False)
-    (harness,) = envrig.rig(env=Unlisted, agent=agent, task="8-a", band=(0.68, 0.78), max_rollouts=1200).harnesses
-    start, trim = resolve(harness)
-    assert len(start.stage.actions) == 7
-    assert 0.68 <= 0.8 * (1 - trim.contract.params["share"]) <= 0.78
+def test_where_the_dial_jumps_over_the_band_the_band_gives_way_and_the_result_says_so():
+    # A Stage offers 0.8, 0.64, 0.51 and so on, and none of those is between 0.68 and 0.76.
+    result = envrig.rig(env=Corridor, agent=walker(0.8), task="8-a", band=(0.68, 0.76), max_rollouts=2000)
+    (task,), (harness,) = result.tasks, result.harnesses
+    assert "contract" not in map(kind_of, harness.components)  # nothing takes the Stage's help back
+    assert (task.outcome, 0.68 <= task.after <= 0.76) == ("rigged", False)
+    assert "this is the nearest" in task.reason
 
 
 def test_with_plenty_of_rollouts_the_reported_rate_comes_from_a_sample_of_its_own():
@@ -110,7 +93,7 @@ def test_a_faulty_draft_is_refused_with_its_reason(component, reason):
     (task,) = envrig.rig(designer=designer, env=Corridor, agent=walker(1), task="4-a").tasks
     assert task.outcome == "gave_up"
     assert reason in task.reason
-    assert task.rollouts <= 5 + 6 * (reason == "itness")
+    assert task.rollouts <= 5 + 10 * (reason == "itness")
 
 
 def test_a_harness_in_the_band_that_tests_another_weakness_than_the_focus_is_refused():
@@ -125,7 +108,7 @@ def test_a_harness_in_the_band_that_tests_another_weakness_than_the_focus_is_ref
     assert envrig.rig(**options).tasks[0].outcome == "rigged"
     (task,) = envrig.rig(**options, focus="submits without running tests").tasks
     assert task.outcome == "gave_up"
-    assert "no more often" in task.reason
+    assert "not down to the weakness asked for" in task.reason
 
 
 def test_a_contract_that_crashes_in_a_rollout_loses_its_certificate():
@@ -194,7 +177,9 @@ def test_a_secret_solution_that_the_agent_has_played_reaches_no_prompt():
 def test_a_contract_that_reads_the_dial_is_calibrated():
     code = "def filter_action(action, ctx):\n    return Block('Busy.') if ctx.random.random() < ctx.dial else action\n"
     designer = Drafting(Draft((Component(contract=ContractSpec(code=code)),), "no_retry"))
-    (harness,) = envrig.rig(designer=designer, env=Corridor, agent=walker(1, retries=False), task="1-a").harnesses
+    (harness,) = envrig.rig(
+        designer=designer, env=Corridor, agent=walker(1, retries=False), task="1-a", max_rollouts=50
+    ).harnesses
     assert 0.3 <= harness.dial <= 0.7
 
 

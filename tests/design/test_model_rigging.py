@@ -14,7 +14,7 @@ FLAKY = reply(kit("fail_first_try", pattern="^refund"))
 def rig(script, **options):
     """(the result, the designer's requests)"""
     with Scripted(script) as server:
-        settings = {"env": Desk, "task": "ada", "agent": clerk, "max_rollouts": 30, "designer": server.spec}
+        settings = {"env": Desk, "task": "ada", "agent": clerk, "max_rollouts": 50, "designer": server.spec}
         return envrig.rig(**settings | options), server.requests
 
 

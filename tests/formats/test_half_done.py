@@ -29,11 +29,12 @@ def kept(run):
 
 def test_rig_keeps_its_outcomes_and_plays_only_the_task_that_is_left(runs):
     run = runs / "rig"
-    before, baselines = kept(run), rows(run, "SELECT id FROM episodes WHERE purpose = 'baseline'")
+    before = kept(run)
+    played = dict(rows(run, "SELECT task, count(*) FROM episodes GROUP BY task"))
     result = envrig.rig(agent="random", limit=5, max_rollouts=15, max_steps=10, out=run)
     assert (len(result.tasks), result.unfinished) == (5, {})
     assert before < kept(run)
-    assert rows(run, "SELECT id FROM episodes WHERE purpose = 'baseline'") == baselines
+    assert len(rows(run, "SELECT task, count(*) FROM episodes GROUP BY task") - played.items()) == 1
 
 
 def test_the_learner_goes_on_from_its_checkpoint(runs):

@@ -16,7 +16,7 @@ def fresh_rate(env, agent, harness, rollouts):
     [("no_retry", "no_retry"), ("skips_check", "skipped_prerequisite"), ("drops_second", "stops_early")],
 )
 def test_the_desk_is_rigged_for_each_planted_weakness_and_mending_it_pays(desk, clerk, name, weakness):
-    (harness,) = envrig.rig(env=desk, agent=clerk(name), limit=1).harnesses
+    (harness,) = envrig.rig(env=desk, agent=clerk(name), limit=1, max_rollouts=50).harnesses
     assert harness.weakness.name == weakness
     assert envrig.check(harness, env=desk).ok
     rate = fresh_rate(desk, clerk(name), harness, 150)

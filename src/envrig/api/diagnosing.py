@@ -3,40 +3,34 @@
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, SkipValidation
+from pydantic import Field
 
 from envrig.api.agents import AgentFactory
 from envrig.api.blocking import blocking
 from envrig.api.diagnosing_inputs import Inputs
 from envrig.api.environments import open_envs
 from envrig.api.keywords import Option, takes
+from envrig.api.profile import ProfileSettings
 from envrig.api.settings import (
     EnvArg,
     EnvSettings,
     ModelArg,
     ModelSettings,
-    NameOr,
     PathArg,
     RunOrLogs,
     RunSettings,
-    Several,
     Whole,
-    listed,
 )
 from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.core.threads import run_in_thread
-from envrig.diagnosis import Analysis, Cause, Detector, EnvProfile, Finding, Rule, focus_on, read_with_model
-from envrig.diagnosis.profile import roles_from, rules_from
+from envrig.diagnosis import Analysis, Cause, EnvProfile, Finding, Rule, focus_on, read_with_model
 from envrig.diagnosis.reading import Reading
-from envrig.diagnosis.rules_file import load_rules
 from envrig.runtime.ledger import Ledger, Spending
 from envrig.runtime.pool import EnvPool
-from envrig.runtime.resolve import resolve
 from envrig.runtime.store import Store
 
 
@@ -58,7 +52,7 @@ class Diagnosis:
     warnings: tuple[str, ...] = ()
 
 
-class DiagnoseSettings(ModelSettings):
+class DiagnoseSettings(ProfileSettings, ModelSettings):
     path: RunOrLogs = Field(kw_only=False)
     outcome: Annotated[str | None, Option("the field of a log that says who won", metavar="FIELD")] = None
     env: Annotated[
@@ -67,16 +61,6 @@ class DiagnoseSettings(ModelSettings):
     options: Annotated[Mapping[str, Any], Option("options of the environment", "-o")] = {}
     task_seed: Annotated[Whole, Option("the environment's seed")] = 0
     demos: Annotated[PathArg | None, Option("actions that win each task, as references", metavar="PATH")] = None
-    roles: Annotated[
-        Mapping[str, Any], Option("a tool's role: read, write, check, finish or speak", "--role", metavar="TOOL=ROLE")
-    ] = {}
-    rules: Annotated[SkipValidation[Any], Option("a file of rules and roles, or in Python a list", metavar="FILE")] = (
-        None
-    )
-    detectors: Annotated[
-        Several[NameOr[Detector | type[Detector]]],
-        Option("a detector of your own", "--detector", metavar="py:FILE:NAME"),
-    ] = ()
     focus: Annotated[str | None, Option("a weakness to rank first, or words for the model", metavar="TEXT")] = None
     model: Annotated[ModelArg | None, Option("add this model's reading of the episodes")] = None
 
@@ -114,7 +98,7 @@ diagnose = blocking(diagnose_async)
 
 
 def _inputs(settings: DiagnoseSettings) -> Inputs:
-    given = _given_profile(settings)
+    given = settings.profile()
     inputs = Inputs.read(Path(settings.path), settings.outcome)
     if settings.demos:
         inputs.add_demonstrations(Path(settings.demos))
@@ -130,15 +114,6 @@ def _inputs(settings: DiagnoseSettings) -> Inputs:
         inputs.warnings.append(f"A role is given for {', '.join(unknown):.200}, which no episode calls.")
     inputs.add_profile(given)
     return inputs
-
-
-def _given_profile(settings: DiagnoseSettings) -> EnvProfile:
-    if isinstance(settings.rules, str | PathLike):
-        profile = load_rules(Path(settings.rules))
-    else:
-        profile = EnvProfile(rules=rules_from(listed(settings.rules), "rules"))
-    detectors = tuple(resolve(detector, Detector, "detectors") for detector in listed(settings.detectors))
-    return replace(profile, roles={**profile.roles, **roles_from(settings.roles)}, detectors=detectors)
 
 
 def _focus(settings: DiagnoseSettings, profile: EnvProfile) -> list[str]:

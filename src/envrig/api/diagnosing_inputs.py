@@ -52,9 +52,7 @@ class Inputs:
 
     def add_profile(self, other: EnvProfile) -> None:
         """Add roles, rules and detectors. The new roles replace the old."""
-        own = self.profile
-        rules, tools = dict.fromkeys((*own.rules, *other.rules)), dict.fromkeys((*own.tools, *other.tools))
-        self.profile = EnvProfile({**own.roles, **other.roles}, (*rules,), own.detectors + other.detectors, (*tools,))
+        self.profile = self.profile.merged(other)
 
     def add_demonstrations(self, path: Path) -> None:
         """The shortest demonstration of each task becomes its reference."""

@@ -53,6 +53,8 @@ class Estimate:
     basis: str
     upper_bound: bool = False
     """Always false: what an agent makes the environment show, and how long it reasons, cannot be known."""
+    resets: tuple[int, int] | None = None
+    """Each further leg of a Chain takes one more. None where they are not rationed: rigging inline, and training."""
 
 
 def estimate(
@@ -63,6 +65,7 @@ def estimate(
     rounds: int = 0,
     baseline: PathArg | None = None,
     learning: Sequence[tuple[str, AgentArg, tuple[int, int]]] = (),
+    trains: bool = False,
 ) -> Estimate:
     """`rollouts` are the fewest and the most for one task. `learning` has the role, model and calls behind skills."""
     require_agent(settings.agent)
@@ -72,7 +75,7 @@ def estimate(
     skills = min(len(sizes), SHOWN) * fmean(sizes or [0])
     with open_envs(settings, harnesses) as envs, envs.lease() as acquire:
         harnesses = harnesses or bare_tasks(envs, envs.main, settings)
-        sampled = []
+        sampled, inline = [], acquire(envs.main.name).runs_in == "inline"
         for harness in harnesses[:: max(len(harnesses) // _SAMPLED_TASKS, 1)][:_SAMPLED_TASKS]:
             try:
                 with build(harness, acquire) as env:
@@ -112,7 +115,9 @@ def estimate(
         _role(role, name_of_model(m), ([[Tokens("", *_DESIGNER_CALL)]],) * 2, calls, settings.prices)
         for role, m, calls in learning
     ]
-    return Estimate(True, len(harnesses), episodes, tuple(roles), basis)
+    rigs = rounds > 0
+    resets = None if (rigs and inline) or trains else (episodes[0], episodes[1] * (1 + rigs))
+    return Estimate(True, len(harnesses), episodes, tuple(roles), basis, resets=resets)
 
 
 def _conversations(env: Env, harness: Harness, skills: float) -> tuple[list[Tokens], list[Tokens]]:

@@ -64,7 +64,7 @@ def estimate_evolve(settings: EvolveSettings) -> Estimate:
     fewest, most = (examined + arms * settings.steps / steps for steps in (max_steps, max(max_steps // 4, 1)))
     per_task = settings.seeds / len(tasks)
     learning = learning_calls(settings, max_steps)
-    return estimate(settings, tasks, (ceil(fewest * per_task), ceil(most * per_task)), learning=learning)
+    return estimate(settings, tasks, (ceil(fewest * per_task), ceil(most * per_task)), learning=learning, trains=True)
 
 
 def _stored(settings: EvolveSettings, experiment: ExperimentConfig) -> dict[str, Any]:

@@ -39,12 +39,18 @@ class RiggedTask:
     rollouts: int
     designer_calls: int
     reason: str | None
+    """Why the rigger gave up, or why a harness is outside the band."""
+    p_value: float | None = None
+    """Of the test that the harness changes the rate."""
+    pooled_tasks: int | None = None
+    """How many tasks' rollouts that test rests on."""
 
     @classmethod
     def of(cls, outcome: Outcome, folder: Path | None) -> "RiggedTask":
         harness, before = outcome.harness, outcome.before
         after = outcome.after or (before if outcome.kind == "in_band" else None)
         weakness = harness.weakness.name if harness and harness.weakness else None
+        effect = harness.measured.effect if harness and harness.measured else None
         return cls(
             task=outcome.bare.task,
             outcome=outcome.kind,
@@ -61,6 +67,8 @@ class RiggedTask:
             rollouts=outcome.rollouts,
             designer_calls=outcome.designer_calls,
             reason=outcome.reason,
+            p_value=effect.p_value if effect else None,
+            pooled_tasks=effect.tasks if effect else None,
         )
 
 
@@ -91,6 +99,8 @@ class RigResult:
     """Errors of earlier tries, whose episodes have been played again."""
     error_ranges: tuple[ErrorRange, ...] = ()
     """For each task's rate before or after that had errors in any try."""
+    resets: int = 0
+    """Of the environment, by this try of the run."""
 
 
 def result_of(
@@ -117,6 +127,7 @@ def result_of(
         cut_offs=cut_offs,
         replayed_errors=store.errors().total() - store.count(errors=True),
         error_ranges=tuple(error_ranges(outcomes, store)),
+        resets=config.runner.envs.resets,
     )
 
 

@@ -1,13 +1,15 @@
 """The rigger's settings, which `rig`, `evolve` and `Curriculum` share, and their way into a `RigConfig`."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
 from envrig.api.agents import names_model
 from envrig.api.demonstrations import fitted, read_demonstrations
-from envrig.api.keywords import Option, Settings
+from envrig.api.keywords import Option
+from envrig.api.profile import ProfileSettings
 from envrig.api.run import RunContext
 from envrig.api.settings import AgentArg, Count, NameOr, PathArg, Rates, Word
 from envrig.core.args import arg
@@ -23,7 +25,8 @@ from envrig.curriculum.rules.paper import PaperRule
 from envrig.curriculum.rules.staircase import Staircase
 from envrig.design.brief import Designer
 from envrig.design.search import SearchDesigner
-from envrig.diagnosis import WEAKNESSES, focus_on
+from envrig.diagnosis import EnvProfile, focus_on
+from envrig.diagnosis.profile import rules_from
 from envrig.harness.spec import Harness
 from envrig.models.chat import Model
 from envrig.runtime.conformance import reset_problem
@@ -32,6 +35,7 @@ from envrig.runtime.recorded_model import RecordedModel
 from envrig.runtime.resolve import loaded, resolve
 from envrig.runtime.runner import NamedAgent, Runner
 from envrig.runtime.storable import code_digest
+from envrig.runtime.store import FILE_NAME, Store
 
 ROUNDS = 5
 _RULES: Mapping[str, DialRule] = {"curve": CurveRule(), "paper": PaperRule(), "staircase": Staircase()}
@@ -41,7 +45,7 @@ DesignerArg: TypeAlias = Annotated[
 ]
 
 
-class RiggerSettings(Settings):
+class RiggerSettings(ProfileSettings):
     designer: DesignerArg = None
     band: Annotated[Rates, Option("the rates to aim for", nargs=2, metavar=("LO", "HI"))] = (0.3, 0.7)
     rounds: Annotated[Count, Option("drafts that the designer may write for a task")] = ROUNDS
@@ -62,6 +66,7 @@ class Rigger:
     designer_name: str
     model: Model | None
     own: Designer | None
+    profile: EnvProfile
     weaknesses: tuple[str, ...]
     prover: NamedAgent | None
     demonstrations: Mapping[str, Sequence[Sequence[Action]]]
@@ -76,7 +81,16 @@ class Rigger:
             _refuse_secret(ready.envs)
         prover = ready.agents.player(settings.prover, "prover") if settings.prover else None
         demos = fitted(read_demonstrations(Path(settings.demos)), ready.envs, tasks) if settings.demos else {}
-        return cls(settings, ready, name, model, own, _focus(settings.focus, given), prover, demos)
+        profile = settings.profile()
+        with ready.envs.lease() as acquire:
+            known = EnvProfile(rules=rules_from(acquire(ready.envs.main.name).policy_rules, "policy_rules"))
+        weaknesses = tuple(focus_on(settings.focus or "", known.merged(profile).weaknesses))
+        if settings.focus and not weaknesses and given == "search" and not _was_started_with(ready, settings.focus):
+            raise InputError(
+                f"{arg('focus', settings.focus)} is not the name of a weakness. Give a model as {arg('designer')}, or "
+                f"name one of: {', '.join(known.merged(profile).weaknesses)}."
+            )
+        return cls(settings, ready, name, model, own, profile, weaknesses, prover, demos)
 
     @property
     def is_free(self) -> bool:
@@ -85,7 +99,14 @@ class Rigger:
     def stored(self) -> dict[str, Any]:
         """What a resumed run must keep the same."""
         demos = seed_of(self.demonstrations) if self.demonstrations else None
-        return {"designer": self.designer_name, "prover": self.prover and self.prover.name, "demos": demos}
+        stored = {"designer": self.designer_name, "prover": self.prover and self.prover.name, "demos": demos}
+        profile = self.profile
+        told = [
+            sorted(profile.roles.items()),
+            profile.rules,
+            [one.name + code_digest(one) for one in profile.detectors],
+        ]
+        return stored | ({"diagnosis": seed_of(told)} if any(told) else {})
 
     def config(self, runner: Runner, envs: EnvPool, rule: DialRule, agent: str, **more: Any) -> RigConfig:
         return RigConfig(
@@ -99,6 +120,7 @@ class Rigger:
             rounds=self.settings.rounds,
             metric=self.ready.settings.metric,
             focus=self.settings.focus,
+            profile=self.profile,
             focus_weaknesses=self.weaknesses,
             prover=self.prover,
             demonstrations=self.demonstrations,
@@ -136,14 +158,16 @@ def require_clean_resets(envs: EnvPool, tasks: Sequence[Harness], most_inline: i
                 raise InputError(f"The environment {bare.env} fails the reset test, so nothing was run. {problem}")
 
 
-def _focus(focus: str | None, designer: object) -> tuple[str, ...]:
-    weaknesses = tuple(focus_on(focus)) if focus else ()
-    if focus and not weaknesses and designer == "search":
-        raise InputError(
-            f"{arg('focus', focus)} points to no weakness that the search designer knows. Give a model as "
-            f"{arg('designer')}, or name one of: {', '.join(WEAKNESSES)}."
-        )
-    return weaknesses
+def _was_started_with(ready: RunContext, focus: str) -> bool:
+    """The first release took a focus in words, and a run that it began must still resume."""
+    out, runs = ready.settings.out, ready.settings.runs
+    for file in [Path(out, FILE_NAME)] if out else Path(runs).glob(f"rig-*/{FILE_NAME}") if runs else ():
+        with suppress(InputError), closing(Store.read(file.parent)) as store:
+            settings = store.note("run", "settings") or {}
+            if (settings.get("focus"), settings.get("designer")) == (focus, "search"):
+                ready.reporter.warn(f"{arg('focus', focus)} names no weakness, so the rest is rigged without it.")
+                return True
+    return False
 
 
 def _refuse_secret(envs: EnvPool) -> None:

@@ -81,6 +81,8 @@ async def rig_async(settings: RigSettings) -> RigResult:
                 raise RunStopped(str(stop), result()) from None
             finally:
                 await curriculum._stop()
+            for task in curriculum._all():  # some are accepted only once all have ended
+                save_accepted(task.outcome, folder)
             return result()
 
 

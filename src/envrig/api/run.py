@@ -30,7 +30,7 @@ from envrig.runtime.store import FILE_NAME, Store
 from envrig.runtime.workers.pool import WorkerPool
 from envrig.system.machine import allow_open_files, no_collection
 
-_CODE_SETTINGS = ("env", "agent", "model", "solver", "designer", "prover", "inducer", "trainer")
+_CODE_SETTINGS = ("env", "agent", "model", "solver", "designer", "prover", "inducer", "trainer", "detectors")
 """The settings that may be the user's own code."""
 _CONCURRENCY = 16
 _FREE_CONCURRENCY = 2  # free agents never wait on I/O, so more at once would only use more environments
@@ -119,6 +119,7 @@ class RunContext:
             declared = {"tools": tools or [], "secret_solution": env.secret_solution, "reply_tool": env.reply_tool}
             with suppress(Exception):
                 declared["roles"] = {tool.name: tool.role for tool in env.tools if tool.role}
+            declared["judges_reads"] = env.judges_reads
             declared["policy_rules"] = [dict(rule) for rule in env.policy_rules]
             store.put_note("run", f"env {name.lower()}", declared)
 

@@ -26,7 +26,8 @@ def show_estimate(output: Output, estimate: Estimate) -> None:
     if output.as_json:
         output.json(estimate)
         return
-    output.line(f"Dry run: {estimate.tasks:,} tasks, {_span(estimate.episodes, '{:,}')} episodes.")
+    resets = f", {_span(estimate.resets, '{:,}')} resets" if estimate.resets else ""
+    output.line(f"Dry run: {estimate.tasks:,} tasks, {_span(estimate.episodes, '{:,}')} episodes{resets}.")
     if not estimate.roles:
         output.line("No model would be called.")
         return

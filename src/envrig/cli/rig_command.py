@@ -49,11 +49,15 @@ def _show(result: RigResult, output: Output) -> None:
     counts = Counter(task.outcome for task in result.tasks)
     ways = Counter(task.direction for task in result.tasks if task.outcome == "rigged")
     made = f" ({', '.join(f'{count} made {way}' for way, count in sorted(ways.items()))})" if ways else ""
+    if outside := sum(task.outcome == "rigged" and task.reason is not None for task in result.tasks):
+        made = f"{made[:-1]}; {outside} outside the band)"
     fine = "with no steps to save" if steps else f"already in the band {result.band[0]:g} to {result.band[1]:g}"
     output.line(f"{counts['rigged']} rigged{made}, {counts['in_band']} {fine}, {counts['gave_up']} given up.", "bold")
     calls = sum(task.designer_calls for task in result.tasks)
     errors = f" ({result.errors:,} more ended in errors, which are in no rate)" if result.errors else ""
-    output.line(f"{result.episodes:,} episodes of {result.agent}{errors}; {calls} calls to {result.designer}.")
+    output.line(
+        f"{result.episodes:,} episodes of {result.agent}{errors}; {calls} calls to {result.designer}; {result.resets:,} resets."
+    )
     if result.same_model:
         output.line("Designer and agent are the same model.")
     if result.metric == "score":

@@ -28,6 +28,8 @@ class Env(ABC):
     """If true, `solution()` serves the certifier alone and reaches no Stage, hint, prompt or harness file."""
     reply_tool: str | None = None
     """The tool, of one string argument, that receives the agent's plain replies."""
+    judges_reads: bool = False
+    """Whether the verifier wants the reads of `solution()` too, so that one left out or made wrongly loses the task."""
     policy_rules: Sequence[Mapping[str, Any]] = ()
     """Rules of conduct whose breaches the diagnosis reports, as in a rules file. They never change a verdict."""
     local_options: Sequence[str] = ()

@@ -1,10 +1,12 @@
 """Certifies one task's harnesses, with the wins that are known of it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
 
 from pydantic import TypeAdapter
 
-from envrig.certify import Check, certify
+from envrig.certify import Check, certify, precheck
 from envrig.core.episode import Episode
 from envrig.core.session import Session
 from envrig.core.threads import run_in_thread
@@ -19,12 +21,19 @@ _PROVER_ROLLOUTS = 3
 _DEMONSTRATIONS = 8
 _RECORDED = 12
 _HINTS = 6
+_SPARE_RESETS = 3
+"""Of a task's resets, for the run's reset test and a further draft."""
+_INSTANCES = 4
 _CHECK = TypeAdapter(Check)
+_NOTE = "certificate"
+"""Not "check": the notes of that kind in older runs were made without the test of fairness."""
 
 
 class TaskCertifier:
     def __init__(self, task: Task) -> None:
         self.task = task
+        self.harder = False
+        """Whether the harnesses are meant to make the task harder."""
         self.hints: list[Sequence[Action]] = list(task.config.demonstrations.get(task.bare.harness.task, ()))
         """Action lists that may be, or lead to, a witness."""
         self.proofs: list[Episode] = []
@@ -37,12 +46,30 @@ class TaskCertifier:
         check = self.task.state.checks.get(setting.id)
         return check.witness if check else None
 
+    @property
+    def resets_left(self) -> int | None:
+        """Unless the environment is inline, a task may take one further reset for each of its rollouts."""
+        task = self.task
+        if task.traits.inline or not task.config.rule.settles:
+            return None
+        return task.rollouts.spent + len(task.config.baselines.get(task.bare.id, ())) - task.rollouts.resets
+
+    async def before_play(self, setting: Setting, in_full: bool) -> Check:
+        """Certify it, if that is asked for and resets are free. Otherwise look only for faults that need no reset."""
+        known = setting.id in self.task.state.checks
+        return (
+            await self.check(setting)
+            if known or (in_full and self.resets_left is None)
+            else Check(precheck(setting.harness))
+        )
+
     async def check(self, setting: Setting, wins: Sequence[Episode] = ()) -> Check:
         """Certify a setting. Rollouts are spent on finding a witness only if that is all that it lacks."""
         checks = self.task.state.checks
         if setting.id not in checks:
             check = await self._certify(setting, wins)
-            if {fault.kind for fault in check.faults} == {"unsolved"} and (wins := await self.find_wins(setting)):
+            unsolved = {fault.kind for fault in check.faults} == {"unsolved"} and self.resets_left is None
+            if unsolved and (wins := await self.find_wins(setting)):
                 check = await self._certify(setting, wins)
             if check.witness:
                 self.hints.append(check.witness)
@@ -90,6 +117,7 @@ class TaskCertifier:
         for agent in agents:
             number = self._played.get((setting.id, purpose), 0)
             self._played[setting.id, purpose] = number + 1
+            self.task.rollouts.resets += 1
             played = await self.task.config.runner.play(setting.harness, agent, purpose, [number])
             for episode in self.task.rollouts.without_errors(played).values():
                 if episode.won:
@@ -104,19 +132,24 @@ class TaskCertifier:
         baseline = sorted(task.rollouts.episodes(task.bare).values(), key=lambda e: (not e.won, len(e.steps)))
         recorded = [*baseline[: _RECORDED // 2], *baseline[_RECORDED // 2 :][-_RECORDED // 2 :], *self.proofs]
         hints = self.hints[::-1][:_HINTS]
-        return await self._cached(
-            f"{setting.id}/{len(wins)}",
-            lambda: certify(setting.harness, task.config.envs, recorded=recorded, hints=hints, live_wins=wins),
-        )
+        known: dict[str, Any] = {"recorded": recorded, "hints": hints, "live_wins": wins, "harder": self.harder}
+        key = f"{setting.id}/{len(wins)}"
+        if (left := self.resets_left) is not None:
+            played, instances = list(task.rollouts.episodes(setting).values()), task.config.runner.concurrency
+            known |= {"played": played, "resets": max(left - _SPARE_RESETS, 0), "instances": min(instances, _INSTANCES)}
+            key = f"{setting.id}/played {len(played)}"
+        check = await self._cached(key, partial(certify, setting.harness, task.config.envs, **known))
+        task.rollouts.resets += check.resets
+        return check
 
     async def _cached(self, key: str, work: Callable[[], Check]) -> Check:
         """A rule that settles resumes by running again, so its checks are kept in the run store."""
         config = self.task.config
-        if config.rule.settles and (known := config.runner.store.note("check", key)):
+        if config.rule.settles and (known := config.runner.store.note(_NOTE, key)):
             return _CHECK.validate_python(known)
         check = await run_in_thread(config.envs.inline, work)
         if config.rule.settles:
-            config.runner.store.put_note("check", key, _CHECK.dump_python(check, mode="json"))
+            config.runner.store.put_note(_NOTE, key, _CHECK.dump_python(check, mode="json"))
         return check
 
 

@@ -8,6 +8,7 @@ from envrig.core.band import Band
 from envrig.core.episode import Episode, Metric
 from envrig.core.types import Action
 from envrig.design.brief import KINDS, Designer, Kind
+from envrig.diagnosis import EnvProfile
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.runner import NamedAgent, Runner
 
@@ -35,6 +36,8 @@ class RigConfig:
     components: Sequence[Kind] = KINDS
     focus: str | None = None
     focus_weaknesses: tuple[str, ...] = ()
+    profile: EnvProfile = field(default_factory=EnvProfile)
+    """The user's roles, rules and detectors, which add to the environment's own."""
     prover: NamedAgent | None = None
     demonstrations: Mapping[str, Sequence[Sequence[Action]]] = field(default_factory=dict)
     """Action lists by task."""

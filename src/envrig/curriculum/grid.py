@@ -7,6 +7,7 @@ from envrig.core.episode import Episode
 from envrig.curriculum.certifier import TaskCertifier
 from envrig.curriculum.outcome import Point
 from envrig.curriculum.rollouts import Setting
+from envrig.design.brief import Miss
 from envrig.design.components import is_budget, is_idle
 from envrig.harness.dial import resolve, settings
 from envrig.harness.spec import Harness, Rate
@@ -26,6 +27,7 @@ class DialGrid:
         self.harness = harness
         self.faults: list[Fault] = []
         self._inert = 0
+        self._certified = False
         own: list[Setting] = []
         for dial in settings(harness, task.config.rule.points):
             turned = harness.model_copy(update={"dial": dial})
@@ -57,14 +59,18 @@ class DialGrid:
         return episodes
 
     async def admits(self, index: int) -> bool:
-        """Certify a setting. A refusal closes it, and the settings that must share its fault."""
+        """Check a setting before it is played. A refusal closes it, and the settings that must share its fault."""
         if self.settings[index].is_bare:
             return True
-        check = await self.certifier.check(self.settings[index])
+        # One certificate shows that the draft works. Further settings differ only in degree, and the one that is kept
+        # gets its own. Training may keep any of them.
+        in_full = not (self._certified and self.task.config.rule.settles)
+        check = await self.certifier.before_play(self.settings[index], in_full)
+        self._certified |= check.ok
         kinds = {fault.kind for fault in check.faults}
         self.faults += [fault for fault in check.faults if fault.kind not in {known.kind for known in self.faults}]
         self._inert += "inert" in kinds
-        if kinds & {"invalid", "crash", "stage_failed"} or self._inert >= _INERT_SETTINGS:
+        if kinds & {"invalid", "crash", "stage_failed", "unfair"} or self._inert >= _INERT_SETTINGS:
             self.open = []
         elif "trivial" in kinds:
             self.open = [i for i in self.open if i > index]
@@ -90,5 +96,8 @@ class Calibration:
     """The hardest setting that is too easy."""
     below: Setting | None = None
     """The easiest setting that is too hard."""
-    untested: bool = False
-    """Whether the grid was abandoned because it tests no weakness."""
+    nearest: Setting | None = None
+    """The setting with both wins and losses that is nearest to the band, for when none is in it."""
+    nearest_rate: Rate | None = None
+    miss: Miss | None = None
+    """Why the grid was abandoned early."""

@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 from envrig.core.episode import Episode
-from envrig.core.errors import InputError
+from envrig.core.errors import EpisodeError, InputError
 from envrig.curriculum.config import RigConfig
 from envrig.curriculum.outcome import Outcome
 from envrig.curriculum.rigger import OtherTasks, measure_partner, rig_task
@@ -18,6 +18,7 @@ from envrig.curriculum.schedule import Pick, Scheduler, waves
 from envrig.curriculum.state import FORMAT, SharedState, Snapshot, TaskState
 from envrig.curriculum.storage import Group, Storage
 from envrig.curriculum.task import Task, Traits
+from envrig.curriculum.toolbox import Toolbox
 from envrig.design.brief import Neighbour
 from envrig.harness.spec import Harness
 from envrig.runtime.runner import harness_id
@@ -40,6 +41,7 @@ class BaseCurriculum:
         """`tasks` are bare. `partners` are tasks of further environments, which only Chains use."""
         self._config, self._storage = config, storage
         self._shared = SharedState()
+        self._toolbox = Toolbox(config.envs, config.profile)
         self._traits: dict[str, Traits] = {}
         self._tasks = {name: self._task(name, bare) for name, bare in tasks.items()}
         self._partners = {task.name: task for task in (self._task(harness_id(bare), bare) for bare in partners)}
@@ -134,7 +136,7 @@ class BaseCurriculum:
         env = json.dumps([bare.env, bare.options], sort_keys=True)
         if env not in self._traits:
             self._traits[env] = Traits.of(bare, self._config.envs)
-        return Task(name, bare, self._config, self._shared, self._traits[env], self._storage.reported)
+        return Task(name, bare, self._config, self._shared, self._traits[env], self._storage.reported, self._toolbox)
 
     def _reopen(self, name: str) -> None:
         """Forget a settled task's rollouts and outcome, because the agent has changed."""
@@ -177,13 +179,30 @@ class BaseCurriculum:
             await task.advance(partial(measure_partner, task))
         else:
             await task.advance(lambda: rig_task(task, self._others(task), design or settles))
-            if settles and task.outcome and not ended:
-                self._storage.save_outcome(task.bare, task.outcome)
+            if settles and task.ended and not ended:
+                self._storage.save_outcomes([] if task.second_look else [task])
+                await self._look_again()
         if request := task.rollouts.request:
             return request.setting
         if task.error and not settles:
             self._config.warn(f"{task.name} is played without a harness, since rigging it failed. {task.error}")
         return Setting.of(task.outcome.harness) if task.outcome and task.outcome.harness else task.bare
+
+    async def _look_again(self) -> None:
+        """Once every task has ended, pool the evidence of all for those that lacked only that."""
+        if not self.done:
+            return
+        waiting = {task: task.second_look for task in self._all() if task.second_look}
+        outcomes = {task: task.outcome for task in self._all() if task.outcome}
+        for task in waiting:
+            task.second_look = None
+        for task, look in waiting.items():
+            try:
+                task.outcome = await look([outcome for other, outcome in outcomes.items() if other.name != task.name])
+            except EpisodeError as error:
+                task.outcome, task.error = None, str(error)
+        # All at once: a run that stops before this rigs these tasks again from the same earlier outcomes.
+        self._storage.save_outcomes(waiting)
 
     async def _record(self, task: Task, setting: Setting, played: Mapping[str, Episode], helped: bool) -> bool:
         shared, rule = self._shared, self._config.rule

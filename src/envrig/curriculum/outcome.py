@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 from pydantic import Field
 
 from envrig.certify import Fault
+from envrig.curriculum.posterior import Tally
 from envrig.design.brief import Aim, Miss
 from envrig.diagnosis import Finding
 from envrig.harness.spec import Component, Data, FileAction, Harness, Rate
@@ -29,6 +30,13 @@ class Attempt(Data):
     faults: tuple[Fault | Miss, ...] = ()
 
 
+class Contrast(Data):
+    """A task's rollouts with a draft, and its controls without one."""
+
+    control: Tally
+    harnessed: Tally
+
+
 class Outcome(Data):
     bare: Harness
     goal: str
@@ -45,6 +53,8 @@ class Outcome(Data):
     designer_calls: int = 0
     curves: dict[str, tuple[Point, ...]] = Field(default_factory=dict)
     """For each kind of draft that was calibrated."""
+    contrasts: dict[str, dict[Aim, Contrast]] = Field(default_factory=dict)
+    """Likewise."""
 
 
 def error_ranges(outcomes: Iterable[Outcome], store: Store) -> list[ErrorRange]:

@@ -1,6 +1,7 @@
 """Finds a task's reference: a short win, which Stages are cut from and diagnoses are compared with."""
 
 from contextlib import suppress
+from functools import partial
 
 from pydantic import TypeAdapter
 
@@ -14,6 +15,8 @@ from envrig.design.brief import Aim
 from envrig.harness.spec import FileAction
 
 _ACTIONS: TypeAdapter[tuple[Action, ...]] = TypeAdapter(tuple[FileAction, ...])
+_RESETS = 4
+"""For finding a reference and shortening it, where resets cost."""
 
 
 async def find_reference(certifier: TaskCertifier, aim: Aim) -> tuple[Action, ...] | None:
@@ -23,6 +26,7 @@ async def find_reference(certifier: TaskCertifier, aim: Aim) -> tuple[Action, ..
         return await _without_search(certifier, aim)
     store, inline = task.config.runner.store, task.config.envs.inline
     key = f"{task.bare.harness.env} {task.bare.harness.task}"
+    task.rollouts.resets += _RESETS  # charged whether or not they are made, so that a resumed run goes the same way
     if known := store.note("reference", key):
         return _ACTIONS.validate_python(known)
     actions = await run_in_thread(inline, _known_win, certifier)
@@ -76,10 +80,12 @@ def _known_win(certifier: TaskCertifier) -> list[Action] | None:
     task = certifier.task
     envs, bare, traits = task.config.envs, task.bare.harness, task.traits
     recorded = [*task.rollouts.episodes(task.bare).values(), *certifier.proofs]
+    resets, played = (None, []) if traits.inline else (_RESETS // 2, recorded)
+    shorten = partial(shortened, bare, envs, played=played, resets=resets)
     if traits.deterministic and not traits.secret:
-        witness = find_witness(bare, envs, recorded, certifier.hints)
-        return witness and shortened(bare, envs, witness)
+        witness = find_witness(bare, envs, recorded, certifier.hints, played=played, resets=resets)
+        return witness and shorten(witness)
     wins = [[step.action for step in e.steps if step.action and step.worked] for e in recorded if e.won]
     if not wins:
         return None
-    return shortened(bare, envs, min(wins, key=len)) if traits.deterministic else min(wins, key=len)
+    return shorten(min(wins, key=len)) if traits.deterministic else min(wins, key=len)

@@ -1,52 +1,44 @@
-"""What earlier tasks have shown: drafts that worked, and where on their dials the band lay."""
+"""What earlier tasks have shown: drafts that worked, where on their dials the band lay, and their effects."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 from envrig.curriculum.grid import DialGrid
-from envrig.curriculum.outcome import Outcome, Point
+from envrig.curriculum.outcome import Attempt, Contrast, Outcome, Point
 from envrig.curriculum.posterior import Tally
 from envrig.design.brief import Aim, Brief, Draft
-from envrig.design.components import head_start, kit
-from envrig.design.explore import setback
+from envrig.design.components import name_of
+from envrig.design.search import search_drafts
 from envrig.diagnosis import Finding
 from envrig.harness.spec import Component
 from envrig.runtime.pool import EnvPool
 
 _REUSES = 2
-_BORROWED_ROLLOUTS = 4.0  # tasks differ, so all the others together weigh as much as so few of this task's own
+_PRIOR_ROLLOUTS = 4.0  # tasks differ, so all the others together weigh as much as so few of this task's own
 
 
 class DraftCache:
-    """One task's view of the outcomes so far."""
+    """One task's view of the outcomes so far, and what it adds to them."""
 
     def __init__(self, outcomes: Sequence[Outcome]) -> None:
         self._outcomes = outcomes
         self.curves: dict[str, tuple[Point, ...]] = {}
-        """This task's own, for later waves."""
+        self.own_contrasts: dict[str, dict[Aim, Contrast]] = {}
 
     def drafts(self, brief: Brief, envs: EnvPool) -> list[Draft]:
-        """Drafts accepted on tasks with the same worst weakness, rebound to this one, the most reliable kind first."""
+        """The kinds of draft that worked on tasks like this one, most reliable first, bound to this task's evidence."""
         tried: Counter[str] = Counter()
-        accepted: defaultdict[str, list[Outcome]] = defaultdict(list)
+        accepted: defaultdict[str, list[tuple[Outcome, Attempt]]] = defaultdict(list)
         for outcome in self._outcomes:
-            # What helps an agent that sometimes wins seldom helps one that never does.
-            alike = outcome.aim is brief.aim and bool(outcome.before.rate) == bool(brief.rate)
-            if alike and _worst(outcome.findings) == _worst(brief.findings):
+            if _is_alike(outcome, brief):
                 tried.update(_kind(attempt.components) for attempt in outcome.attempts)
-                if outcome.kind == "rigged":
-                    accepted[_kind(outcome.attempts[-1].components)].append(outcome)
-        drafts: list[Draft] = []
-        for kind in sorted(accepted, key=lambda kind: -(len(accepted[kind]) + 1) / (tried[kind] + 2)):
-            source = accepted[kind][-1]
-            attempt = source.attempts[-1]
-            rebind = [_rebind(component, source, brief, envs) for component in attempt.components]
-            if all(rebind):
-                drafts.append(Draft(tuple(filter(None, rebind)), attempt.weakness, calls=0))
-            if len(drafts) == _REUSES:
-                break
-        return drafts
+                for attempt in outcome.attempts if outcome.kind == "rigged" else ():
+                    accepted[_kind(attempt.components)] += [] if attempt.faults else [(outcome, attempt)]
+        kinds = [kind for kind in accepted if accepted[kind]]
+        kinds.sort(key=lambda kind: -(len(accepted[kind]) + 1) / (tried[kind] + 2))
+        drafts = [_rebound(*accepted[kind][-1], brief, envs) for kind in kinds[:_REUSES]]
+        return [draft for draft in drafts if draft]
 
     def note_curve(self, grid: DialGrid) -> None:
         self.curves[_grid_kind(grid)] = grid.points()
@@ -57,23 +49,36 @@ class DraftCache:
         points = [point for outcome in self._outcomes for point in outcome.curves.get(kind, ())]
         if not points or not grid.own:
             return None
-        weight = min(_BORROWED_ROLLOUTS / sum(rollouts for _, _, rollouts in points), 0.5)
+        weight = min(_PRIOR_ROLLOUTS / sum(rollouts for _, _, rollouts in points), 0.5)
         tallies = [Tally()] * len(grid.settings)
         for dial, wins, rollouts in points:
             nearest = min(grid.own, key=lambda i: abs(grid.settings[i].harness.dial - dial))
             tallies[nearest] += Tally(wins * weight, rollouts * weight)
         return tallies
 
+    def note_contrast(self, draft: Draft, aim: Aim, contrast: Contrast) -> None:
+        self.own_contrasts[_kind(draft.components)] = {aim: contrast}
 
-def _worst(findings: Sequence[Finding]) -> str | None:
-    return findings[0].weakness if findings else None
+    def contrasts(self, draft: Draft, aim: Aim, others: Sequence[Outcome] | None = None) -> list[Contrast]:
+        """Of every task that has tried this kind of draft, whether or not it was accepted there."""
+        every = [*(outcome.contrasts for outcome in others or self._outcomes), self.own_contrasts]
+        return [found for one in every if (found := one.get(_kind(draft.components), {}).get(aim))]
+
+
+def _is_alike(outcome: Outcome, brief: Brief) -> bool:
+    """Whether a task had to move the same way, and had the weakness that this task's losses show, if they show one."""
+    named = outcome.harness and outcome.harness.weakness and outcome.harness.weakness.name
+    cause = _main_cause(brief.findings)
+    return outcome.aim is brief.aim and cause in (None, named, _main_cause(outcome.findings))
+
+
+def _main_cause(findings: Sequence[Finding]) -> str | None:
+    return findings[0].weakness if findings and findings[0].losses else None
 
 
 def _kind(components: Sequence[Component]) -> str:
     """Drafts of one kind have the same components, whatever their tasks' words."""
-    return " ".join(
-        (c.contract.kit or c.contract.code or "") if c.contract else "stage" if c.stage else "chain" for c in components
-    )
+    return " ".join(map(name_of, components))
 
 
 def _grid_kind(grid: DialGrid) -> str:
@@ -81,32 +86,28 @@ def _grid_kind(grid: DialGrid) -> str:
     return f"{_kind(grid.harness.components)} {0 in grid.own:d}"
 
 
-def _rebind(component: Component, source: Outcome, brief: Brief, envs: EnvPool) -> Component | None:
-    """The component with what it took from its own task taken from this one; None if that is not possible."""
-    if stage := component.stage:
-        if brief.aim is Aim.HARDER:
-            return setback(brief, envs)
-        along_a_win = source.reference and stage.actions == source.reference[: len(stage.actions)]
-        return head_start(brief.reference) if along_a_win else None
-    if chain := component.chain:
-        return None if any(leg.task == brief.bare.task for leg in chain.then) else component
+def _rebound(source: Outcome, attempt: Attempt, brief: Brief, envs: EnvPool) -> Draft | None:
+    """The same kind of draft built from this task's own diagnosis and win, or else the very draft if it fits."""
+    kind = _kind(attempt.components)
+    for draft in search_drafts(brief, envs, wanted=kind.split(" ")):
+        if _kind(draft.components) == kind:
+            return Draft(draft.components, draft.weakness, draft.witness, calls=0)
+    fits = all(_fits(component, source, brief) for component in attempt.components)
+    return Draft(attempt.components, attempt.weakness, calls=0) if fits else None
+
+
+def _fits(component: Component, source: Outcome, brief: Brief) -> bool:
+    """Whether a contract names nothing from its own task's win that this task's win lacks. Hints are not reused."""
     contract = component.contract
-    if contract is None or contract.kit is None:
-        return component
-    if contract.kit == "hint":  # a hint about one task misleads on another
-        return None
-    params = {
-        name: _rebound(name, value, source, brief) for name, value in contract.params.items() if value is not None
-    }
-    return None if None in params.values() else kit(contract.kit, **params)
+    if contract is None or contract.kit == "hint" or not source.reference or not brief.reference:
+        return False
+    theirs, ours = (
+        _words(" ".join(str(a) for a in win if a.tool != brief.reply_tool))
+        for win in (source.reference, brief.reference)
+    )
+    return _words(f"{contract.code or ''} {list(contract.params.values())}").isdisjoint(theirs - ours)
 
 
-def _rebound(name: str, value: Any, source: Outcome, brief: Brief) -> Any:
-    """A parameter that came from the source's diagnosis or win comes from this task's; None if this task has none."""
-    if name == "keep" and value:
-        return brief.reference and [str(action) for action in brief.reference]
-    for theirs in source.findings:
-        for field in ("action", "first"):
-            if value == getattr(theirs, field):
-                return next((getattr(f, field) for f in brief.findings if f.weakness == theirs.weakness), None)
-    return value
+def _words(text: str) -> set[str]:
+    """Without a pattern's escapes, so that `\\\\bclean` gives "clean"."""
+    return set(re.findall(r"\w{2,}", re.sub(r"\\+[a-zA-Z]?", " ", text).lower()))

@@ -19,6 +19,8 @@ from envrig.runtime.runner import harness_id
 _ERRORS_IN_A_ROW = 5
 """After which one task is left unfinished, while the run goes on."""
 _ROLLOUTS = 30
+_FEWEST_CONTROLS, _MOST_CONTROLS = 4, 40
+_SUSPECT_ERRORS = 3
 
 
 class Setting(NamedTuple):
@@ -56,6 +58,10 @@ class HarnessBroke(Exception):
         self.fault = Fault("crash", error)
 
 
+class AgentBroke(Exception):
+    """The agent keeps failing under a harness, and has not failed on the bare task."""
+
+
 class TaskRollouts:
     """Episodes that ended in an error are dropped here, so the rigger sees none. Too many raise EpisodeError."""
 
@@ -63,6 +69,13 @@ class TaskRollouts:
         """`stored` gives the episodes that were reported before a restart."""
         self.allowance = config.max_rollouts or _ROLLOUTS
         self.spent = 0
+        self.resets = 0
+        """Those that were made for anything but the agent's rollouts."""
+        self._reserved = 0
+        self._controls: Tally | None = None
+        self._failures: Counter[bool] = Counter()
+        """The agent's errors on the bare task (True), and under the present draft (False)."""
+        self._under_draft = 0
         self.request: Request | None = None
         self.paused = asyncio.Event()
         """Set while the rigger waits for a report."""
@@ -77,7 +90,7 @@ class TaskRollouts:
 
     @property
     def left(self) -> int:
-        return max(self.allowance - self.spent, 0)
+        return max(self.allowance - self.spent - self._reserved, 0)
 
     @property
     def batch(self) -> int:
@@ -107,11 +120,29 @@ class TaskRollouts:
                 await self._reported.wait()
             played, self._unread[setting.id] = self._unread[setting.id], {}
             self._numbers[setting.id] += len(played)
+            self._watch_for_failures(setting, played)
             judged = self.without_errors(played)
             self.spent += len(judged)
             self.episodes(setting).update(judged)
             fresh += judged.values()
         return fresh
+
+    def reserve_controls(self, bare: Setting) -> None:
+        """Before a draft is played, hold back an eighth of the allowance for the bare task, unless that has plenty."""
+        self._failures[False] = self._under_draft = 0
+        if self._controls is None and not self._reserved:
+            count = min(max(self.allowance // 8, _FEWEST_CONTROLS), _MOST_CONTROLS)
+            self._reserved = min(count, self.left // 3) if len(self.episodes(bare)) < 3 * count else 0
+
+    async def play_controls(self, bare: Setting, at_least: int = 0) -> Tally:
+        """The controls are played once, and serve every draft."""
+        if self._controls is None or at_least:
+            count, self._reserved = max(self._reserved, at_least), 0
+            played = await self.roll(bare, count)
+            self._controls = (self._controls or Tally()) + Tally(
+                sum(e.reward(self._metric) for e in played), len(played)
+            )
+        return self._controls
 
     def add(self, setting: Setting, episodes: Mapping[str, Episode]) -> None:
         """Take a reported group. One that the rigger is not waiting for is kept until it asks for that setting."""
@@ -128,6 +159,15 @@ class TaskRollouts:
             if self._errors.record(episode.error):
                 raise EpisodeError(episode.error)
         return {episode_id: episode for episode_id, episode in played.items() if episode.verdict}
+
+    def _watch_for_failures(self, setting: Setting, played: Mapping[str, Episode]) -> None:
+        errors = [episode.error for episode in played.values() if episode.error and not episode.harness_broke]
+        self._failures[setting.is_bare] += len(errors)
+        self._under_draft += len(played) * (not setting.is_bare)
+        often = self._failures[False] >= max(_SUSPECT_ERRORS, self._under_draft / 3)
+        if errors and often and not self._failures[True]:
+            self._errors.record(None)
+            raise AgentBroke(errors[-1])
 
     def _unread_of(self, setting: Setting) -> dict[str, Episode]:
         if setting.id not in self._unread:

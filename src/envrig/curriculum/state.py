@@ -39,6 +39,7 @@ class TaskState(BaseModel):
     episodes: list[str] = []
     """The ids of that group in the run store, while they may be needed for a draft."""
     findings: tuple[Finding, ...] = ()
+    weak_step: int | None = None
     reference: tuple[FileAction, ...] = ()
     shortened: bool = False
     asked_for_solution: bool = False

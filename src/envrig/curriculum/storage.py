@@ -65,9 +65,11 @@ class Storage:
             identified[key.id] = episode
         return identified
 
-    def save_outcome(self, bare: Setting, outcome: Outcome) -> None:
-        if self._outcomes:
-            self._store.put_note("outcome", bare.id, outcome.model_dump(mode="json"))
+    def save_outcomes(self, tasks: Iterable[Task]) -> None:
+        with self._store.together():
+            for task in tasks if self._outcomes else ():
+                if task.outcome:
+                    self._store.put_note("outcome", task.bare.id, task.outcome.model_dump(mode="json"))
 
     def save(self, key: str, group: Group, shared: SharedState, task: Task, episodes: Mapping[str, Episode]) -> None:
         """Without `groups`, only the episodes that a draft may be written from are kept."""

@@ -1,7 +1,7 @@
 """One task of a curriculum, and the rigger that works on it between reports."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,9 @@ from envrig.curriculum.config import RigConfig
 from envrig.curriculum.outcome import Outcome
 from envrig.curriculum.rollouts import Setting, TaskRollouts
 from envrig.curriculum.state import SharedState, TaskState
-from envrig.harness.spec import Harness
+from envrig.curriculum.toolbox import Toolbox
+from envrig.diagnosis import EnvProfile
+from envrig.harness.spec import Harness, Leg
 from envrig.runtime.pool import EnvPool
 
 
@@ -23,12 +25,15 @@ class Traits:
     deterministic: bool
     secret: bool
     max_steps: int
+    inline: bool
+    """If not, resets are taken to be costly."""
+    reply_tool: str | None
 
     @classmethod
     def of(cls, bare: Harness, envs: EnvPool) -> "Traits":
         with envs.lease() as acquire:
             env = acquire(bare.env, bare.options)
-            return cls(env.deterministic, env.secret_solution, env.max_steps)
+            return cls(env.deterministic, env.secret_solution, env.max_steps, env.runs_in == "inline", env.reply_tool)
 
 
 class Task:
@@ -40,16 +45,20 @@ class Task:
         shared: SharedState,
         traits: Traits,
         stored: Callable[[Setting], Mapping[str, Episode]],
+        toolbox: Toolbox,
     ) -> None:
         self.name = name
         self.bare = Setting.of(bare)
         self.config = config
         self.shared = shared
         self.traits = traits
+        self.toolbox = toolbox
         self.state = TaskState()
         self.rollouts = TaskRollouts(config, self.bare, stored)
         self.outcome: Outcome | None = None
         """Final under a rule that settles. Otherwise it holds until the next report."""
+        self.second_look: Callable[[Sequence[Outcome]], Awaitable[Outcome]] | None = None
+        """Where only the evidence of an effect is lacking: decides again, given the outcomes of the other tasks."""
         self.error: str | None = None
         """What kept the rigger from an outcome."""
         self._rigger: asyncio.Task[Outcome] | None = None
@@ -63,6 +72,10 @@ class Task:
     def offers_choices(self) -> bool:
         baseline = self.rollouts.episodes(self.bare).values()
         return any(episode.first.choices for episode in baseline) if baseline else self.shared.offers_choices
+
+    def profile(self, legs: Sequence[Leg] = ()) -> EnvProfile:
+        """What the diagnosis is told of the environment. Call `toolbox.load` for the task first."""
+        return self.toolbox.profile(self.bare.harness, legs)
 
     async def advance(self, rig: Callable[[], Coroutine[Any, Any, Outcome]]) -> None:
         """Start or continue the rigger, until it asks for rollouts or has an outcome."""

@@ -8,7 +8,7 @@ from typing import Literal, Protocol, TypeAlias
 from envrig.certify import Fault
 from envrig.core.band import Band
 from envrig.core.episode import Episode
-from envrig.core.types import Action
+from envrig.core.types import Action, Tool
 from envrig.diagnosis import Finding
 from envrig.harness.spec import Component, Harness
 
@@ -42,7 +42,7 @@ class Draft:
 class Miss:
     """What the rollouts of a certified draft showed against it."""
 
-    kind: Literal["missed", "untested"]
+    kind: Literal["missed", "untested", "no_effect", "plays_weak_step"]
     message: str
 
 
@@ -87,14 +87,31 @@ class Brief:
     neighbours: tuple[Neighbour, ...] = ()
     focus: str | None = None
     refusals: tuple[Refusal, ...] = ()
+    focus_weaknesses: tuple[str, ...] = ()
+    """Those that `focus` names. A harness about any other is refused."""
     max_steps: int | None = None
     secret: bool = False
     """Whether the environment's solution is secret."""
+    weak_step: int | None = None
+    """The index in `reference` of the step that the agent fails. An easier harness must leave it to the agent."""
+    tools: tuple[Tool, ...] = ()
+    """Each with its role, declared or guessed."""
+    reply_tool: str | None = None
+    judges_reads: bool = False
     offers_choices: bool = False
     components: tuple[Kind, ...] = KINDS
     """The kinds that a draft may use."""
     learning: bool = False
     """Whether the agent is being trained on the draft, and not measured with it."""
+
+    @property
+    def judged_tools(self) -> list[str]:
+        """Those whose calls the verifier looks at."""
+        return [tool.name for tool in self.tools if self.judges_reads or tool.role in ("write", "finish")]
+
+    @property
+    def finishing_tools(self) -> list[str]:
+        return [tool.name for tool in self.tools if tool.role == "finish"]
 
     def after(self, refusal: Refusal) -> "Brief":
         return replace(self, refusals=(*self.refusals, refusal))

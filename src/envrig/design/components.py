@@ -32,6 +32,11 @@ def kind_of(component: Component) -> Kind:
     return "stage" if component.stage else "contract" if component.contract else "chain"
 
 
+def name_of(component: Component) -> str:
+    """Its kind, or for a contract its name in the kit or its code."""
+    return (component.contract.kit or component.contract.code or "") if component.contract else kind_of(component)
+
+
 def is_idle(component: Component) -> bool:
     """Whether a resolved component is turned all the way off."""
     if component.stage:

@@ -11,13 +11,13 @@ from envrig.design.components import stage
 from envrig.harness.spec import Component, Harness
 from envrig.runtime.pool import EnvPool
 
-_WALKS, _HOSTED_WALKS = 60, 3
+_WALKS = 60
 _WALK = 8
 
 
 def setback(brief: Brief, envs: EnvPool) -> Component | None:
     """A Stage after which the environment's solution is longer than at the start; None if none is found."""
-    if not brief.reference:
+    if not brief.reference or not brief.offers_choices:
         return None
     with envs.lease() as acquire:
         env = acquire(brief.bare.env, brief.bare.options)
@@ -27,11 +27,12 @@ def setback(brief: Brief, envs: EnvPool) -> Component | None:
 
 def _furthest(env: Env, bare: Harness, reference: Sequence[Action], rng: Random) -> list[Action] | None:
     """Each walk follows the reference part of the way, to get hold of what matters, and then wanders off with it."""
-    if env.secret_solution or not env.deterministic or not (start := _distance(env, bare, [])):
+    affordable = env.runs_in == "inline"  # each walk takes a reset
+    if not affordable or env.secret_solution or not env.deterministic or not (start := _distance(env, bare, [])):
         return None
     best: list[Action] = []
     furthest = start
-    for _ in range(_WALKS if env.runs_in == "inline" else _HOSTED_WALKS):
+    for _ in range(_WALKS):
         walk = list(reference[: rng.randrange(len(reference))])
         seen = _play(env, bare, walk)
         for _ in range(_WALK):

@@ -3,46 +3,40 @@
 from collections.abc import Iterator, Sequence
 
 from envrig.core.episode import Episode
-from envrig.core.types import Action, Tool
+from envrig.core.types import Action
 from envrig.design.brief import Aim, Brief, Draft
 from envrig.design.components import kit
 from envrig.diagnosis.actions import NormalizedAction, Role, any_kind, normalize
-from envrig.diagnosis.words import FINISHING, words_of
-from envrig.harness.spec import ChainSpec, Component, Leg, Tied
+from envrig.diagnosis.words import words_of
+from envrig.harness.spec import Tied
 
 _OF_THE_WORK = {"assert", "diff", "lint", "preview", "pytest", "review", "test", "tests", "unittest", "validate"}
 """Checks that judge work already done. The others, such as `verify_identity`, more often come before it."""
-_UNDONE = ("stops_early", "missing_action")
 _MOST_TOOLS = 30
 _MOST_CHECKS = 2
-_RERUNS = 3
 
 
-def free_form_drafts(brief: Brief, tools: Sequence[Tool], reply_tool: str | None) -> list[Draft]:
+def free_form_drafts(brief: Brief) -> list[Draft]:
     """The likeliest first. A weakness that the bare task never shows can only be found by trying these."""
     if brief.aim is Aim.SHORTER:
         return []
-    probes = _Probes(brief, [tool for tool in tools if tool.name not in (reply_tool, "do")])
-    if brief.aim is Aim.EASIER:
-        return [*probes.checks(), *probes.dropped_work()]
-    return [*probes.checks(), *probes.flaky_work(), *probes.reruns()]
+    probes = _Probes(brief)
+    return [*probes.checks(), *(probes.flaky_work() if brief.aim is Aim.HARDER else ())]
 
 
 class _Probes:
-    def __init__(self, brief: Brief, offered: Sequence[Tool]) -> None:
+    def __init__(self, brief: Brief) -> None:
         self._brief = brief
+        offered = [tool for tool in brief.tools if tool.name not in (brief.reply_tool, "do")]
         self._required = {tool.name: tool.parameters.get("required", ()) for tool in offered}
-        tools = [normalize(Action(tool.name)) for tool in offered]
+        tools = [normalize(Action(tool.name), Role(tool.role) if tool.role else None) for tool in offered]
         harder = brief.aim is Aim.HARDER
         self._share = Tied(easy=0, hard=1) if harder else Tied(easy=1, hard=0)
         self._played = [_kinds(episode) for episode in brief.episodes.values()]
         self._to_turn = [_kinds(episode) for episode in brief.episodes.values() if episode.won == harder]
         """The episodes that would have to end otherwise."""
-        endings = {kinds[-1] for kinds in self._played if kinds}
-        endings -= {kind for kinds in self._played for kind in kinds[:-1] if kind != kinds[-1]}
-        work = [tool for tool in tools if tool.role is Role.WRITE]
-        self._finish = [tool for tool in work if tool.kind in endings and FINISHING & set(words_of(tool.kind))]
-        self._work = [tool for tool in work if tool not in self._finish]
+        self._finish = [tool for tool in tools if tool.kind in brief.finishing_tools]
+        self._work = [tool for tool in tools if tool.changes and tool not in self._finish]
         if len(self._work) > _MOST_TOOLS:
             self._work = [tool for tool in self._work if any(tool.kind in kinds for kinds in self._played)]
         self._checks = [tool for tool in tools if tool.role is Role.CHECK]
@@ -62,26 +56,12 @@ class _Probes:
                 drafts.append(Draft((guard,), weakness, self._win_with(check, guarded)))
         yield from drafts[:_MOST_CHECKS]
 
-    def dropped_work(self) -> Iterator[Draft]:
-        """The work cannot be handed in while the part that the agent drops is undone."""
-        for finding in self._brief.findings:
-            if finding.weakness in _UNDONE and finding.action and self._finish and self._brief.reference:
-                guard = kit("require_before", action=any_kind(self._finish), first=finding.action, share=self._share)
-                yield Draft((guard,), finding.weakness)
-
     def flaky_work(self) -> Iterator[Draft]:
-        """With every call flaky, only the dial's first few settings would be near the band."""
+        """Only the calls that the verdict depends on, where those are known: a failed look-up may cost nothing."""
         flaky = [*self._work, *self._finish]
-        if any(tool.kind in kinds for tool in flaky for kinds in self._to_turn):
-            yield Draft((kit("fail_first_try", pattern=any_kind(flaky), share=self._share),), "no_retry")
-
-    def reruns(self) -> Iterator[Draft]:
-        """A Chain gives a rare lapse more occasions. Where no other task can be a leg, this one's other seeds are."""
-        brief, bare = self._brief, self._brief.bare
-        if all(neighbour.rate < brief.band.centre for neighbour in brief.neighbours):
-            legs = tuple(Leg(task=bare.task, seed=bare.seed + number) for number in range(1, _RERUNS + 1))
-            chain = Component(chain=ChainSpec(then=legs, legs=Tied(easy=0, hard=_RERUNS)))
-            yield Draft((chain,), next((f.weakness for f in brief.findings if f.losses), "stops_early"))
+        used = any(tool.kind in kinds for tool in flaky for kinds in self._to_turn)
+        pattern = any_kind(flaky) if used and not self._brief.judges_reads else None
+        yield Draft((kit("fail_first_try", pattern=pattern, share=self._share),), "no_retry")
 
     def _win_with(self, check: NormalizedAction, guarded: Sequence[NormalizedAction]) -> tuple[Action, ...]:
         """The reference with the check put in, its arguments taken from calls that have some of the same name."""

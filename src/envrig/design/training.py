@@ -6,6 +6,7 @@ from envrig.core.episode import Stop
 from envrig.core.types import NEXT_LEG, Action
 from envrig.design.brief import Aim, Brief, Draft
 from envrig.design.components import head_start, kit
+from envrig.design.moves import lead_in
 from envrig.harness.spec import ChainSpec, Component, Leg, Tied
 
 _THINNED = Tied(easy=0.9, hard=0.5)
@@ -26,8 +27,17 @@ def training_drafts(brief: Brief) -> Iterator[Draft]:
     if thins:
         thinned = kit("thin_choices", share=_THINNED, keep=list(dict.fromkeys(map(str, win))))
         yield Draft((thinned, *_budget(brief, win)), weakness)
-    if "stage" in brief.components and (start := head_start(win)):
+    if "stage" in brief.components and brief.offers_choices and (start := lead_in(brief)):
         yield Draft((start, *_budget(brief, win)), weakness)
+
+
+def last_resort(brief: Brief) -> Iterator[Draft]:
+    """A Stage along the whole win, for a task that nothing else can ease. It names no weakness.
+
+    It plays the weak step too, until the staircase has shortened it enough to hand that step back.
+    """
+    if brief.aim is Aim.EASIER and "stage" in brief.components and (start := head_start(brief.reference)):
+        yield Draft((start,), "")
 
 
 def _budget(brief: Brief, win: Sequence[Action]) -> list[Component]:

@@ -1,10 +1,12 @@
 """Tests whether something goes with losing, within tasks where that can be told."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from math import comb, sqrt
 from statistics import NormalDist
 from typing import NamedTuple
+
+import numpy as np
 
 _NORMAL_FROM = 9.0
 """The variance above which the normal approximation replaces the exact distribution."""
@@ -17,8 +19,10 @@ Observed = tuple[str, bool, bool]
 """One episode: its task, whether it was lost, and whether it shows the thing that is tested."""
 
 
-class _Table(NamedTuple):
-    episodes: int
+class Table(NamedTuple):
+    """A two-by-two table, such as of episodes: how many are losses, how many show a thing, and how many are both."""
+
+    total: int
     losses: int
     showing: int
     showing_losses: int
@@ -29,36 +33,36 @@ def p_value(episodes: Iterable[Observed]) -> float:
 
     It is 1 unless losses show the thing at least twice as often as wins, since a weaker link explains few of them.
     """
-    tables = [table for table in _tables(episodes) if 0 < table.losses < table.episodes and table.showing]
-    in_losses = sum(t.showing_losses * (t.episodes - t.losses) / t.episodes for t in tables)
-    in_wins = sum((t.showing - t.showing_losses) * t.losses / t.episodes for t in tables)
+    tables = [table for table in _tables(episodes) if 0 < table.losses < table.total and table.showing]
+    in_losses = sum(t.showing_losses * (t.total - t.losses) / t.total for t in tables)
+    in_wins = sum((t.showing - t.showing_losses) * t.losses / t.total for t in tables)
     if not in_losses or in_losses < _RATIO * in_wins:
         return 1.0
+    return upper_tail(tables)
+
+
+def upper_tail(tables: Sequence[Table]) -> float:
+    """The chance, given each table's margins, that the last cells add up to at least what they do."""
     observed = sum(table.showing_losses for table in tables)
     variance = sum(lost * (n - lost) * shown * (n - shown) / (n * n * (n - 1)) for n, lost, shown, _ in tables)
     if variance > _NORMAL_FROM:
         mean = sum(lost * shown / n for n, lost, shown, _ in tables)
         return NormalDist().cdf((mean - observed + 0.5) / sqrt(variance))
-    chances = {0: 1.0}
+    chances = np.ones(1)
     for n, lost, shown, _ in tables:
-        counts = range(max(0, lost + shown - n), min(lost, shown) + 1)
-        table = {count: comb(lost, count) * comb(n - lost, shown - count) / comb(n, shown) for count in counts}
-        summed: defaultdict[int, float] = defaultdict(float)
-        for so_far, chance in chances.items():
-            for count, its_chance in table.items():
-                summed[so_far + count] += chance * its_chance
-        chances = summed
-    return sum(chance for total, chance in chances.items() if total >= observed)
+        ways = [comb(lost, count) * comb(n - lost, shown - count) for count in range(min(lost, shown) + 1)]
+        chances = np.convolve(chances, [count / comb(n, shown) for count in ways])
+    return float(chances[observed:].sum())
 
 
-def _tables(episodes: Iterable[Observed]) -> list[_Table]:
+def _tables(episodes: Iterable[Observed]) -> list[Table]:
     """A table for each task with both outcomes. If those are few, one more holds one episode of each other task."""
     by_task: defaultdict[str, list[tuple[bool, bool]]] = defaultdict(list)
     for task, lost, shows in episodes:
         by_task[task].append((lost, shows))
     tables = [_table(group) for group in by_task.values()]
-    mixed = [table for table in tables if 0 < table.losses < table.episodes]
-    if sum(table.episodes for table in mixed) >= _WITHIN_TASKS * sum(table.episodes for table in tables):
+    mixed = [table for table in tables if 0 < table.losses < table.total]
+    if sum(table.total for table in mixed) >= _WITHIN_TASKS * sum(table.total for table in tables):
         return mixed
     # Episodes of one task are not independent.
     others = [
@@ -67,6 +71,6 @@ def _tables(episodes: Iterable[Observed]) -> list[_Table]:
     return [*mixed, _table(others)]
 
 
-def _table(group: list[tuple[bool, bool]]) -> _Table:
+def _table(group: list[tuple[bool, bool]]) -> Table:
     both = group.count((True, True))
-    return _Table(len(group), both + group.count((True, False)), both + group.count((False, True)), both)
+    return Table(len(group), both + group.count((True, False)), both + group.count((False, True)), both)

@@ -148,7 +148,9 @@ class Comparer:
 
     def _raw_differences(self, trace: Trace) -> list[Difference]:
         if trace not in self._differences:
-            self._differences[trace] = differences(trace, self._baseline(trace.task), self._stats.finishing)
+            stats = self._stats
+            with_reads = stats.profile.judges_reads and trace.task in stats.references
+            self._differences[trace] = differences(trace, self._baseline(trace.task), stats.finishing, with_reads)
         return self._differences[trace]
 
     @cached_property

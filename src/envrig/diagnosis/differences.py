@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from envrig.diagnosis.actions import COMMENT_ARGUMENTS, NormalizedAction, is_prose
+from envrig.diagnosis.actions import COMMENT_ARGUMENTS, NormalizedAction, Role, is_prose
 from envrig.diagnosis.finding import Mismatch
 from envrig.diagnosis.traces import Status, Trace, TraceStep
 
@@ -30,10 +30,19 @@ class Difference(NamedTuple):
         return self.type, self.action.kind, self.mismatch.name if self.mismatch else "", self.minor
 
 
-def differences(trace: Trace, reference: Sequence[NormalizedAction], finishing: Collection[str]) -> list[Difference]:
-    """Every difference, whatever the order of the calls. What a Stage did counts as done, and is never extra."""
-    wanted = {index: action for index, action in enumerate(reference) if action.changes and not action.is_script}
-    made = [step for step in trace.worked if step.action.changes and not step.action.is_script]
+def differences(
+    trace: Trace, reference: Sequence[NormalizedAction], finishing: Collection[str], with_reads: bool = False
+) -> list[Difference]:
+    """Every difference, whatever the order of the calls. What a Stage did counts as done, and is never extra.
+
+    `with_reads` also compares the reference's reads. A further read is never a difference.
+    """
+
+    def counts(action: NormalizedAction) -> bool:
+        return not action.is_script and (action.changes or (with_reads and action.role is not Role.SPEAK))
+
+    wanted = {index: action for index, action in enumerate(reference) if counts(action)}
+    made = [step for step in trace.worked if counts(step.action)]
     if not trace.staged and [step.action.text for step in made] == [action.text for action in wanted.values()]:
         return []
     for action in trace.staged:
@@ -58,7 +67,7 @@ def differences(trace: Trace, reference: Sequence[NormalizedAction], finishing: 
     for index, action in wanted.items():
         found += _not_made(trace, index, action)
     for step in spare:
-        if step.number not in matched and step.action.kind not in finishing:
+        if step.number not in matched and step.action.changes and step.action.kind not in finishing:
             later = [index for number, index in matched.items() if number > step.number]
             corrected = any(_corrects(reference[index], step.action) for index in later)
             position = min([*later, *wanted], default=len(reference))

@@ -52,6 +52,7 @@ class EnvProfile:
     detectors: tuple[Detector, ...] = ()
     tools: tuple[str, ...] = ()
     """The tools' names, where known."""
+    judges_reads: bool = False
 
     def __post_init__(self) -> None:
         taken = {*WEAKNESSES, UNEXPLAINED, *(rule.name for rule in self.rules)}
@@ -72,7 +73,13 @@ class EnvProfile:
     def of(cls, env: Env, detectors: Iterable[Detector] = ()) -> "EnvProfile":
         """From an environment's declarations. Where its tools depend on the task, reset it first."""
         profile = cls(rules=rules_from(env.policy_rules, "policy_rules"), detectors=tuple(detectors))
-        return profile.with_tools(env.tools, env.reply_tool)
+        return replace(profile, judges_reads=env.judges_reads).with_tools(env.tools, env.reply_tool)
+
+    def merged(self, other: "EnvProfile") -> "EnvProfile":
+        """With another's roles, rules and detectors. Its roles replace these."""
+        rules, tools = dict.fromkeys((*self.rules, *other.rules)), dict.fromkeys((*self.tools, *other.tools))
+        roles, detectors = {**self.roles, **other.roles}, self.detectors + other.detectors
+        return EnvProfile(roles, (*rules,), detectors, (*tools,), self.judges_reads or other.judges_reads)
 
     def with_tools(self, tools: Sequence[Tool], reply_tool: str | None = None) -> "EnvProfile":
         """A copy that also knows these tools. Roles that it already has are kept."""

@@ -1,5 +1,7 @@
 """What a run's store tells the diagnosis."""
 
+from typing import Any
+
 from envrig.core.types import Action, as_action
 from envrig.diagnosis.actions import Role
 from envrig.diagnosis.profile import EnvProfile, roles_from, rules_from
@@ -13,8 +15,13 @@ def stored_references(store: Store) -> dict[str, list[Action]]:
 
 def stored_profile(store: Store) -> EnvProfile:
     """From the declarations of the run's environment. An older run stored no roles and no rules."""
-    declared = next((note for key, note in store.notes("run").items() if key.startswith("env ")), {})
+    declared: dict[str, Any] = next((note for key, note in store.notes("run").items() if key.startswith("env ")), {})
     roles = {declared["reply_tool"]: Role.SPEAK} if declared.get("reply_tool") else {}
     rules = rules_from(declared.get("policy_rules", ()), "policy_rules")
     tools = tuple(name for name, *_ in declared.get("tools", ()))
-    return EnvProfile(roles_from(declared.get("roles", {})) | roles, rules, tools=tools)
+    return EnvProfile(
+        roles_from(declared.get("roles", {})) | roles,
+        rules,
+        tools=tools,
+        judges_reads=declared.get("judges_reads", False),
+    )

@@ -44,6 +44,8 @@ def _detail(name: str, value: object) -> str:
             return _counted(len(calls), "call")
         case "what", str(what):
             return what
+        case "repeat", True:
+            return "at each step"
         case "writes", True:
             return "no other writes"
         case "turn", int(turn) if turn > 1:

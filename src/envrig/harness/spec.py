@@ -224,6 +224,13 @@ class Target(Data):
     per: Literal["episode", "step"] = "episode"
 
 
+class Effect(Data):
+    """The evidence that a harness changes the agent's rate: a one-sided exact test, on one task or pooled over more."""
+
+    p_value: Share
+    tasks: int
+
+
 class Measured(Data):
     """The agent that was measured, and its rate without and with the harness."""
 
@@ -235,6 +242,7 @@ class Measured(Data):
     after: Rate
     curve: tuple[tuple[Share, float, int], ...] = ()
     """(dial, wins, rollouts) for each setting tried."""
+    effect: Effect | None = None
 
 
 class Harness(Data):
@@ -270,7 +278,8 @@ class Harness(Data):
 
     def _with_lowest_format(self) -> Self:
         skipped = self.certificate and self.certificate.skipped
-        vars(self)["format"] = 2 if skipped or not self.task or _needs_format_2(self.components) else 1
+        effect = self.measured and self.measured.effect
+        vars(self)["format"] = 2 if skipped or effect or not self.task or _needs_format_2(self.components) else 1
         return self
 
 

@@ -227,7 +227,8 @@ class Runner:
                 if not player.calls_no_model:
                     self.store.drop_notes("call", key.id)
         for job, played in finished:
-            self._stopped = self._errors.record(played.ending.error, played.harness_broke) or self._stopped
+            if job.key.purpose != "measure":  # a draft can break the agent, and the rigger tells that from an outage
+                self._stopped = self._errors.record(played.ending.error, played.harness_broke) or self._stopped
             self.on_episode(played.ending)
             on_played(job, played)
         if report.stop:

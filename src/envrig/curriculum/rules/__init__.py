@@ -8,7 +8,7 @@ from envrig.curriculum.grid import Calibration, DialGrid
 from envrig.curriculum.posterior import Tally
 from envrig.curriculum.rollouts import Setting
 from envrig.curriculum.task import Task
-from envrig.design.brief import Aim, Brief
+from envrig.design.brief import Aim, Brief, Miss
 from envrig.harness.spec import Rate
 
 
@@ -29,7 +29,8 @@ class Guidance:
     """What other tasks suggest about each setting. It steers the search, and is in no reported rate."""
     note: Callable[[DialGrid], None]
     """Keeps a grid's rollouts for later tasks."""
-    tests_weakness: Callable[[DialGrid, Setting], bool]
+    off_target: Callable[[DialGrid, Setting], Miss | None]
+    """Why the losses so far at a setting show that it is not about a weakness."""
 
 
 class DialRule(Protocol):
@@ -38,6 +39,8 @@ class DialRule(Protocol):
 
     False for an agent that is learning: the rule asks for none, and its outcome holds until the next report.
     """
+    tests_effect: bool
+    """Whether a harness must be shown to differ from the bare task, for which some rollouts are kept as controls."""
     points: int
     """How many positions of a dial it tells apart."""
     least_rollouts: int

@@ -3,27 +3,31 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from envrig.core.band import Band
 from envrig.curriculum.grid import Calibration, DialGrid
 from envrig.curriculum.posterior import Posterior, Tally, posteriors
 from envrig.curriculum.rollouts import Setting, TaskRollouts, rate_of
 from envrig.curriculum.rules import Baseline, Guidance, aim_for
 from envrig.curriculum.task import Task
-from envrig.curriculum.trim import with_trims
+from envrig.curriculum.trim import with_trim
 from envrig.harness.spec import Rate
 
 _CLEAR = 0.95  # the probability of being in the band at which no more rollouts are spent
 _GIVE_UP = 0.3  # under this probability that any setting is in the band, the grid is abandoned
 _SIDE = 0.8  # the probability at which a setting counts as lying to one side of the band's centre
 _FIRST = 5
+_FIRST_BATCH = 4
 _FOR_A_TRIM = 12
 _WIDEST = 0.7  # an interval wider than about five rollouts give says nothing of where the rate is
 _CONFIRM_FROM = 200
 _ENOUGH_TO_ASK = 6  # rollouts at one setting, before asking whether they test a weakness
+_MIXED = Band(0.1, 0.9)  # outside this, a setting that misses the band gives too few wins or losses to learn from
 _PRIOR_UNTIL = 24  # rollouts on a grid, beyond which other tasks' add nothing
 
 
 class CurveRule:
     settles = True
+    tests_effect = True
     points = 51
     least_rollouts = 3
 
@@ -44,7 +48,7 @@ class CurveRule:
             await rollouts.roll(bare, rollouts.batch)
 
     async def calibrate(self, grid: DialGrid, guidance: Guidance) -> Calibration:
-        return await with_trims(grid, guidance.brief, lambda grid: _search(grid, guidance))
+        return await with_trim(grid, guidance.brief, lambda grid: _search(grid, guidance))
 
 
 async def _search(grid: DialGrid, guidance: Guidance) -> Calibration:
@@ -72,11 +76,12 @@ async def _turn_dial(grid: DialGrid, guidance: Guidance) -> Calibration:
         if not await grid.admits(index):
             continue
         if not asked and index in grid.own and tallies[index].rollouts >= _ENOUGH_TO_ASK:
-            if not guidance.tests_weakness(grid, setting):
-                return replace(_result(grid, curve), best=None, rate=None, chance=0.0, untested=True)
+            if miss := guidance.off_target(grid, setting):
+                return Calibration(grid, miss=miss)
             asked = True
         if not clear:
-            await rollouts.roll(setting, rollouts.batch)
+            # A new draft starts with small batches, since it may do nothing or break the agent.
+            await rollouts.roll(setting, min(rollouts.batch, max(rollouts.spent - start, _FIRST_BATCH)))
         elif not (held_back := _held_back(rollouts)):
             return Calibration(grid, setting, _pooled(rollouts, setting, curve[index]), chance, True)
         elif band.holds((rate := rate_of(await rollouts.roll(setting, held_back), config.metric)).rate):
@@ -127,13 +132,23 @@ def _result(grid: DialGrid, curve: Sequence[Posterior]) -> Calibration:
     rollouts, band, settings = grid.task.rollouts, grid.task.config.band, grid.settings
     above, below = _sides(grid, curve)
     sides = Calibration(grid, above=settings[above[-1]] if above else None, below=settings[below[0]] if below else None)
+    tallies = {i: rollouts.tally(settings[i]) for i in grid.open if i in grid.own}
+    mixed = [i for i, tally in tallies.items() if 0 < tally.wins < tally.rollouts and _MIXED.holds(curve[i].mean)]
+    if mixed := [i for i in mixed if _is_narrow(curve[i])]:
+        index = min(mixed, key=lambda i: abs(curve[i].mean - band.centre))
+        sides = replace(sides, nearest=settings[index], nearest_rate=_pooled(rollouts, settings[index], curve[index]))
     won = [i for i in grid.open if rollouts.tally(settings[i]).wins and band.holds(curve[i].mean)]
-    fitting = [i for i in won if curve[i].interval()[1] - curve[i].interval()[0] <= _WIDEST]
+    fitting = [i for i in won if _is_narrow(curve[i])]
     if not fitting:
         return sides
     index = max(fitting, key=lambda i: curve[i].inside(band))
     setting, posterior = settings[index], curve[index]
     return replace(sides, best=setting, rate=_pooled(rollouts, setting, posterior), chance=posterior.inside(band))
+
+
+def _is_narrow(posterior: Posterior) -> bool:
+    low, high = posterior.interval()
+    return high - low <= _WIDEST
 
 
 def _pooled(rollouts: TaskRollouts, setting: Setting, posterior: Posterior) -> Rate:

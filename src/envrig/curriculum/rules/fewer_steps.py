@@ -18,6 +18,7 @@ _ONE_SIDED_95 = NormalDist().inv_cdf(0.95)
 
 class FewerStepsRule:
     settles = True
+    tests_effect = False  # `_saves` tests the effect on steps
     points = 51
     least_rollouts = 3
 

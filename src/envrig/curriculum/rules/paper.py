@@ -4,13 +4,14 @@ from envrig.curriculum.grid import Calibration, DialGrid
 from envrig.curriculum.rollouts import rate_of
 from envrig.curriculum.rules import Baseline, Guidance, aim_for
 from envrig.curriculum.task import Task
-from envrig.curriculum.trim import with_trims
+from envrig.curriculum.trim import with_trim
 
 ROLLOUTS = 5
 
 
 class PaperRule:
     settles = True
+    tests_effect = False  # five rollouts could never show one
     points = 51
     least_rollouts = ROLLOUTS
 
@@ -20,7 +21,7 @@ class PaperRule:
         return Baseline(rate, None if task.config.band.holds(rate.rate) else aim_for(task, rate.rate))
 
     async def calibrate(self, grid: DialGrid, guidance: Guidance) -> Calibration:
-        return await with_trims(grid, guidance.brief, _bisect)
+        return await with_trim(grid, guidance.brief, _bisect)
 
 
 async def _bisect(grid: DialGrid) -> Calibration:

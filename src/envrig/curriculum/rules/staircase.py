@@ -27,6 +27,7 @@ class Staircase:
     follows: bool = True
     """With False, a task keeps the help that it was first given, and none is made harder."""
     settles = False
+    tests_effect = False
     points = 4
     least_rollouts = 0
 

@@ -22,6 +22,7 @@ class Bfcl(Env):
     runs_in = "inline"
     splits = ("train", "test", "all", *CATEGORIES)
     held_out = ("test",)
+    judges_reads = True
     reply_tool = REPLY.name
     instructions = (
         "Carry out the user's requests with the tools, one request at a time. When a request is done, reply to the "

@@ -1,5 +1,6 @@
 """Kit contracts that limit what the agent can do."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from pydantic import Field
@@ -54,7 +55,7 @@ class AllowOnly(KitContract):
     pattern: Pattern | None = Field(None, description="Check the matching actions, and not the tools in `calls`.")
     writes: bool = Field(False, description='Also check every tool whose role is "write".')
     message: Message = "That is not what was asked for. Check the request again."
-    share: Share = Field(1.0, description="Chance that the rule applies in an episode.")
+    share: Share = Field(1.0, description="Chance that the rule applies to a distinct call.")
 
     def filter_action(self, action: Action, ctx: Context) -> Action | Block:
         tool = _tool_of(action, ctx)
@@ -65,14 +66,55 @@ class AllowOnly(KitContract):
         args = _defaults(tool) | action.args
         if any(all(name in args and args[name] == value for name, value in call.args.items()) for call in listed):
             return action
-        return Block(self.message) if ctx.chance(self.share) else action
+        return Block(self.message) if ctx.chance(self.share, str(action)) else action
 
     def explain(self) -> str:
         tools = ", ".join(f"`{name}`" for name in dict.fromkeys(call.tool for call in self.calls))
         checked = f"actions{that_match(self.pattern)}" if self.pattern is not None else tools and f"calls of {tools}"
         checked = " and ".join(filter(None, (checked, "all writes" * self.writes))) or "no actions"
         allowed = "; ".join(f"`{call}`" for call in self.calls)
-        return f"In {share_of(self.share, 'episodes')}, {checked} are blocked{allowed and f', except {allowed}'}."
+        return f"For {share_of(self.share, 'calls')}, {checked} are blocked{allowed and f', except {allowed}'}."
+
+
+class HoldFinish(KitContract):
+    """Hold back the agent's reply or finish, up to `tries` times in a row, while a call of one of `tools` is undone."""
+
+    tools: tuple[str, ...] = Field(description="One entry for each call. The reply tool among them ends a user's turn.")
+    finish: tuple[str, ...] = Field((), description="The tools to hold back. By default, the reply tool.")
+    tries: int = Field(3, ge=1)
+    message: Message = "Something that was asked for is not done yet."
+    share: Share = Field(1.0, description="Chance that an entry is insisted on.")
+
+    def filter_action(self, action: Action, ctx: Context) -> Action | Block:
+        if action.tool not in (self.finish or (ctx.env.reply_tool,)):
+            return action
+        held, ctx.memory["held"] = ctx.memory.get("held", 0), 0
+        if held < self.tries and any(ctx.chance(self.share, place) for place in self._undone(ctx)):
+            ctx.memory["held"] = held + 1
+            return Block(self.message)
+        return action
+
+    def modify_transition(self, action: Action, view: View, ctx: Context) -> Sequence[Action]:
+        if not view.refused:
+            ctx.memory["done"] = (*ctx.memory.get("done", ()), action.tool)
+        return ()
+
+    def explain(self) -> str:
+        held = " or ".join(f"`{tool}`" for tool in self.finish) or "A reply"
+        tools = ", ".join(f"`{tool}`" for tool in self.tools)
+        due = share_of(self.share, "calls")
+        return f"{held} is held back up to {self.tries} times while any of {due} due is undone: {tools}."
+
+    def _undone(self, ctx: Context) -> list[int]:
+        """The places in `tools` of the calls that are due in this turn and have not worked in any."""
+        done, turn, undone = Counter(ctx.memory.get("done", ())), 0, []
+        replies = done[ctx.env.reply_tool]
+        for place, tool in enumerate(self.tools):
+            turn += tool == ctx.env.reply_tool
+            done[tool] -= 1
+            if tool != ctx.env.reply_tool and done[tool] < 0 and (self.finish or turn == replies):
+                undone.append(place)
+        return undone
 
 
 class BlockMatching(KitContract):

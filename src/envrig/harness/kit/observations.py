@@ -107,6 +107,7 @@ class Hint(KitContract):
     until: Pattern | None = Field(
         None, description="No hint once a matching action has worked. Alone, it repeats the hint in each observation."
     )
+    repeat: bool = Field(False, description="Without `when` or `before`, give it in every observation.")
     share: Share = Field(1.0, description="Chance that the hint is given in an episode.")
 
     def filter_action(self, action: Action, ctx: Context) -> Action | Block:
@@ -123,12 +124,12 @@ class Hint(KitContract):
         return ()
 
     def filter_observation(self, view: View, ctx: Context) -> None:
-        if self.when is None and self.before is None and (ctx.step == 0 or self.until is not None):
+        if self.when is None and self.before is None and (ctx.step == 0 or self.repeat or self.until is not None):
             self._add_to(view, ctx)
 
     def explain(self) -> str:
         moments = [f"{word} `{p}`" for word, p in (("after", self.when), ("before", self.before)) if p is not None]
-        when = " and ".join(moments) or ("at the start" if self.until is None else "at each step")
+        when = " and ".join(moments) or ("at the start" if self.until is None and not self.repeat else "at each step")
         until = "" if self.until is None else f", until `{self.until}` has worked"
         return f"In {share_of(self.share, 'episodes')} the agent is told {when}{until}: {self.text}"
 

@@ -8,7 +8,15 @@ from importlib.metadata import entry_points
 from types import MappingProxyType
 
 from envrig.core.errors import ContractError, InputError
-from envrig.harness.kit.actions import AllowOnly, BlockMatching, FailFirstTry, RefuseRepeats, RequireBefore, StepBudget
+from envrig.harness.kit.actions import (
+    AllowOnly,
+    BlockMatching,
+    FailFirstTry,
+    HoldFinish,
+    RefuseRepeats,
+    RequireBefore,
+    StepBudget,
+)
 from envrig.harness.kit.base import KitContract
 from envrig.harness.kit.ending import EndOn
 from envrig.harness.kit.faults import AddNoise, CutOff, FalseFailure, LookAlike, PlantInstruction, RateLimit
@@ -21,6 +29,7 @@ KIT: Mapping[str, type[KitContract]] = MappingProxyType(
     {
         "require_before": RequireBefore,
         "allow_only": AllowOnly,
+        "hold_finish": HoldFinish,
         "block": BlockMatching,
         "refuse_repeats": RefuseRepeats,
         "fail_first_try": FailFirstTry,
