@@ -55,9 +55,8 @@ def _show(result: RigResult, output: Output) -> None:
     output.line(f"{counts['rigged']} rigged{made}, {counts['in_band']} {fine}, {counts['gave_up']} given up.", "bold")
     calls = sum(task.designer_calls for task in result.tasks)
     errors = f" ({result.errors:,} more ended in errors, which are in no rate)" if result.errors else ""
-    output.line(
-        f"{result.episodes:,} episodes of {result.agent}{errors}; {calls} calls to {result.designer}; {result.resets:,} resets."
-    )
+    played = f"{result.episodes:,} episodes of {result.agent}{errors}"
+    output.line(f"{played}; {calls} calls to {result.designer}; {result.resets:,} resets.")
     if result.same_model:
         output.line("Designer and agent are the same model.")
     if result.metric == "score":
