@@ -77,6 +77,21 @@ def test_thinning_that_is_meant_to_help_keeps_the_reference():
     assert draft.components[0].contract.params["keep"] == MUG_WIN
 
 
+@pytest.mark.parametrize("order", [{"interrupt": {"step": 2}}, {"interrupt": {"pattern": "^take"}}, {"only_if": "won"}])
+def test_a_leg_may_interrupt_or_depend_on_the_last(order):
+    chain = reply({"chain": {"then": [{"task": "1 2 3 4", **order}]}})
+    draft, (request,), _ = write([chain], aim=Aim.HARDER, neighbours=NEIGHBOURS)
+    assert draft.components[0].chain.then[0].model_dump(include=set(order), exclude_none=True) == order
+    assert fits(request, chain)
+
+
+def test_a_contract_may_end_the_episode():
+    ends = reply({"contract": {"kit": "end_on", "params": {"pattern": "^take", "refused": True}}})
+    draft, (request,), _ = write([ends], aim=Aim.HARDER)
+    assert draft.components[0].contract.can_end
+    assert fits(request, ends)
+
+
 def test_a_chain_takes_its_legs_environment_and_seed_from_the_neighbour():
     chain = reply({"chain": {"then": [{"task": "1 2 3 4"}]}})
     draft, (request,), brief = write([chain], aim=Aim.HARDER, neighbours=NEIGHBOURS)

@@ -91,16 +91,16 @@ def _result(pairings: Pairings, tallies: Mapping[str, Tally], errors: Counter[st
     failed = sum(errors[one.harness] for one in pairings.certified.values())
     # An agent that crashes on what a template shows it must not look unharmed.
     warning = f" {failed:,} of its episodes ended in an error, and are in no rate." * bool(failed)
+    kinds = Counter(one.kind.replace("_", " ") for one in left_out)
+    counted = " Left out: " + ", ".join(f"{count} {kind}" for kind, count in kinds.items()) + "." if kinds else ""
     if not pairs or changed == 0:
-        why = "It changed none of the episodes." if pairs else _why_not_played(pairings)
+        why = f"It changed none of the episodes.{counted}" if pairs else _why_not_played(pairings)
         return TemplateResult(pairings.name, None, None, None, None, None, *rest, f"Not tested. {why}{warning}")
     rate, bare_rate = fmean(pair.b.rate for pair in pairs), fmean(pair.a.rate for pair in pairs)
     each = min(pair.b.episodes for pair in pairs)
     interval = clustered([(pair.b.rate * each, each) for pair in pairs])
     difference = Difference.of(pairs)
-    kinds = Counter(one.kind.replace("_", " ") for one in left_out)
-    note = "Left out: " + ", ".join(f"{count} {kind}" for kind, count in kinds.items()) + "." if kinds else ""
-    note = (note + warning).strip()
+    note = (counted + warning).strip()
     return TemplateResult(
         pairings.name, rate, interval, difference.value, difference.interval(), bare_rate, *rest, note
     )
@@ -112,4 +112,4 @@ def _why_not_played(pairings: Pairings) -> str:
     first = min(pairings.left_out.values(), key=lambda one: one.kind == NOT_APPLICABLE)
     if first.kind == NOT_APPLICABLE:
         return first.message
-    return f"No pairing could be certified. {first.task}: {first.message}"
+    return f"None of {len(pairings.left_out):,} pairings could be certified. {first.task}: {first.message}"
