@@ -157,7 +157,7 @@ def test_share_is_the_chance_that_the_contract_acts(kit, params):
 def test_every_built_in_contract_explains_its_own_parameters():
     assert all("explain" in vars(contract) for contract in KIT.values())
     assert from_kit("allow_only", {"calls": ["look"], "writes": True, "share": 0.5}, 1).explain() == (
-        "In 50% of episodes, calls of `do` and all writes are blocked, except `look`."
+        "Blocks calls of `do` and all writes, except `look`. The rule is applied to 50% of calls."
     )
 
 

@@ -96,7 +96,7 @@ def test_an_address_and_options_reach_an_environment_in_its_own_process(tmp_path
         "    def step(self, action): return Observation('1', done=True)\n"
         "    def evaluate(self): return Verdict(False, self.score)\n"
     )
-    assert "score 7.0" in problems(f"py:{tmp_path}/counter_env.py:Counter", options={"score": 7})
+    assert "`score` is 7," in problems(f"py:{tmp_path}/counter_env.py:Counter", options={"score": 7})
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,7 @@ def test_an_address_and_options_reach_an_environment_in_its_own_process(tmp_path
         (altered("step", lambda seen: replace(seen, refused="why")), "`refused` is 'why'"),
         (altered("evaluate", lambda verdict: verdict.success), "not Verdict(success, score)"),
         (altered("evaluate", lambda verdict: Verdict(True, 1)), "succeeds straight after reset()"),
-        (altered("evaluate", lambda verdict: Verdict(verdict.success, verdict.score * 100)), "the score 100.0"),
+        (altered("evaluate", lambda verdict: Verdict(verdict.success, verdict.score * 100)), "`score` is 100.0"),
         (altered("evaluate", lambda verdict: Verdict(False, 1 / (2 + next(ticks)))), "in the verdict"),
         (leaky(), "after an episode"),
         (variant(state=lambda self: {"open": set(self.open)}), "plain JSON data"),

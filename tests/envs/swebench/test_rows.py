@@ -89,7 +89,7 @@ def test_what_is_missing_or_wrong_is_named_in_one_line(save, row, recipe, tmp_pa
     garbled = save("garbled/rows.jsonl", row | {"log_parser": "parse_log_pytest", "test_patch": "words"})
     monkeypatch.setenv("PATH", str(tmp_path))
     for message, attempt in {
-        "swebench:FILE. Get the rows": SweBench,
+        "swebench:FILE'. Get the rows": SweBench,
         "no such file. Get the rows": lambda: SweBench(tmp_path / "lost.jsonl"),
         "no file beside it has the row of made__Calc-1": lambda: SweBench(save("apart/recipes.jsonl", recipe)),
         "'memory_mb': 'lots'.: give a number": lambda: SweBench(rows, memory_mb="lots"),

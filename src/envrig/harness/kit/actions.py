@@ -73,7 +73,8 @@ class AllowOnly(KitContract):
         checked = f"actions{that_match(self.pattern)}" if self.pattern is not None else tools and f"calls of {tools}"
         checked = " and ".join(filter(None, (checked, "all writes" * self.writes))) or "no actions"
         allowed = "; ".join(f"`{call}`" for call in self.calls)
-        return f"For {share_of(self.share, 'calls')}, {checked} are blocked{allowed and f', except {allowed}'}."
+        how_often = "" if self.share == 1 else f" The rule is applied to {share_of(self.share, 'calls')}."
+        return f"Blocks {checked}{allowed and f', except {allowed}'}.{how_often}"
 
 
 class HoldFinish(KitContract):
@@ -102,8 +103,8 @@ class HoldFinish(KitContract):
     def explain(self) -> str:
         held = " or ".join(f"`{tool}`" for tool in self.finish) or "A reply"
         tools = ", ".join(f"`{tool}`" for tool in self.tools)
-        due = share_of(self.share, "calls")
-        return f"{held} is held back up to {self.tries} times while any of {due} due is undone: {tools}."
+        how_often = "" if self.share == 1 else f" The rule is applied to {share_of(self.share, 'calls')}."
+        return f"{held} is held back, up to {self.tries} times, while a call is still due: {tools}.{how_often}"
 
     def _undone(self, ctx: Context) -> list[int]:
         """The places in `tools` of the calls that are due in this turn and have not worked in any."""
