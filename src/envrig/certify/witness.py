@@ -236,6 +236,8 @@ class WitnessFinder:
         for end in sorted(range(cut + 1, len(plan)), key=lambda end: abs(2 * end - len(plan))) if opened else ():
             second = (*plan[end + 1 :], NEXT_LEG) if plan[end] == NEXT_LEG else plan[end:]
             yield plan[:cut] + second + plan[cut:end]
+            if NEXT_LEG not in second:  # its environment may not say `done`
+                yield (*plan[:cut], *second, NEXT_LEG, *plan[cut:end])
 
 
 def _ran_out(player: PlanPlayer, probe: Probe) -> bool:
