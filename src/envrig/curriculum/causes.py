@@ -38,6 +38,8 @@ def target_of(task: Task, brief: Brief, harness: Harness, episodes: Mapping[str,
     legs = [leg for part in resolve(harness) if part.chain for leg in part.chain.then]
     references, keys = _references(brief, legs)
     profile = task.profile(legs)
+    # A record does not say which legs were skipped, so from the first that may be, legs go by their goals.
+    keys = keys[: next((place for place, leg in enumerate(legs[:-1]) if leg.only_if), None)]
     analysis = Analysis(episodes, references, profile, legs=keys)
     counts = Counter(_agents_own(cause, episodes[cause.episode], brief.aim) for cause in analysis.causes)
     losses, allowed = counts.total(), brief.focus_weaknesses

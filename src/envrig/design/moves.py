@@ -4,12 +4,12 @@ Help never plays the weak step or gives its answer. It brings the agent to that 
 """
 
 from envrig.core.types import Action, as_data
-from envrig.design.brief import Brief, Neighbour
+from envrig.design.brief import Brief, Draft, Neighbour
 from envrig.design.components import head_start, kit
 from envrig.diagnosis import Finding
 from envrig.diagnosis.actions import is_prose
 from envrig.harness.kit.patterns import matches
-from envrig.harness.spec import ChainSpec, Component, Leg, Tied
+from envrig.harness.spec import ChainSpec, Component, Interrupt, Leg, Tied
 
 RISING = Tied(easy=0, hard=1)
 FALLING = Tied(easy=1, hard=0)
@@ -98,6 +98,28 @@ def chain(brief: Brief, weakness: str) -> Component | None:
     legs = [_leg(other, bare.env) for other in able[:_CHAIN_LEGS]]
     legs += [Leg(task=bare.task, seed=bare.seed + number) for number in range(1, _CHAIN_LEGS + 1 - len(legs))]
     return Component(chain=ChainSpec(then=tuple(legs), legs=Tied(easy=0, hard=len(legs))))
+
+
+def interruption(brief: Brief) -> Draft | None:
+    """A task that the agent mostly wins breaks into this one halfway, to see whether it takes this one up again."""
+    able = [other for other in brief.neighbours if other.rate >= brief.band.centre and other.reference]
+    if not able or not brief.reference:
+        return None
+    other = max(able, key=lambda other: other.rate)
+    leg = _leg(other, brief.bare.env).model_copy(
+        update={"interrupt": Interrupt(step=max(len(brief.reference) // 2, 1))}
+    )
+    component = Component(chain=ChainSpec(then=(leg,), legs=Tied(easy=0, hard=1)))
+    # The certifier moves the second win to where the interruption comes.
+    return Draft((component,), "stops_early", (*brief.reference, *(other.reference or ())))
+
+
+def early_end(finding: Finding | None) -> Component:
+    """Ends the episode at a skipped prerequisite, or without a finding that names one at a refused action."""
+    if finding and finding.action and finding.first:
+        message = "Something else had to be done first, so the episode ends here."
+        return kit("end_on", pattern=finding.action, unless_after=finding.first, message=message, share=RISING)
+    return kit("end_on", refused=True, message="That was refused, so the episode ends here.", share=RISING)
 
 
 def _leg(other: Neighbour, env: str) -> Leg:

@@ -33,6 +33,7 @@ _MOVES: dict[str, Move] = {
     "no repeats": lambda b, f, w: [kit("refuse_repeats", share=moves.RISING)],
     "withhold": lambda b, f, w: [kit("withhold_choices", share=moves.RISING) if b.offers_choices else None],
     "chain": lambda b, f, w: [moves.chain(b, w)],
+    "end": lambda b, f, w: [moves.early_end(f) if f else None],
 }
 _SET_BACK = "set back"
 _FINDING_THE_WAY = ["lead in", "thin"]
@@ -62,9 +63,9 @@ _BY_WEAKNESS: dict[Aim, tuple[dict[str, list[str]], list[tuple[str, str]]]] = {
         {
             "wandering": [_SET_BACK, "chain"],
             "loops": ["no repeats", "chain"],
-            "refused_actions": ["withhold", "chain"],
+            "refused_actions": ["withhold", "chain", "end"],
             "no_retry": ["flaky"],
-            "skipped_prerequisite": ["demand", "chain"],
+            "skipped_prerequisite": ["demand", "chain", "end"],
             "unchecked_finish": ["demand", "chain"],
         },
         [("no_retry", "flaky"), ("wandering", _SET_BACK), ("out_of_steps", "chain"), ("refused_actions", "withhold")],
@@ -128,6 +129,8 @@ def _candidates(brief: Brief) -> list[tuple[str, str | Draft, Finding | None]]:
     candidates += [(probe.weakness, probe, None) for probe in probes]
     candidates += [one for found, own in findings if not found.losses for one in suited(found.weakness, own)]
     candidates += [(weakness, move, None) for weakness, move in anyway]
+    if brief.aim is Aim.HARDER and (interruption := moves.interruption(brief)):
+        candidates.append((interruption.weakness, interruption, None))
     if focus := list(brief.focus_weaknesses):
         candidates += [one for weakness in focus for one in suited(weakness, None)]
         return sorted((one for one in candidates if one[0] in focus), key=lambda one: focus.index(one[0]))
