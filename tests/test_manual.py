@@ -107,6 +107,13 @@ def test_the_support_desk_is_rigged_as_shown(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("elsewhere")
+def test_the_loop_of_the_curriculum_page_runs():
+    exec(blocks("docs/curriculum.md", "python")[0], {})
+    assert not list(Path().iterdir()), "without `out`, a curriculum leaves no files"
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("elsewhere")
 def test_the_python_of_the_runs_page_runs(capsys):
     exec(blocks("docs/runs.md", "python")[0], {})
     assert 0.2 < float(capsys.readouterr().out) < 0.8

@@ -229,3 +229,9 @@ def test_a_secret_solution_is_no_prover(envrig):
     code, _, err = envrig("rig", "--env", "py:mine.py:Secret", "--agent", "idle", "--prover", "reference")
     assert code == 2
     assert "secret solution" in err
+
+
+def test_a_dry_run_counts_resets_where_they_cost(envrig):
+    Path("mine.py").write_text("import corridor\nclass Slow(corridor.Corridor):\n    runs_in = 'thread'")
+    _, rigged, _ = envrig("rig", "--env", "py:mine.py:Slow", "--agent", "openai/gpt-4o-mini", "--dry-run", "--json")
+    assert rigged["resets"] == [rigged["episodes"][0], 2 * rigged["episodes"][1]]

@@ -1,7 +1,10 @@
 """Files as each released format wrote them. They are never written again: every later release must open them."""
 
+import asyncio
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -72,3 +75,31 @@ def test_a_tournament_is_exported_with_its_solvers_and_each_environments_tools(v
 
 def test_no_stored_run_has_been_opened_in_place():
     assert not [path for path in Path(__file__).parent.rglob("*") if path.name.endswith(("-wal", "-shm", ".lock"))]
+
+
+def test_a_harness_with_its_effect_opens_and_still_wins():
+    harness = envrig.load_harness(Path(__file__).parent / "v2/effect.yaml")
+    assert (harness.format, harness.measured.effect.tasks) == (2, 1)
+    assert envrig.play(harness.witness, harness=harness).won
+
+
+def test_a_curriculum_goes_on_from_its_state():
+    state = json.loads((Path(__file__).parent / "notes-v1/curriculum.json").read_bytes())
+
+    async def restored():
+        async with envrig.Curriculum(env="house", limit=2) as curriculum:
+            curriculum.restore(state)
+            return curriculum.harnesses, await curriculum.draw("next", task=TASK)
+
+    harnesses, drawn = asyncio.run(restored())
+    assert [(harness.task, harness.dial) for harness in harnesses] == [(TASK, 0), ("stow-flask-pantry-medium", 0.3333)]
+    assert drawn.components == harnesses[0].components
+
+
+def test_an_evolve_run_of_version_2_keeps_what_it_learnt(tmp_path):
+    run = shutil.copytree(Path(__file__).parent / "v2/evolve", tmp_path / "run")
+    with closing(sqlite3.connect(run / "run.sqlite")) as database:
+        ((note,),) = database.execute("SELECT value FROM notes WHERE kind = 'training' AND key = 'rigged/0'")
+    result = envrig.evolve(seeds=1, steps=900, limit=2, held_out_sample=2, checkpoints=1, out=run)
+    learned = json.loads(Path(result.learned["rigged"][0].removeprefix("learner:")).read_bytes())
+    assert learned["weights"] == json.loads(note)["trainer"] != {}

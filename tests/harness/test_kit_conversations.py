@@ -241,3 +241,22 @@ def test_the_manuals_own_contract_works(monkeypatch):
     monkeypatch.setattr(registry, "_registered", {})
     exec(next(block for block in blocks("docs/harnesses.md", "python") if "KitContract" in block), {"__name__": "own"})
     assert blocked(under("ration", FIND, PAY, FIND, calls=1)) == [False, False, True]
+
+
+def test_a_reply_is_held_back_while_a_call_of_this_turn_is_due():
+    assert blocked(under("hold_finish", HELLO, PAY, HELLO, tools=["pay", "reply"])) == [True, False, False]
+    assert blocked(under("hold_finish", HELLO, HELLO, PAY, HELLO, tools=["reply", "pay"])) == [
+        False,
+        True,
+        False,
+        False,
+    ]
+
+
+def test_a_held_reply_goes_through_after_so_many_tries():
+    assert blocked(under("hold_finish", HELLO, HELLO, HELLO, tools=["pay"], tries=2)) == [True, True, False]
+
+
+def test_a_finishing_tool_is_held_back_until_each_listed_call_has_worked():
+    episode = under("hold_finish", PAY, CLOSE, HELLO, PAY, CLOSE, tools=["pay", "pay"], finish=["close_account"])
+    assert blocked(episode) == [False, True, False, False, False]
