@@ -97,6 +97,16 @@ def test_an_environment_that_is_not_deterministic_gets_a_live_witness():
     assert (result.difference, [one.task for one in result.left_out]) == (-1, ["kettle"])
 
 
+def test_an_environment_that_crashes_in_one_check_loses_only_that_pairing():
+    class Fragile(Refunds):
+        def solution(self):
+            return super().solution() if self.item == "lamp" else {}["no such order"]
+
+    (result,) = envrig.evaluate(env=Fragile, agent=only_lamps, harness="stock:timeout").templates
+    assert (result.tasks, result.note) == (1, "Left out: 1 crash.")
+    assert "no such order" in result.left_out[0].message
+
+
 def test_a_resumed_run_plays_and_certifies_nothing_again(tmp_path):
     class Counted(Refunds):
         resets = 0

@@ -117,6 +117,7 @@ def test_a_contract_that_ends_the_episode_after_an_action_cannot_choose_the_verd
     assert play(given, LAMP[1:]).won
 
 
+@pytest.mark.slow
 def test_a_contract_that_ends_every_win_early_is_refused():
     check = envrig.check(harness({"contract": {"kit": "end_on", "params": {"pattern": "^refund"}}}), env=Refunds)
     assert [fault.kind for fault in check.faults] == ["unsolved"]

@@ -13,7 +13,8 @@ from envrig.certify.parts import parts_of
 from envrig.core.args import arg
 from envrig.core.env import Env
 from envrig.core.episode import Episode
-from envrig.core.errors import InputError
+from envrig.core.errors import InputError, RunStopped
+from envrig.core.playthrough import describe as describe_error
 from envrig.core.threads import run_in_thread
 from envrig.harness.describe import describe
 from envrig.harness.kit import changes_setup, shown_tools
@@ -92,7 +93,7 @@ class TemplateRun:
         self._save()
 
     async def certified(self, reporter: Reporter) -> list[Harness]:
-        """The pairings to play. A resumed run keeps its results, but looks again for a witness that it lacked."""
+        """The pairings to play. A resumed run keeps them, and tries again after a crash or without a witness."""
         envs = self._runner.envs
         with reporter.counting("certifying", len(self._bares) * len(self._templates)):
             for bare in self._bares:
@@ -100,9 +101,8 @@ class TemplateRun:
                 unmet = await run_in_thread(envs.inline, self._unmet_needs, bare)
                 for template in self._templates:
                     note, harness = self._notes[template.name], applied(template, bare)
-                    if key not in note.certified and (
-                        key not in note.left_out or note.left_out[key].kind == "unsolved"
-                    ):
+                    earlier = note.left_out.get(key)
+                    if key not in note.certified and (earlier is None or earlier.kind in ("unsolved", "crash")):
                         async with self._runner.turn():
                             why = unmet.get(template.name) or await run_in_thread(
                                 envs.inline, _refusal, harness, envs, recorded
@@ -156,8 +156,13 @@ def _why_not_applicable(template: Template, env: Env) -> str | None:
 
 
 def _refusal(harness: Harness, envs: EnvPool, recorded: Sequence[Episode]) -> LeftOut | None:
-    wins = live_win(harness, envs, recorded)
-    check = certify(harness, envs, recorded=recorded, live_wins=wins, harder=False, resets=_RESETS, instances=1)
+    try:
+        wins = live_win(harness, envs, recorded)
+        check = certify(harness, envs, recorded=recorded, live_wins=wins, harder=False, resets=_RESETS, instances=1)
+    except (InputError, RunStopped):
+        raise
+    except Exception as error:  # the environment's own, which must not cost the other pairings
+        return LeftOut(task=harness.task, kind="crash", message=describe_error(error))
     if check.ok:
         return None
     fault = check.faults[0]

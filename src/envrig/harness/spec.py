@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     PlainSerializer,
@@ -145,7 +146,7 @@ class Leg(Data):
     components: tuple["Component", ...] = Field(default=(), max_length=MAX_COMPONENTS)
     interrupt: Interrupt | None = None
     """Play this leg in the middle of the one before it. A file that sets it has format 2."""
-    only_if: Literal["won", "lost"] | None = None
+    only_if: Annotated[Literal["won", "lost"], BeforeValidator(lambda word: str(word).lower())] | None = None
     """Play this leg only if the last one played ended so. A file that sets it has format 2."""
 
     @model_validator(mode="after")
