@@ -71,6 +71,9 @@ def test_a_server_that_hangs_is_timed_out(ask):
         Raw(400, {"object": "error", "message": "The input (9100 tokens) is longer than the model's context length"}),
         error(400, "Input length (9100 tokens) exceeds the maximum allowed length (8186 tokens)."),
         error(400, "The decoder prompt (length 9) is longer than the maximum model length of 8."),
+        error(400, "max_tokens must be at least 1, got -7584. (parameter=max_tokens, value=-7584)"),
+        error(400, "Requested token count exceeds the model's maximum context length of 8 tokens."),
+        error(400, "the prompt is longer than the context length currently available to the model"),
         error(400, "prompt too long; exceeded max context length by 9 tokens"),
         error(400, "The number of tokens to keep from the initial prompt is greater than the context length"),
         error(400, "Please reduce the length of the messages or completion."),
@@ -94,6 +97,9 @@ def test_a_full_context_is_not_retried(ask, fault):
         (error(404, "no such model"), "scripted.*no such model.*name and address"),
         (error(429, code="insufficient_quota"), "quota"),
         (error(402), "quota"),
+        (error(403, "Key limit exceeded (total limit)"), "quota"),
+        (events({"type": "error", "error": {"type": "billing_error"}}), "quota"),
+        (events({"type": "error", "error": {"type": "authentication_error"}}), "ENVRIG_API_KEY"),
         ({"error": {"code": 402, "message": "Insufficient credits"}}, "quota"),
         (error(404, "No endpoints found that support tool use."), "action_format="),
         (error(400, '"auto" tool choice requires --enable-auto-tool-choice'), "action_format="),
@@ -115,6 +121,15 @@ def test_an_unknown_400_breaks_only_its_episode_and_later_in_one_warns_of_bias(a
             ask(server.spec, history)
 
 
+@pytest.mark.parametrize(
+    "fault",
+    [error(400, "max_tokens must be at least 1, got -1."), events({"type": "error", "code": "invalid_prompt"})],
+)
+def test_an_invalid_request_is_neither_retried_nor_taken_for_a_full_context(ask, fault):
+    with Scripted([fault]) as server, pytest.raises(EpisodeError, match="HTTP 400"):
+        ask(server.spec)
+
+
 def test_credit_that_calls_in_flight_have_reserved_is_waited_for(ask, waits):
     with Scripted([error(402, retry_after=2), "ok"]) as server:
         assert ask(server.spec).text == "ok"
@@ -129,6 +144,9 @@ def test_credit_that_calls_in_flight_have_reserved_is_waited_for(ask, waits):
         (error(400, "The response was filtered.", code="content_filter"), "content_filter"),
         (error(400, "Your prompt was flagged as potentially violating our usage policy."), "content_filter"),
         (error(403, "The model requires moderation. Your input was flagged for violence."), "content_filter"),
+        (error(403, "Request blocked: prompt injection patterns detected"), "content_filter"),
+        (error(403, "The provider refused to respond", metadata={"error_type": "refusal"}), "refusal"),
+        (error(400, "Invalid prompt: we've limited access to this content for safety reasons."), "content_filter"),
     ],
 )
 def test_refusals_and_filters_are_replies_under_their_own_names(ask, answer, declined):
@@ -142,6 +160,7 @@ def test_refusals_and_filters_are_replies_under_their_own_names(ask, answer, dec
         error(500, 'error parsing tool call: raw=\'{"text": "maximum context length"}]\', err=invalid character'),
         error(500, "XML syntax error on line 8: element <function> closed by </parameter>"),
         events({"error": {"message": "expected element type <function> but have <parameter>"}}),
+        error(500, 'unexpected tokens remaining in message header: Some("to=functions.do")'),
         error(400, "Failed to call a function.", code="tool_use_failed"),
         text(None, finish="function_call_filter: MALFORMED_FUNCTION_CALL", usage=(9, 0)),
     ],

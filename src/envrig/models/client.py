@@ -155,8 +155,8 @@ class Client(ABC):
             nothing = Reply("", (), "", False, Tokens(self.name), assistant_message(""))
             if fault.bad_tool_call:
                 return replace(nothing, problem=server.endpoint.redact(fault.message)[:300])
-            if fault.filtered:
-                return replace(nothing, tokens=Tokens(self.name, 0, 0), declined="content_filter")
+            if fault.declined:
+                return replace(nothing, tokens=Tokens(self.name, 0, 0), declined=fault.declined)
             raise
         said = reply.text or reply.calls or reply.reasoning
         if not (said or reply.tokens.output or reply.cut_off or reply.declined or reply.problem):

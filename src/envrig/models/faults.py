@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
+from typing import Literal
 
 from envrig.core.args import arg
 from envrig.core.errors import EnvrigError, EpisodeError, RunStopped
@@ -21,17 +22,22 @@ _CONTEXT = (
     r"|(longer|greater|larger) than the.{0,20} (context|model) (length|size)|exceed.{0,40}context (window|size|li|le)"
     r"|context (size|length|window).{0,20}exceed|context length (is|of) only|exceeded model token limit"
     r"|(input length|prompt token count).{0,30}exceeds the (maximum|limit)"
+    r"|max_tokens must be at least 1, got (0|-(?!1\b)\d+)"  # vLLM, of the room that is left; a user may send -1
 )
 _FILTERED = (
     r"content_filter\b|content.policy.violation|content (management|filtering) policy|violating our usage policy"
     r"|(bio|cyber)_policy|misalignment_policy|input was flagged|flagged_input|Content Exists Risk"
-    r"|data_inspection_failed"
+    r"|data_inspection_failed|limited access to this content|Request blocked: prompt injection"
 )
+_REFUSED = r'"error_type": ?"refusal"'  # OpenRouter
 _BAD_TOOL_CALL = (
     r"error parsing tool call|XML syntax error|expected element type <|failed to parse (XML|tool call|input at pos)"
-    r"|tool_use_failed|output that does not match the expected"
+    r"|tool_use_failed|output that does not match the expected|unexpected tokens remaining in message header"
 )
-_QUOTA = r"insufficient_quota|billing_(hard_limit|not_active)|credit balance is too low|API usage limits|PerDay"
+_QUOTA = (
+    r"insufficient_quota|billing_(hard_limit|not_active|error)|credit balance is too low|API usage limits|PerDay"
+    r"|Key limit exceeded"
+)
 _WRONG_KEY = r"API_KEY_INVALID|API key (not valid|expired)|pass a valid API key|invalid_api_key"
 _WRONG_MODEL = (
     r"model_not_found|not a valid model|invalid model|model\b.{0,120}(not found|does not exist)"
@@ -44,7 +50,9 @@ _NO_TOOLS = (
 _STATUS_OF_ERROR_TYPE = {
     429: "rate_limit|throttling",
     503: "overloaded|serviceUnavailable",
-    400: "invalid_request|validationException",
+    400: "invalid_request|invalid_prompt|validationException",
+    401: "authentication_error",
+    403: "permission_error",
 }
 
 
@@ -83,9 +91,13 @@ class Fault(Exception):
         return self.status != 429 and self.matches(_CONTEXT)
 
     @property
-    def filtered(self) -> bool:
-        """Whether a content filter blocked the request or its reply."""
-        return self.status in (None, 400, 403) and self.matches(_FILTERED)
+    def declined(self) -> Literal["refusal", "content_filter"] | None:
+        """Set if the model refused, or a content filter blocked the request or its reply."""
+        if self.status not in (None, 400, 403):
+            return None
+        if self.matches(_REFUSED):
+            return "refusal"
+        return "content_filter" if self.matches(_FILTERED) else None
 
     @property
     def bad_tool_call(self) -> bool:
