@@ -61,6 +61,14 @@ def test_what_a_server_cannot_stream_is_not_asked_again(ask, field, kept):
     assert server.requests[-1].keys() - {"model", "messages"} == kept
 
 
+def test_an_error_that_ollama_drops_from_a_stream_is_fetched_without_one(ask, waits):
+    chunks = [{**one, "system_fingerprint": "fp_ollama"} for one in (chunk(reasoning="hm"), chunk(content=""))]
+    stream, whole = events(*chunks, done=False), error(500, "error parsing tool call: raw='{'")
+    with Scripted(lambda body: stream if body.get("stream") else whole) as server:
+        assert "error parsing tool call" in ask(server.spec, tools=[DO]).problem
+    assert (len(server.requests), waits) == (2, [])
+
+
 def test_streaming_can_be_turned_off(ask):
     with Scripted(["ok"]) as server:
         ask(server.spec, options={"stream": False})

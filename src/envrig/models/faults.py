@@ -132,6 +132,13 @@ class NoReply(Fault):
         return False
 
 
+class HiddenError(Fault):
+    """A stream that Ollama ended early. Once one has begun, Ollama sends an empty chunk in place of any error."""
+
+    def __init__(self) -> None:
+        super().__init__(None, "the server broke off its reply, and gives the reason only without streaming")
+
+
 def explain(
     fault: Fault, name: str, endpoint: Endpoint, options: Mapping[str, str], attempts: int, mid_episode: bool = False
 ) -> EnvrigError:

@@ -11,7 +11,7 @@ from envrig.core.types import Tokens, Tool
 from envrig.models.chat import Call, Message, Reply
 from envrig.models.client import Client, broken_off, cap_in, encoded, no_connection
 from envrig.models.endpoints import AZURE_TOKEN, Endpoint
-from envrig.models.faults import Fault, NoReply
+from envrig.models.faults import Fault, HiddenError, NoReply
 from envrig.models.reading import read_call, split_reasoning
 from envrig.models.request import Feature, Request, assistant_message, function_of, parameters_of, wire_name
 from envrig.models.streams import join_chunks, read_answer
@@ -121,6 +121,8 @@ class OpenAIChat(Client):
         rejected: str | None = None
         if "max_tokens" in body and fault.rejects("max_tokens") and fault.matches("use.{0,3}max_completion_tokens"):
             rejected = "max_tokens"
+        elif isinstance(fault, HiddenError) and "stream" not in self._options:
+            rejected = "stream"
         elif fault.rejects("reasoning_content"):
             wanted = fault.matches("passed back|missing")
             rejected = Feature.MISSING_REASONING if wanted else "reasoning_content"

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from envrig.models.client import broken_off
-from envrig.models.faults import Fault, NoReply
+from envrig.models.faults import Fault, HiddenError, NoReply
 
 _FIELD = re.compile(r"^(data|error): ?(.*)", re.MULTILINE)
 _SENT_WHOLE = ("role", "id", "type", "name", "format", "index", "thought_signature")
@@ -68,6 +68,8 @@ def join_chunks(chunks: Sequence[dict[str, Any]]) -> dict[str, Any]:
             _merge(message, delta)
             ending |= {key: choice[key] for key in ("finish_reason", "error") if choice.get(key)}
     if not ending and _DONE not in chunks:
+        if any(chunk.get("system_fingerprint") == "fp_ollama" for chunk in chunks):
+            raise HiddenError
         raise broken_off()
     message["tool_calls"] = [{key: value for key, value in call.items() if key != "index"} for call in calls]
     return {"choices": [{"message": message, **ending}], "usage": usage}
