@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 from corridor import DOORS, Corridor, right_door
-from scripted import Scripted, call, error
+from scripted import DROP, Scripted, call, error, events, text
 
 import envrig
 from envrig.core.types import Tokens
@@ -102,6 +102,25 @@ def test_a_first_episode_that_fails_for_nothing_does_not_lift_the_limit(workers,
         assert result.spending[0].cost == pytest.approx(0.13)
         assert envrig.evaluate(**options, agent=server.spec, workers=workers).success_rate == 1
         assert len(server.requests) == 1 + 4 * 8
+
+
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_empty_replies_that_are_billed_count_and_the_limit_ends_their_retries(workers, monkeypatch):
+    monkeypatch.setattr("envrig.models.retries.backoff", lambda *_: 0)
+    with Scripted(lambda _: text(None, usage=(1000, 0))) as server:
+        result = stopped(env=Corridor, limit=2, agent=server.spec, max_tokens=2500, workers=workers)
+    assert spent(result) == 1000 * len(server.requests) == 3000
+
+
+@pytest.mark.parametrize(("fault", "uncounted"), [(events({"choices": []}, done=False), 1), (DROP, 1), (error(500), 0)])
+def test_a_reply_that_broke_off_is_an_uncounted_call(fault, uncounted, monkeypatch):
+    def answer(body):
+        return fault if len(server.requests) in (1, 3) else call("do", right_action(body["messages"]), usage=(9, 1))
+
+    monkeypatch.setattr("envrig.models.retries.backoff", lambda *_: 0)
+    with Scripted(answer) as server:
+        (row,) = envrig.evaluate(env=Corridor, task="2-a", agent=server.spec, max_tokens=10**6).spending
+    assert (row.calls, row.uncounted_calls, row.tokens) == (2 + uncounted, uncounted, 20)
 
 
 def test_a_listed_price_keeps_the_limit_at_high_concurrency():

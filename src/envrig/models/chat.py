@@ -1,6 +1,7 @@
 """The `Model` protocol and its types."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias
 
@@ -9,6 +10,9 @@ from envrig.core.types import Tokens, Tool
 
 Message: TypeAlias = Mapping[str, Any]
 """A message of OpenAI's Chat Completions, whose content is text."""
+
+on_failed_try: ContextVar[Callable[[Tokens], Awaitable[None]] | None] = ContextVar("on_failed_try", default=None)
+"""A built-in client awaits this after a try that gave no reply but may be billed. Raising ends the retries."""
 
 
 class ContextFull(EnvrigError):

@@ -11,7 +11,7 @@ from typing import Any
 from envrig.core.args import arg
 from envrig.core.types import Tokens, Tool
 from envrig.models.aimd import LoadBalancer, Server
-from envrig.models.chat import Message, Reply
+from envrig.models.chat import Message, Reply, on_failed_try
 from envrig.models.endpoints import SERVER, Endpoint, Spec
 from envrig.models.faults import Fault, explain
 from envrig.models.reading import read_choice, unfenced
@@ -43,6 +43,7 @@ class Client(ABC):
         self._options = options
         # Hosted APIs want an object at a schema's root; local servers take a bare string, which is fewer tokens.
         self._rejected = frozenset[str]([] if spec.provider in (SERVER, "ollama") else [Feature.BARE_CHOICES])
+        self._counts_tokens = False
         self._balancers: dict[asyncio.AbstractEventLoop, LoadBalancer] = {}
 
     async def complete(
@@ -132,6 +133,7 @@ class Client(ABC):
                 async with retries.attempt() as server:
                     reply = await self._attempt(server, request, body)
             except Fault as fault:
+                await self._count_failed_try(fault)
                 if not fault.context_full and (fallback := self._fallback(request, body, choices, fault)):
                     request, last_dropped = fallback, fallback.rejected - request.rejected
                 elif not await retries.wait_after(fault):
@@ -141,7 +143,14 @@ class Client(ABC):
             else:
                 # Some errors quote the whole request, so only the change that led to success is known to be needed.
                 self._rejected |= last_dropped - {Feature.REASONING}  # which is a fault of one history only
+                self._counts_tokens |= bool(reply.tokens.input)
                 return reply
+
+    async def _count_failed_try(self, fault: Fault) -> None:
+        # Uncounted calls before the first counted one would be taken for a server that never counts.
+        unknown = fault.reached_model and fault.retryable and self._counts_tokens
+        if (count := on_failed_try.get()) and (fault.used or unknown):
+            await count(fault.used or Tokens(self.name))
 
     async def _attempt(self, server: Server, request: Request, body: Mapping[str, Any]) -> Reply:
         try:
@@ -160,7 +169,9 @@ class Client(ABC):
             raise
         said = reply.text or reply.calls or reply.reasoning
         if not (said or reply.tokens.output or reply.cut_off or reply.declined or reply.problem):
-            raise Fault(None, "the reply is empty, and the server counted no output tokens")
+            empty = Fault(None, "the reply is empty, and the server counted no output tokens")
+            empty.used = replace(reply.tokens, output=0) if reply.tokens.input else None
+            raise empty
         return reply
 
     def _fallback(
@@ -189,7 +200,10 @@ def encoded(body: Mapping[str, Any]) -> bytes:
 
 def no_connection(error: BaseException) -> Fault:
     cause = error.__cause__ or error
-    return Fault(None, f"the connection failed ({str(cause) or type(cause).__name__})")
+    fault = Fault(None, f"the connection failed ({str(cause) or type(cause).__name__})")
+    # By name, since each SDK brings its own HTTP library.
+    fault.reached_model = not type(cause).__name__.startswith(("Connect", "ClientConnector"))
+    return fault
 
 
 def broken_off(reason: str = "the stream ended early") -> Fault:

@@ -12,6 +12,7 @@ from typing import Literal
 
 from envrig.core.args import arg
 from envrig.core.errors import EnvrigError, EpisodeError, RunStopped
+from envrig.core.types import Tokens
 from envrig.models.chat import ContextFull
 from envrig.models.endpoints import Endpoint
 
@@ -64,6 +65,10 @@ class Fault(Exception):
         self.status = status
         self.body = body
         self.retry_after = _retry_after(headers or {})
+        self.reached_model = status is None
+        """Whether the model may have worked on the request, so that the provider may bill it."""
+        self.used: Tokens | None = None
+        """The tokens that the server counted for it."""
 
     @classmethod
     def in_body(cls, error: object) -> "Fault":

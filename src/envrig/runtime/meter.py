@@ -12,7 +12,7 @@ from typing import Any
 from envrig.core.errors import EnvrigError
 from envrig.core.session import Agent, Session
 from envrig.core.types import Tokens
-from envrig.models.chat import Call, ContextFull, Message, Model, Reply
+from envrig.models.chat import Call, ContextFull, Message, Model, Reply, on_failed_try
 from envrig.models.lookup import output_cap
 from envrig.runtime.account import Payer
 from envrig.runtime.reservations import CallSize
@@ -80,6 +80,13 @@ class Meter:
         cap, saved = await self._payer.before_call(size, digest, self._calls, steps_left)
         if saved is not None:
             return _decode(saved)
+
+        async def pay_and_reserve_again(used: Tokens) -> None:
+            await self._pay(used)
+            same_cap = size._replace(output=cap or size.output, adjustable=False)
+            await self._payer.before_call(same_cap, digest, self._calls)
+
+        outer = on_failed_try.set(pay_and_reserve_again)
         try:
             reply = await model.complete(messages, **{**options, **({"max_tokens": cap} if cap else {})})
         except EnvrigError as error:
@@ -87,11 +94,16 @@ class Meter:
             if cap and (isinstance(error, ContextFull) or _NAMES_CAP.search(str(error))):
                 return None
             raise
+        finally:
+            on_failed_try.reset(outer)
         too_low = cap and (reply.cut_off or reply.tokens.output == cap)
-        self._unsent.append(reply.tokens)  # in case the run is interrupted before it hears of them
-        await self._payer.after_call(reply.tokens, None if too_low or not self._session else _encode(reply))
-        self._unsent.pop()
+        await self._pay(reply.tokens, None if too_low or not self._session else _encode(reply))
         return None if too_low else reply
+
+    async def _pay(self, used: Tokens, reply: str | None = None) -> None:
+        self._unsent.append(used)  # in case the run is interrupted before it hears of them
+        await self._payer.after_call(used, reply)
+        self._unsent.pop()
 
     async def _after_step(self) -> None:
         self._unsent = self.unpaid()
