@@ -12,6 +12,7 @@ from scripted import DROP, Scripted, call, error, events, text
 import envrig
 from envrig.core.types import Tokens
 from envrig.models.chat import Call, ContextFull
+from envrig.models.prices import read_prices
 from envrig.runtime.ledger import Ledger
 from envrig.runtime.store import Store
 from envrig.train.skills.embeddings import Embeddings
@@ -128,6 +129,15 @@ def test_a_listed_price_keeps_the_limit_at_high_concurrency():
     model.name = "openai/gpt-4o"
     result = stopped(env=Corridor, agent=model, rollouts=8, concurrency=64, max_cost=0.25)
     assert 0.25 <= result.spending[0].cost <= 0.25 + 0.025
+
+
+def test_a_call_whose_input_leaves_out_the_cache_is_not_free():
+    with closing(Store(":memory:")) as store:
+        ledger = Ledger(store, max_cost=0.01, prices=read_prices({"m": (10, 10, 1, 20)}))
+        ledger.add("agent", [Tokens("m", 100, 0), late := Tokens("m", 10, 0, cached=1000, cache_written=500)])
+        assert ledger.share(late) == pytest.approx(1.11)
+        with pytest.raises(envrig.RunStopped, match=r"Reached max_cost.*1,610 tokens"):
+            ledger.check()
 
 
 def test_the_embedder_stops_at_the_limit_between_batches():

@@ -62,7 +62,7 @@ class Ledger:
     def add(self, role: str, calls: Iterable[Tokens]) -> None:
         changed = set()
         with self._lock:
-            for call in calls:
+            for call in map(_with_cache, calls):
                 changed.add(key := f"{role} {call.model}")
                 self._rows[key] = _plus(self._rows.get(key) or Spending(role, call.model), call, self.prices)
         for key in changed:
@@ -79,6 +79,7 @@ class Ledger:
 
     def share(self, call: Tokens, highest: bool = False) -> float:
         """The share of the tighter limit that a call took, or the `highest` that one of its size can take."""
+        call = _with_cache(call)
         tokens_in, tokens_out, dollars = call.input or 0, call.output or 0, None
         if self._max_cost is not None and highest:
             dollars = highest_cost(call.model, tokens_in, tokens_out, self.prices)
@@ -106,6 +107,15 @@ class Ledger:
     def _share(self, tokens: float, dollars: float) -> float:
         limits = ((tokens, self._max_tokens), (dollars, self._max_cost))
         return max((spent / limit for spent, limit in limits if limit), default=0.0)
+
+
+def _with_cache(call: Tokens) -> Tokens:
+    """Add the cache's tokens to an input that is too small to hold them, as in Anthropic's own usage fields.
+
+    Such a call would otherwise have no price, and so be free.
+    """
+    cache = call.cached + call.cache_written
+    return replace(call, input=call.input + cache) if call.input is not None and call.input < cache else call
 
 
 def _priced(row: Spending, prices: Prices) -> Spending:
