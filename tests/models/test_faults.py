@@ -1,10 +1,13 @@
+import asyncio
 import threading
+from unittest.mock import AsyncMock
 
 import pytest
 from scripted import DROP, Raw, Scripted, error, events, text
 
 from envrig.core.errors import EpisodeError, RunStopped
-from envrig.models.chat import ContextFull
+from envrig.models.chat import ContextFull, on_failed_try
+from envrig.models.lookup import open_model
 
 RETRYABLE = {
     "429": error(429),
@@ -48,6 +51,22 @@ def test_waits_grow_and_obey_retry_after(ask, waits):
 def test_a_very_long_retry_after_is_not_sat_out(ask, wait):
     with Scripted([error(429, retry_after=wait)]) as server, pytest.raises(EpisodeError, match="429"):
         ask(server.spec)
+
+
+def test_a_try_that_never_connected_is_not_counted(waits):
+    async def run():
+        counted = AsyncMock()
+        on_failed_try.set(counted)
+        answer = {"choices": [{"message": {"content": "ok"}}], "usage": {"prompt_tokens": 9, "completion_tokens": 1}}
+        with Scripted([Raw(200, answer, {"Connection": "close"})]) as server:
+            model = open_model(server.spec, retries=1)
+            await model.complete([{"role": "user", "content": "hi"}])
+        with pytest.raises(EpisodeError, match="connection failed"):
+            await model.complete([{"role": "user", "content": "hi"}])
+        await model.close()
+        return counted.await_count
+
+    assert asyncio.run(run()) == 0
 
 
 def test_a_server_that_hangs_is_timed_out(ask):

@@ -118,7 +118,7 @@ class AnthropicChat(Client):
         except anthropic.APIStatusError as error:
             raise Fault(error.status_code, error.response.text, error.response.headers) from None
         except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
-            raise no_connection(error) from None
+            raise no_connection(error, (httpx2.ConnectError, httpx2.ConnectTimeout)) from None
         except Exception as error:  # botocore and google-auth have no error class in common
             if self._spec.provider == "anthropic":
                 raise

@@ -198,11 +198,11 @@ def encoded(body: Mapping[str, Any]) -> bytes:
     return json.dumps(body, ensure_ascii=False, default=dict).encode(errors="replace")
 
 
-def no_connection(error: BaseException) -> Fault:
+def no_connection(error: BaseException, unsent: tuple[type[Exception], ...] = ()) -> Fault:
+    """`unsent` are the HTTP library's errors for a request that never left, which the SDK wraps once or twice."""
     cause = error.__cause__ or error
     fault = Fault(None, f"the connection failed ({str(cause) or type(cause).__name__})")
-    # By name, since each SDK brings its own HTTP library.
-    fault.reached_model = not type(cause).__name__.startswith(("Connect", "ClientConnector"))
+    fault.reached_model = not (isinstance(cause, unsent) or isinstance(cause.__cause__, unsent))
     return fault
 
 

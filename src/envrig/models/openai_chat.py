@@ -140,7 +140,7 @@ class OpenAIChat(Client):
         except openai.APIStatusError as error:
             raise Fault(error.status_code, error.response.text, error.response.headers) from None
         except (openai.APIConnectionError, aiohttp.ClientError) as error:
-            raise no_connection(error) from None
+            raise no_connection(error, (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)) from None
 
     async def _send(self, sdk: Any, request: Request, body: Mapping[str, Any]) -> Reply:
         answer = await self._post(sdk, "/chat/completions", body)
