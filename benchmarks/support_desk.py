@@ -36,6 +36,7 @@ def measure(agent: str, allowance: int, seeds: int, rollouts: int) -> str:
     for seed in range(seeds):
         result = envrig.rig(env=DESK, agent=clerk(agent), max_rollouts=allowance, seed=seed, task_seed=seed)
         counts.update(task.outcome for task in result.tasks)
+        counts.update(resets=result.resets, episodes=result.episodes)
         spent += [task.rollouts for task in result.tasks]
         ours = rates(agent, result.harnesses, rollouts, seed)
         theirs = rates("mended", result.harnesses, rollouts // 2, seed)
@@ -51,7 +52,7 @@ def measure(agent: str, allowance: int, seeds: int, rollouts: int) -> str:
     cells = [f"`{agent}`", allowance, len(spent)]
     cells += [counts[key] for key in ("gave_up", "in_band", "rigged", "named", "inside", "gain", "all")]
     cells += [f"{fmean(weak):.2f}", f"{fmean(mended):.2f}"] if weak else ["-", "-"]
-    return f"| {' | '.join(map(str, cells))} | {fmean(spent):.0f} |"
+    return f"| {' | '.join(map(str, cells))} | {fmean(spent):.0f} | {counts['resets'] / counts['episodes']:.2f} |"
 
 
 def main() -> None:
@@ -62,7 +63,7 @@ def main() -> None:
     parser.add_argument("--rollouts", type=int, default=100, help="fresh episodes a harness; half as many for `mended`")
     given = parser.parse_args()
     heads = ["Agent", "Allowance", "Tasks", "Gave up", "Left alone", "Rigged", "Named", "In band", "Mended +30"]
-    heads += ["All three", "Mean rate", "Mended", "Rollouts a task"]
+    heads += ["All three", "Mean rate", "Mended", "Rollouts a task", "Resets a rollout"]
     print(f"| {' | '.join(heads)} |\n{'|---' * len(heads)}|")
     for allowance in given.allowances:
         for agent in given.agents:
