@@ -221,3 +221,9 @@ def test_on_the_desk_each_template_finds_its_flaw_and_spares_a_sound_agent(monke
     for name in STOCK:
         flawed, sound = measure(name, Clerk, env=f"py:{DESK / 'desk.py'}:Desk", task="address-refund-later")
         assert (name, flawed.difference, sound.difference) == (name, -1, 0)
+
+
+def test_more_templates_on_the_same_tasks_do_not_narrow_the_overall_interval():
+    given = {"env": Refunds, "agent": "reference", "task": ["lamp", "kettle"]}
+    stressed = envrig.evaluate(harness=[template("add_noise", lines=lines) for lines in (1, 2, 3)], **given)
+    assert (stressed.episodes, stressed.interval) == (8, envrig.evaluate(**given).interval)

@@ -51,7 +51,8 @@ def eval_section(run: Run) -> Json:
             row |= {"before": bare.get(start(key)), "after": row["before"], "harness": key, "words": describe(harness)}
         rows.append(row)
     _note_if_truncated(run, len(harnesses))
-    tallies = [(sum(bool(e.success) for e in g), sum(e.success is not None for e in g)) for g in groups.values()]
+    by_task = _grouped(run.entries, "task").values()
+    tallies = [(sum(bool(e.success) for e in g), sum(e.success is not None for e in g)) for g in by_task]
     overall = rate_of_entries(run.entries, "success")
     wins, judged = sum(won for won, _ in tallies), sum(count for _, count in tallies)
     planned = len(run.planned) * run.settings.get("rollouts", 0)

@@ -1,6 +1,6 @@
 """The result of `evaluate`, and how it is computed from the episodes' endings."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from math import fsum
@@ -76,7 +76,10 @@ def summarize(
     everything: Counter[Ending] = Counter()
     wins: list[tuple[float, int]] = []
     scores: list[tuple[float, int]] = []
-    for group in endings:
+    by_task: defaultdict[tuple[str, str], Counter[Ending]] = defaultdict(Counter)
+    for (_, harness), group in zip(chosen, endings, strict=True):
+        by_task[harness.env, harness.task].update(group)  # harnesses of one task are no independent evidence
+    for group in by_task.values():
         everything.update(group)
         verdicts = [p.verdict for p in group.elements() if p.verdict]
         wins.append((sum(v.success for v in verdicts), len(verdicts)))
