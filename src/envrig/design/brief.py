@@ -8,7 +8,8 @@ from typing import Literal, Protocol, TypeAlias
 from envrig.certify import Fault
 from envrig.core.band import Band
 from envrig.core.episode import Episode
-from envrig.core.types import Action, Tool
+from envrig.core.errors import InputError
+from envrig.core.types import Action, Tool, as_action
 from envrig.diagnosis import Finding
 from envrig.harness.spec import Component, Harness
 
@@ -36,6 +37,21 @@ class Draft:
     """Why a model's reply was no draft."""
     calls: int = 1
     """How many designer calls it took."""
+
+    def __post_init__(self) -> None:
+        """A draft is stored with its run, so one of the wrong types would keep that run from resuming."""
+        parts: object = self.components
+        if not isinstance(parts, list | tuple) or not all(isinstance(part, Component) for part in parts):
+            raise InputError(f"A Draft's components are a list such as [Component(contract=...)], not {parts!r:.100}.")
+        if not isinstance(self.weakness, str):
+            raise InputError(f"A Draft's weakness is a name, not {self.weakness!r:.100}.")
+        if not isinstance(self.witness, list | tuple):
+            raise InputError(f"A Draft's witness is a list of actions, not {self.witness!r:.100}.")
+        try:
+            object.__setattr__(self, "witness", tuple(map(as_action, self.witness)))
+        except ValueError as error:
+            raise InputError(f"In a Draft's witness, {error}.") from None
+        object.__setattr__(self, "components", tuple(parts))
 
 
 @dataclass(frozen=True, slots=True)
