@@ -7,6 +7,7 @@ import runpy
 from dataclasses import replace
 from functools import wraps
 
+import numpy as np
 import pytest
 from corridor import Corridor, careless, walker
 from docs_examples import ROOT
@@ -150,6 +151,80 @@ async def test_a_designer_that_crashes_is_warned_of_and_training_goes_on(capsys)
 
 
 @in_a_loop
+async def test_a_report_that_is_repeated_at_once_gets_the_same_answer():
+    class Threaded(Corridor):
+        runs_in, deterministic = "thread", False
+
+    async with Curriculum(env=Threaded, task="4-a") as curriculum:
+        await turn(curriculum, 0, lost)
+        episodes = await curriculum.play(await curriculum.draw(1), perfect, 2)
+        assert await asyncio.gather(curriculum.report(1, episodes), curriculum.report(1, episodes)) == [episodes] * 2
+
+
+@in_a_loop
+async def test_episodes_may_come_as_a_mapping_and_keys_from_numpy():
+    async with Curriculum(env=Corridor, task="4-a") as curriculum:
+        episodes = await curriculum.play(await curriculum.draw(np.int64(0)), lost, 4)
+        assert await curriculum.report(0, {f"mine {n}": one for n, one in enumerate(episodes)}) == episodes
+        assert (await curriculum.draw(1)).weakness.name
+
+
+@in_a_loop
+async def test_after_going_back_to_a_checkpoint_its_later_groups_count_again(tmp_path):
+    options = {"env": Corridor, "task": "4-a", "out": tmp_path}
+    async with Curriculum(**options) as curriculum:
+        await turn(curriculum, 0, lost)
+        checkpoint = curriculum.state()
+        await turn(curriculum, 1, lost, task="4-a")
+        curriculum.restore(checkpoint)
+        await turn(curriculum, 1, perfect, task="4-a")
+        assert (await curriculum.draw(2, task="4-a")).dial > 0.5
+        curriculum.restore(checkpoint)
+    async with Curriculum(**options) as curriculum:
+        assert curriculum.state() == checkpoint
+        assert (await curriculum.draw(2, task="4-a")).dial < 0.5
+
+
+@in_a_loop
+async def test_a_group_that_was_out_at_a_checkpoint_can_be_reported_again(tmp_path):
+    options = {"env": Corridor, "task": "4-a", "out": tmp_path}
+    async with Curriculum(**options) as curriculum:
+        episodes = await curriculum.play(await curriculum.draw(0), lost, 2)
+        checkpoint = curriculum.state()
+        await curriculum.report(0, episodes)
+        reported = curriculum.state()
+    async with Curriculum(**options) as curriculum:
+        curriculum.restore(checkpoint)
+        await curriculum.report(0, episodes)
+        assert curriculum.state() == reported != checkpoint
+
+
+@pytest.mark.parametrize("rule", ["staircase", "curve"])
+@in_a_loop
+async def test_a_task_that_cannot_be_rigged_is_logged_without_progress(rule, caplog):
+    class Crashing:
+        async def write(self, brief):
+            raise KeyError("my bug")
+
+    async with Curriculum(env=Corridor, task="4-a", designer=Crashing, rule=rule) as curriculum:
+        for n in range(4):
+            await turn(curriculum, n, "idle")
+    assert ["my bug" in warning for warning in curriculum.warnings] == [True]
+    assert caplog.messages == list(curriculum.warnings)
+
+
+def test_a_draft_takes_lists_and_plain_actions_and_refuses_what_could_not_be_stored():
+    hint = envrig.ContractSpec(kit="hint", params={"text": "Look."})
+    part = envrig.Component(contract=hint)
+    assert envrig.Draft([part], "loops", ["go"]) == envrig.Draft(
+        (part,), "loops", (envrig.Action("do", {"text": "go"}),)
+    )
+    for fields in [([hint], "loops"), (part, "loops"), ([part], None), ([part], "loops", "go"), ([part], "loops", [1])]:
+        with pytest.raises(InputError, match="Draft's"):
+            envrig.Draft(*fields)
+
+
+@in_a_loop
 async def test_wrong_use_is_explained():
     with pytest.raises(InputError, match="async with"):
         await Curriculum().draw(0)
@@ -163,9 +238,15 @@ async def test_wrong_use_is_explained():
             (curriculum.report(0, [replace(episode, task="other")]), "episode of 'other'"),
             (curriculum.draw(object()), "a string, a number or a tuple"),
             (curriculum.draw(2, task="other"), "no task of this curriculum"),
+            (curriculum.report(0, episode), "takes a list"),
+            (curriculum.play("4-a", lost), "takes the Harness"),
+            (curriculum.play(await curriculum.draw(0), lost, 0), "rollouts=0"),
         ]:
             with pytest.raises(InputError, match=message):
                 await call
+        assert curriculum.state()["shared"]["turn"] == 1
+    with pytest.raises(InputError, match="not open"):
+        await curriculum.draw(3)
 
 
 def test_help_shows_every_keyword_with_its_default():

@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import operator
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import takewhile
 from typing import Any
+from weakref import WeakValueDictionary
 
 from envrig.core.episode import Episode
 from envrig.core.errors import EpisodeError, InputError
@@ -48,7 +50,8 @@ class BaseCurriculum:
         self._waves = [list(self._partners.values()), *waves(list(self._tasks.values()))]
         self._scheduler = Scheduler(config, self._tasks, self._shared, seed)
         self._groups: dict[str, Group] = {}
-        self._drawing: dict[str, asyncio.Lock] = {}
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        """For each group that is being drawn or reported."""
         self._latest: dict[str, Task] = {}
         """The tasks that were reported last, oldest first."""
         self._load(storage.snapshot())
@@ -79,7 +82,9 @@ class BaseCurriculum:
         `design=False`, no new draft is written for it.
         """
         key = _key(group)
-        async with self._drawing.setdefault(key, asyncio.Lock()):
+        if task is not None:
+            self._named(task)
+        async with self._locks.setdefault(key, asyncio.Lock()):
             if (drawn := self._group(key)) is None:
                 number = self._shared.turn = self._shared.turn + 1
                 pick = await self._pick(task, design)
@@ -87,7 +92,6 @@ class BaseCurriculum:
                     number=number, task=pick.task.name, harness=pick.setting.harness, helped=pick.helped
                 )
                 self._storage.save(key, drawn, self._shared, pick.task, {})
-        self._drawing.pop(key, None)
         return drawn.harness
 
     async def report(self, group: Hashable, episodes: Iterable[Episode] | Mapping[str, Episode]) -> list[Episode]:
@@ -103,12 +107,13 @@ class BaseCurriculum:
         # A mapping comes from the run's own runner, which has stored the episodes under those ids.
         unstored = {} if isinstance(episodes, Mapping) else self._storage.identify(drawn, setting, episodes)
         played = episodes if isinstance(episodes, Mapping) else unstored
-        if drawn.trainable is None:
-            drawn.trainable = False  # a repeat that arrives while this report is awaited must not count again
-            drawn.trainable = await self._record(task, setting, played, drawn.helped)
-            self._storage.save(key, drawn, self._shared, task, unstored)
-            if self._config.rule.settles:
-                await self._rig(task)
+        async with self._locks.setdefault(key, asyncio.Lock()):
+            if drawn.trainable is None:
+                drawn.trainable = await self._record(task, setting, played, drawn.helped)
+                drawn.steps_at_report = self._shared.steps
+                self._storage.save(key, drawn, self._shared, task, unstored)
+                if self._config.rule.settles:
+                    await self._rig(task)
         return [episode for episode in played.values() if episode.verdict and drawn.trainable]
 
     def state(self) -> dict[str, Any]:
@@ -117,8 +122,17 @@ class BaseCurriculum:
         return {"format": FORMAT, **snapshot.model_dump(mode="json", exclude_defaults=True)}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        """Go on from what `state` returned. Tasks that it does not know start afresh."""
-        self._load(Snapshot.read(state))
+        """Go on from what `state` returned. Tasks that it does not know start afresh.
+
+        Draws and reports that came after that state are forgotten, so that their keys can be used again.
+        """
+        snapshot = Snapshot.read(state)
+        if self._config.rule.settles:  # a frozen agent's episodes still hold, and their ids must not be used again
+            snapshot.shared.turn = max(snapshot.shared.turn, self._shared.turn)
+            snapshot.shared.steps = max(snapshot.shared.steps, self._shared.steps)
+        self._load(snapshot)
+        self._groups = {key: was for key, group in self._groups.items() if (was := group.as_of(self._shared))}
+        self._storage.rewind(self._shared, self._all())
 
     async def _stop(self) -> None:
         for task in (*self._tasks.values(), *self._partners.values()):
@@ -240,6 +254,6 @@ def _neighbour(outcome: Outcome) -> Neighbour:
 
 def _key(group: Hashable) -> str:
     try:
-        return json.dumps(group, allow_nan=False)
+        return json.dumps(group, allow_nan=False, default=operator.index)  # which takes numpy's integers
     except (TypeError, ValueError):
         raise InputError(f"A group's key is a string, a number or a tuple of them, not {group!r:.100}.") from None

@@ -25,6 +25,14 @@ class Group(BaseModel):
     helped: bool
     trainable: bool | None = None
     """None until it is reported."""
+    steps_at_report: int = 0
+    """The curriculum's count of steps once it was reported, which tells whether a checkpoint includes the report."""
+
+    def as_of(self, shared: SharedState) -> "Group | None":
+        """The group as it was in an earlier state: perhaps not yet reported, or not yet drawn."""
+        if self.number > shared.turn:
+            return None
+        return self.model_copy(update={"trainable": None}) if self.steps_at_report > shared.steps else self
 
 
 class Storage:
@@ -55,6 +63,8 @@ class Storage:
 
     def identify(self, group: Group, setting: Setting, episodes: Iterable[Episode]) -> dict[str, Episode]:
         """Check a caller's episodes, and give each its id in the store."""
+        if not isinstance(episodes, Iterable):
+            raise InputError(f"report() takes a list of the group's Episodes, not {episodes!r:.100}.")
         identified = {}
         for place, episode in enumerate(episodes):
             if not isinstance(episode, Episode):
@@ -83,5 +93,21 @@ class Storage:
                 store.put_episode(episode_id, note_harness(store, group.harness), purpose, episode)
             if self._groups:
                 store.put_note("curriculum group", key, group.model_dump(mode="json"))
-                store.put_note("curriculum", "shared", {"format": FORMAT, "shared": shared.model_dump(mode="json")})
-                store.put_note("curriculum task", task.name, task.state.model_dump(mode="json"))
+                self._save_state(shared, [task])
+
+    def rewind(self, shared: SharedState, tasks: Iterable[Task]) -> None:
+        """Store a restored state, and undo the draws and reports that came after it."""
+        if not self._groups:
+            return
+        with self._store.together():
+            for key, note in self._store.notes("curriculum group").items():
+                if group := Group.model_validate(note).as_of(shared):
+                    self._store.put_note("curriculum group", key, group.model_dump(mode="json"))
+                else:
+                    self._store.drop_note("curriculum group", key)
+            self._save_state(shared, tasks)
+
+    def _save_state(self, shared: SharedState, tasks: Iterable[Task]) -> None:
+        self._store.put_note("curriculum", "shared", {"format": FORMAT, "shared": shared.model_dump(mode="json")})
+        for task in tasks:
+            self._store.put_note("curriculum task", task.name, task.state.model_dump(mode="json"))

@@ -174,6 +174,9 @@ class Store:
         counts.update(row[0] for row in self._run("SELECT id FROM episodes WHERE error IS NOT NULL"))
         return counts
 
+    def drop_note(self, kind: str, key: str) -> None:
+        self._run("DELETE FROM notes WHERE kind = ? AND key = ?", kind, key)
+
     def drop_notes(self, kind: str, first_word: str) -> None:
         """Delete the notes whose key is this word, a space and anything."""
         self._run("DELETE FROM notes WHERE kind = ? AND key > ? AND key < ?", kind, f"{first_word} ", f"{first_word}!")
