@@ -21,19 +21,20 @@ from skills_written import WRITTEN
 from envrig.runtime.ledger import Ledger
 from envrig.runtime.lookup import Source
 from envrig.runtime.store import Store
-from envrig.train.skills.bank import SHOWN, Bank, key_of
+from envrig.train.skills.bank import MAX_SHOWN, SkillBank, retrieval_text
 from envrig.train.skills.embeddings import Embeddings, open_embedding_model
 from envrig.train.skills.skill import Skill
-from envrig.train.skills.words import Words, vector_of
+from envrig.train.skills.words import WordEmbedder, vector_of
 
 SOURCES = 100
 
 
-class RareWords(Words):
+class RareWords(WordEmbedder):
     """The usual alternative: TF-IDF over the bank."""
 
     def __init__(self, skills):
-        self.skills, self.holders = len(skills), Counter(t for skill in skills for t in vector_of(key_of(skill)))
+        self.skills = len(skills)
+        self.holders = Counter(t for skill in skills for t in vector_of(retrieval_text(skill)))
 
     async def embed(self, texts):
         return [self.weighed(vector) for vector in await super().embed(texts)]
@@ -67,18 +68,18 @@ def banks(sources):
 async def main(folder, specs):
     everything = games(folder)
     sources, asking = everything[:SOURCES], everything[SOURCES:]
-    embedders = {"words": lambda _: Words(), "tf-idf": RareWords}
+    embedders = {"words": lambda _: WordEmbedder(), "tf-idf": RareWords}
     models = [open_embedding_model(spec, 600) for spec in specs]
     for model in models:
         store = Store(":memory:")
         embeddings = Embeddings(model, store, Ledger(store))
         embedders[model.name] = lambda _, embeddings=embeddings: embeddings
-    print(f"{len(asking)} games ask. Of the right type: the first skill / the share of all {SHOWN}.")
+    print(f"{len(asking)} games ask. Of the right type: the first skill / the share of all {MAX_SHOWN}.")
     for name, kinds in banks(sources).items():
         chance = fmean(kind == game[0] for game in asking for kind in kinds.values())
         print(f"\n{name} ({len(kinds)} skills; chance {chance:.2f})")
         for label, embedder in embedders.items():
-            bank, cells = Bank(list(kinds), embedder(list(kinds))), []
+            bank, cells = SkillBank(list(kinds), embedder(list(kinds))), []
             for column, query in ((1, "goal"), (2, "description")):
                 hits = [[kinds[skill] == game[0] for skill in await bank.pick(game[column])] for game in asking]
                 cells.append(f"{query} {fmean(h[0] for h in hits):.2f} / {fmean(map(fmean, hits)):.2f}")

@@ -23,7 +23,7 @@ from envrig.harness.build import build
 from envrig.harness.spec import Harness
 from envrig.models.prices import Prices, cost
 from envrig.runtime.store import Store, run_folder
-from envrig.train.skills.bank import SHOWN
+from envrig.train.skills.bank import MAX_SHOWN
 
 _CHARACTERS_A_TOKEN = 3.5
 _INSTRUCTIONS, _REPLY = 120, 40
@@ -71,8 +71,9 @@ def estimate(
     require_agent(settings.agent)
     for model in filter(names_model, (settings.agent, designer)):
         require_price(settings, model)
-    sizes = [len(skill.text) / _CHARACTERS_A_TOKEN for skill in skills_of(settings)] + [_SKILL] * SHOWN * bool(learning)
-    skills = min(len(sizes), SHOWN) * fmean(sizes or [0])
+    sizes = [len(skill.text) / _CHARACTERS_A_TOKEN for skill in skills_of(settings)]
+    sizes += [_SKILL] * MAX_SHOWN * bool(learning)
+    skills = min(len(sizes), MAX_SHOWN) * fmean(sizes or [0])
     with open_envs(settings, harnesses) as envs, envs.lease() as acquire:
         harnesses = harnesses or bare_tasks(envs, envs.main, settings)
         sampled, inline = [], acquire(envs.main.name).runs_in == "inline"

@@ -24,7 +24,7 @@ from envrig.train.config import Arm, ExperimentConfig
 from envrig.train.direct import DirectPlayer
 from envrig.train.loop import Method, TrainerFactory
 from envrig.train.policy import RATES, PolicyTrainer
-from envrig.train.recorded import GROUP
+from envrig.train.recorded import GROUP_SIZE
 from envrig.train.skills.induction import MOST_SKILLS
 from envrig.train.skills.trainer import SkillConfig, SkillTrainer
 from envrig.train.trainer import GroupPlayer, Trainer
@@ -143,7 +143,7 @@ def _by_skills(
 
 def learning_calls(settings: EvolveSettings, max_steps: int) -> list[tuple[str, AgentArg, tuple[int, int]]]:
     """For a dry run: the calls of each role, from episodes that use all their steps to ones that use a quarter."""
-    groups = ceil(settings.seeds * settings.steps / max_steps / GROUP)
+    groups = ceil(settings.seeds * settings.steps / max_steps / GROUP_SIZE)
     designer = designer_for(settings.agent, settings.designer)
     calls = [("designer", designer, (0, 4 * groups * ROUNDS))] if names_model(designer) else []
     if is_free(settings.agent):

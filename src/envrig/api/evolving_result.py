@@ -7,7 +7,16 @@ from envrig.runtime.error_ranges import ErrorRange
 from envrig.runtime.ledger import Spending
 from envrig.train.config import Arm, ExperimentConfig, Spent
 from envrig.train.experiment import Checkpoint
-from envrig.train.summary import Difference, Point, Standing, differences, error_ranges, mean_spent, point, standings
+from envrig.train.summary import (
+    CurvePoint,
+    Difference,
+    SplitResult,
+    differences,
+    error_ranges,
+    mean_spent,
+    point,
+    split_results,
+)
 
 _COMPARED: tuple[tuple[Arm, Arm], ...] = (
     *(("rigged", "original"), ("rigged", "none"), ("original", "none")),
@@ -19,11 +28,11 @@ _COMPARED: tuple[tuple[Arm, Arm], ...] = (
 class EvolveResult:
     """Its figures cover the `seeds` that every arm has finished, which are all of them unless the run was stopped."""
 
-    arms: dict[Arm, dict[str, Standing]]
+    arms: dict[Arm, dict[str, SplitResult]]
     """By arm and held-out split."""
     differences: dict[str, dict[str, Difference]]
     """By pair, such as `rigged-original`, and held-out split."""
-    curves: dict[Arm, list[Point]]
+    curves: dict[Arm, list[CurvePoint]]
     spent: dict[Arm, Spent]
     """Means over seeds."""
     learned: dict[Arm, list[str]]
@@ -55,7 +64,7 @@ def figures(experiment: ExperimentConfig, seeds: Sequence[Finished]) -> Mapping[
     """The fields of a result that follow from its checkpoints."""
     paths = {arm: list(zip(*(seed.checkpoints[arm] for seed in seeds), strict=True)) for arm in experiment.arms}
     last = {arm: path[-1] for arm, path in paths.items()}
-    arms = {arm: standings(ends) for arm, ends in last.items()}
+    arms = {arm: split_results(ends) for arm, ends in last.items()}
     start = point(last["none"])
     return {
         "arms": arms,
@@ -68,5 +77,5 @@ def figures(experiment: ExperimentConfig, seeds: Sequence[Finished]) -> Mapping[
         "seeds": len(seeds),
         "training_tasks": len(experiment.train),
         "error_ranges": tuple(r for arm, path in paths.items() for r in error_ranges(arm, path, experiment.metric)),
-        "errors": sum(standing.errors for splits in arms.values() for standing in splits.values()),
+        "errors": sum(on_split.errors for splits in arms.values() for on_split in splits.values()),
     }

@@ -10,11 +10,11 @@ from envrig.api.settings import RunSettings
 from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.runtime.runner import NamedAgent, Runner
-from envrig.train.skills.bank import Bank, Embedder
+from envrig.train.skills.bank import Embedder, SkillBank
 from envrig.train.skills.embeddings import WORDS, Embeddings, open_embedding_model
 from envrig.train.skills.folder import read_bank
 from envrig.train.skills.skill import Skill, digest_of
-from envrig.train.skills.words import Words
+from envrig.train.skills.words import WordEmbedder
 
 
 class SkillSource:
@@ -30,7 +30,7 @@ class SkillSource:
         return {"skills": digest, "embedder": self._model.name if self._model else None}
 
     def embedder(self, runner: Runner) -> Embedder[Any]:
-        return Embeddings(self._model, runner.store, runner.ledger) if self._model else Words()
+        return Embeddings(self._model, runner.store, runner.ledger) if self._model else WordEmbedder()
 
     def given_to(self, player: NamedAgent, runner: Runner) -> NamedAgent:
         """The agent with these skills. It has no variant, since the whole run uses the same skills."""
@@ -38,7 +38,7 @@ class SkillSource:
             if self._model:
                 raise InputError(f"{arg('embedder')} picks among skills, so it needs {arg('skills', 'DIR')}.")
             return player
-        return replace(Bank(self.skills, self.embedder(runner)).given_to(player), variant="")
+        return replace(SkillBank(self.skills, self.embedder(runner)).given_to(player), variant="")
 
     def sources_among(self, tasks: Iterable[str]) -> list[str]:
         """The tasks that any skill was induced from. Logs often name a task without its split."""

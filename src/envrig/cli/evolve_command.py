@@ -10,7 +10,7 @@ from envrig.cli.costs import show_estimate, show_spending
 from envrig.cli.flags import add_dry_run, add_settings
 from envrig.cli.output import Output, share, shown_even_if_stopped
 from envrig.runtime.error_ranges import describe_ranges
-from envrig.train.summary import Standing
+from envrig.train.summary import SplitResult
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -73,12 +73,12 @@ def _show_arms(result: EvolveResult, output: Output) -> None:
 
 
 def _show_curves(result: EvolveResult, output: Output) -> None:
-    def figure(standing: Standing) -> str:
-        return share(standing.mean_score if result.metric == "score" else standing.success_rate)
+    def figure(on_split: SplitResult) -> str:
+        return share(on_split.mean_score if result.metric == "score" else on_split.success_rate)
 
     rows = [
         [arm * (point is curve[0]), f"{point.steps:,.0f}", f"{point.environments:,.0f}"]
-        + [figure(standing) for standing in point.splits.values()]
+        + [figure(on_split) for on_split in point.splits.values()]
         for arm, curve in result.curves.items()
         for point in curve
     ]

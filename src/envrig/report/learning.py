@@ -12,7 +12,7 @@ from envrig.harness.file import load_harness
 from envrig.report.harnesses import MOST_HARNESSES, card
 from envrig.report.run import Json, Run, rate_of
 from envrig.train.experiment import Checkpoint
-from envrig.train.summary import differences, error_ranges, mean_spent, point, standings
+from envrig.train.summary import differences, error_ranges, mean_spent, point, split_results
 
 _Paths: TypeAlias = dict[str, dict[int, list[Checkpoint]]]
 """By arm and seed, in the order of training."""
@@ -45,7 +45,7 @@ def evolve_section(run: Run) -> Json:
         "error_ranges": [r for arm, path in steps.items() for r in error_ranges(arm, path, run.settings["metric"])],
         "evolve": {
             "seeds": len(seeds),
-            "arms": {arm: standings(ends) for arm, ends in last.items()},
+            "arms": {arm: split_results(ends) for arm, ends in last.items()},
             "differences": {f"{a} - {b}": differences(last[a], last[b]) for a, b in combinations(reversed(last), 2)},
             "curves": {arm: start + list(map(point, path)) for arm, path in steps.items() if arm != "none"},
             "spent": {arm: mean_spent(ends) for arm, ends in last.items() if arm != "none"},

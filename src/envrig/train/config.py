@@ -1,4 +1,4 @@
-"""What an experiment compares, and what its training has cost."""
+"""The configuration of a training experiment, and the counts of what training has used."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,13 +13,13 @@ ARMS: tuple[Arm, ...] = ("none", "original", "rigged")
 
 @dataclass(frozen=True, slots=True)
 class ExperimentConfig:
-    """Tasks are harnesses with no components."""
+    """The tasks, seeds and step budget of an experiment. Each task is a harness with no components."""
 
     train: Sequence[Harness]
     held_out: Mapping[str, Sequence[Harness]]
     seeds: Sequence[int]
     steps: int
-    """The agent's steps for one seed of an arm."""
+    """The budget of agent steps for one seed of one arm."""
     checkpoints: int = 1
     rollouts: int = 1
     """Episodes of each held-out task at a checkpoint."""
@@ -38,7 +38,7 @@ class ExperimentConfig:
 
 @dataclass(frozen=True, slots=True)
 class Spent:
-    """What training has taken so far. Only `agent_steps` count against the budget."""
+    """The steps and episodes that training has used so far. Only `agent_steps` count against the budget."""
 
     agent_steps: float = 0
     replay_steps: float = 0

@@ -1,4 +1,4 @@
-"""Plays groups without storing them, for agents whose episodes are of no use once their weights have moved."""
+"""Plays groups without storing them, for an agent whose old episodes are useless after a weight update."""
 
 from collections.abc import Sequence
 
@@ -8,11 +8,11 @@ from envrig.harness.spec import Harness
 from envrig.runtime.runner import NamedAgent, Runner
 from envrig.train.trainer import Trainer
 
-GROUP = 8
+GROUP_SIZE = 8
 
 
 class DirectPlayer:
-    """One group at a time, and the last episode is cut short so that an arm takes exactly its budget."""
+    """Plays one group at a time, and cuts the last episode short so that an arm uses exactly its step budget."""
 
     saves_every_batch = False
 
@@ -25,15 +25,15 @@ class DirectPlayer:
 
     async def play(self, harness: Harness, number: int, steps: int) -> list[Episode]:
         group: list[Episode] = []
-        while len(group) < GROUP and steps > 0:
+        while len(group) < GROUP_SIZE and steps > 0:
             seed = seed_of(self._seed, number, len(group))
             group.append(await self._play(harness, seed, steps))
             steps -= len(group[-1].steps)
         self.played += group
-        # An episode that the end of the budget stopped is no failure of the agent's.
+        # An episode that was cut short by the training budget is not a loss, so it is not trained on.
         return group[:-1] if not steps and group[-1].stop is Stop.MAX_STEPS else group
 
-    async def examine(self, task: Harness, rollouts: int) -> Sequence[Episode]:
+    async def evaluate(self, task: Harness, rollouts: int) -> Sequence[Episode]:
         seeds = [seed_of(self._seed, task.task, number) for number in range(rollouts)]
         return [await self._play(task, seed) for seed in seeds]
 

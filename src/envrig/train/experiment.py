@@ -1,4 +1,4 @@
-"""Trains every arm under every seed, and examines each on the held-out tasks as it goes."""
+"""Trains one arm with one seed, and evaluates it on the held-out tasks at each checkpoint."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from envrig.train.loop import Training
 
 
 class TaskTotals(NamedTuple):
-    """Sums over the episodes of one held-out task. Those that ended in `errors` are in no other field."""
+    """Sums over the episodes of one held-out task. Episodes that ended in an error count only in `errors`."""
 
     episodes: int
     wins: int
@@ -31,19 +31,21 @@ class TaskTotals(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
+    """The held-out results after `budget` agent steps. The run stores it under these field names."""
+
     budget: int
     spent: Spent
     marks: dict[str, list[TaskTotals]]
-    """For each split, in the order of its tasks."""
+    """For each split, the totals of its tasks in order."""
     earlier_errors: dict[str, int] = field(default_factory=dict)
-    """For each split, the errors in earlier tries at this examination."""
+    """For each split, the errors in earlier attempts at this evaluation."""
 
 
 _CHECKPOINT = TypeAdapter(Checkpoint)
 
 
 def budgets(experiment: ExperimentConfig, arm: Arm) -> list[int]:
-    """The agent steps after which an arm is examined."""
+    """The agent steps after which an arm is evaluated."""
     if arm == "none":
         return [0]
     return sorted({experiment.steps * n // experiment.checkpoints for n in range(1, experiment.checkpoints + 1)} - {0})
@@ -58,7 +60,7 @@ async def checkpoints(
     concurrency: int = 1,
     on_error: Callable[[str], None] = lambda _: None,
 ) -> AsyncIterator[Checkpoint]:
-    """One seed of one arm. What the store holds of it is not examined again."""
+    """Train to each checkpoint in turn and yield its results. A stored checkpoint is not evaluated again."""
     stops = budgets(experiment, arm)
     for budget in stops:
         spent = await training.train(budget) if budget else Spent()
@@ -73,26 +75,28 @@ async def checkpoints(
             store.add_errors(prefix + split)
             on_error(error)
 
-        checkpoint = Checkpoint(budget, spent, await _examine(experiment, training, concurrency, count_error), earlier)
-        # Only the last state of a trainer is kept, so only the last examination can be repeated.
-        if budget != stops[-1] or not any(mark.errors for marks in checkpoint.marks.values() for mark in marks):
+        checkpoint = Checkpoint(budget, spent, await _evaluate(experiment, training, concurrency, count_error), earlier)
+        # Only the last state of a trainer is kept, so only the last evaluation can be repeated.
+        if budget != stops[-1] or not any(task.errors for split in checkpoint.marks.values() for task in split):
             store.put_note("checkpoint", key, _CHECKPOINT.dump_python(checkpoint, mode="json"))
         yield checkpoint
 
 
-async def _examine(
+async def _evaluate(
     experiment: ExperimentConfig, training: Training, concurrency: int, on_error: Callable[[str, str], None]
 ) -> dict[str, list[TaskTotals]]:
-    marks: dict[tuple[str, int], TaskTotals] = {}
+    totals: dict[tuple[str, int], TaskTotals] = {}
     jobs = ((split, place, task) for split, tasks in experiment.held_out.items() for place, task in enumerate(tasks))
 
     async def work() -> None:
         for split, place, task in jobs:
-            episodes = await training.player.examine(task, experiment.rollouts)
-            marks[split, place] = TaskTotals.of(episodes)
+            episodes = await training.player.evaluate(task, experiment.rollouts)
+            totals[split, place] = TaskTotals.of(episodes)
             for episode in episodes:
                 if episode.error:
                     on_error(split, episode.error)
 
     await all_of(work() for _ in range(concurrency))
-    return {split: [marks[split, place] for place in range(len(tasks))] for split, tasks in experiment.held_out.items()}
+    return {
+        split: [totals[split, place] for place in range(len(tasks))] for split, tasks in experiment.held_out.items()
+    }

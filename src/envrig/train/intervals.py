@@ -1,4 +1,4 @@
-"""95% intervals for a mean over seeds and tasks, which allow for the luck of both."""
+"""95% intervals for a mean over seeds and tasks, which allow for the sampling error of both."""
 
 import math
 from collections.abc import Sequence
@@ -17,21 +17,21 @@ def mean(table: Table) -> float | None:
 
 
 def rate_interval(table: Table) -> tuple[float, float] | None:
-    """For cells between 0 and 1: Wilson's interval, at the number of episodes that the spread is worth."""
+    """The interval for cells between 0 and 1: Wilson's, at the effective sample size that their variance implies."""
     if (rate := mean(table)) is None:
         return None
     half, cells = _half_width(table), len(_cells(table))
-    # Without any spread, only the number of tasks says how far off the rate may be.
-    worth = min(cells, rate * (1 - rate) * (Z95 / half) ** 2) if half else len(table[0])
-    return wilson(rate * worth, worth)
+    # With no variance to go by, the effective sample size is the number of tasks.
+    effective = min(cells, rate * (1 - rate) * (Z95 / half) ** 2) if half else len(table[0])
+    return wilson(rate * effective, effective)
 
 
-def mean_interval(table: Table, reach: float) -> tuple[float, float] | None:
-    """For cells between `-reach` and `reach`, such as the differences between two arms."""
+def mean_interval(table: Table, bound: float) -> tuple[float, float] | None:
+    """The interval for cells between `-bound` and `bound`, such as the differences between two arms."""
     if (centre := mean(table)) is None:
         return None
-    half = _half_width(table) or reach * wilson(0, len(table[0]))[1]
-    return max(centre - half, -reach), min(centre + half, reach)
+    half = _half_width(table) or bound * wilson(0, len(table[0]))[1]
+    return max(centre - half, -bound), min(centre + half, bound)
 
 
 def _cells(table: Table) -> list[float]:
@@ -39,7 +39,10 @@ def _cells(table: Table) -> list[float]:
 
 
 def _half_width(table: Table) -> float:
-    """Seeds and tasks are crossed random effects. Each margin's variance holds the residual, which counts once."""
+    """Half the interval's width, with seeds and tasks as crossed random effects.
+
+    The variances of the row means and of the column means both include the residual, so it is subtracted once.
+    """
     cells = _cells(table)
     rows = [m for row in table if (m := mean([row])) is not None]
     columns = [m for column in zip(*table, strict=True) if (m := mean([column])) is not None]

@@ -20,7 +20,7 @@ from envrig.train.progress import Progress, read_progress, write_progress
 from envrig.train.trainer import GroupPlayer, Trainer
 
 TrainerFactory: TypeAlias = Callable[[Arm, int], tuple[Trainer, GroupPlayer]]
-"""Makes the trainer of an arm and a seed, and what plays its groups."""
+"""Makes the trainer of an arm and a seed, and the player of its groups."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,14 +29,14 @@ class Method:
 
     name: str
     folder: str
-    """Where in the run what was learnt is saved."""
+    """The subfolder of the run in which trained agents are saved."""
     trainer: TrainerFactory
     rigging: Callable[[EnvPool], RigConfig]
-    """The rigged arm's curriculum, which replays and checks in the given environments."""
+    """Makes the config of the rigged arm's curriculum, given the pool in which it replays and checks."""
 
 
 class Training:
-    """One seed of one arm. It goes on from what the run store holds of it."""
+    """Trains one arm with one seed, resuming from any progress in the run store."""
 
     def __init__(self, experiment: ExperimentConfig, method: Method, runner: Runner, arm: Arm, seed: int) -> None:
         self.trainer, self.player = method.trainer(arm, seed)
@@ -64,13 +64,13 @@ class Training:
             judged = await self._batch(budgets)
             if judged and self.player.saves_every_batch:
                 self._save()
-            await asyncio.sleep(0)  # an inline environment never yields, and Ctrl-C is heard only here
+            await asyncio.sleep(0)  # an inline environment never yields, and Ctrl-C is handled only here
         if progress.groups > began:
             self._save()
         return progress.spent
 
     async def _batch(self, budgets: Sequence[int]) -> bool:
-        """Say whether any episode was judged."""
+        """Draw, play, report and train on one batch of groups. Return whether any episode had steps and a verdict."""
         curriculum, progress = self.curriculum, self._progress
         numbers = range(progress.groups + 1, progress.groups + 1 + len(budgets))
         harnesses = [await curriculum.draw(number) for number in numbers]
@@ -80,11 +80,11 @@ class Training:
         await self.trainer.update(groups)
         progress.groups += len(budgets)
         progress.trained |= {harness_id(harness) for harness, group in zip(harnesses, groups, strict=True) if group}
-        self._charge(self.player.played)
+        self._add_spending(self.player.played)
         self.player.played.clear()
-        return self._review(episodes)
+        return self._check_batch(episodes)
 
-    def _charge(self, episodes: Sequence[Episode]) -> None:
+    def _add_spending(self, episodes: Sequence[Episode]) -> None:
         spent = self._progress.spent
         self._progress.spent = Spent(
             agent_steps=spent.agent_steps + sum(len(episode.steps) for episode in episodes),
@@ -95,8 +95,8 @@ class Training:
             environments=len(self._progress.trained),
         )
 
-    def _review(self, episodes: Sequence[Episode]) -> bool:
-        """A batch with nothing to learn from counts as one error, so that training cannot go on for ever."""
+    def _check_batch(self, episodes: Sequence[Episode]) -> bool:
+        """Whether a batch has anything to learn from. Too many in a row without it stop the training."""
         if any(episode.steps and episode.verdict for episode in episodes):
             self._errors.record(None)
             return True

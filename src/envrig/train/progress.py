@@ -1,4 +1,4 @@
-"""What the run store holds of one arm's training, and how earlier formats of it are read."""
+"""Stores the progress of one arm's training, and reads its earlier formats."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -49,7 +49,7 @@ def read_progress(store: Store, arm: Arm, seed: int, tasks: Sequence[str]) -> Pr
 
 
 def _from_weights_v1(note: Mapping[str, Any]) -> Progress:
-    """Format 1 kept a level of help for each task, from 0 (none) to 4. Such a task gets a new draft when next drawn."""
+    """Convert format 1, which kept an assistance level of 0 to 4 for each task. Each gets a draft when next drawn."""
     old = note["curriculum"]
     tasks = {}
     for name, task in old["tasks"].items():
@@ -70,7 +70,7 @@ def _from_weights_v1(note: Mapping[str, Any]) -> Progress:
 
 
 def _from_skills_v1(note: Mapping[str, Any], order: Sequence[str]) -> Progress:
-    """The batch that was under way keeps its tasks, so that the episodes already paid for are found again."""
+    """Convert format 1. The unfinished batch keeps its tasks, so that its stored episodes are reused."""
     visits = note["visits"]
     queue = [order[visit % len(order)] for visit in range(visits, visits + min(_LARGEST_BATCH, len(order)))]
     shared = {"turn": visits, "toured": visits, "queue": queue, "steps": note["spent"]["agent_steps"]}

@@ -1,4 +1,4 @@
-"""Plays groups through the run's runner, which stores them, so that a resumed run pays for none again."""
+"""Plays groups through the run's runner, which stores them, so that a resumed run does not pay twice."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -9,12 +9,12 @@ from envrig.harness.spec import Harness
 from envrig.runtime.play import most_steps
 from envrig.runtime.runner import NamedAgent, Runner
 
-GROUP = 5
+GROUP_SIZE = 5
 _BATCH = 8
 
 
 class StepBudget:
-    """Steps that may be spent on whole episodes. None is started unless its longest possible length is covered."""
+    """A number of steps to spend on whole episodes. An episode starts only if its step limit fits in what is left."""
 
     def __init__(self, runner: Runner, steps: int, played: list[Episode]) -> None:
         self._runner, self._left, self._played = runner, steps, played
@@ -22,7 +22,7 @@ class StepBudget:
     async def play(
         self, harness: Harness, agent: NamedAgent, purpose: str, numbers: Iterable[int]
     ) -> dict[str, Episode]:
-        """As many of these episodes as the budget covers."""
+        """Play as many of these episodes as the budget covers."""
         envs = self._runner.envs
         longest = await run_in_thread(envs.inline, most_steps, harness, envs)
         waiting = list(numbers)
@@ -37,7 +37,7 @@ class StepBudget:
 
 
 class RecordedPlayer:
-    """Up to eight groups at once. Each has a budget of its own, so that nothing depends on which finishes first."""
+    """Plays up to eight groups at once. Each has its own budget, so results do not depend on which finishes first."""
 
     saves_every_batch = True
 
@@ -52,18 +52,20 @@ class RecordedPlayer:
     async def budgets(self, to_checkpoint: int, left: int) -> list[int]:
         envs = self._runner.envs
         longest = self._longest = self._longest or await run_in_thread(envs.inline, most_steps, self._tasks[0], envs)
-        size = max(1, min(to_checkpoint // ((GROUP + self._checks) * longest), _BATCH, len(self._tasks)))
+        size = max(1, min(to_checkpoint // ((GROUP_SIZE + self._checks) * longest), _BATCH, len(self._tasks)))
         steps = left // size - self._checks * longest
         return [steps] * size if steps >= longest else []
 
     async def play(self, harness: Harness, number: int, steps: int) -> dict[str, Episode]:
         purpose = f"{Setting.of(harness).purpose}.{self._seed}.{number - 1}"
-        return await StepBudget(self._runner, steps, self.played).play(harness, self._agent(), purpose, range(GROUP))
+        return await StepBudget(self._runner, steps, self.played).play(
+            harness, self._agent(), purpose, range(GROUP_SIZE)
+        )
 
     def for_checks(self) -> StepBudget:
-        """What was held back for one group's checks."""
+        """The steps that were reserved for checking one group's new skills."""
         return StepBudget(self._runner, self._checks * self._longest, self.played)
 
-    async def examine(self, task: Harness, rollouts: int) -> Sequence[Episode]:
+    async def evaluate(self, task: Harness, rollouts: int) -> Sequence[Episode]:
         played = await self._runner.play(task, self._agent(), f"held-out.{self._seed}", range(rollouts))
         return list(played.values())

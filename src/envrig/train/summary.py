@@ -1,4 +1,4 @@
-"""From checkpoints to the figures that an experiment reports."""
+"""Computes an experiment's reported rates, intervals and differences from its checkpoints."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
@@ -14,8 +14,8 @@ Interval: TypeAlias = tuple[float, float] | None
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
-    """An arm on a held-out split, over all seeds. Figures are None where every episode ended in an error."""
+class SplitResult:
+    """An arm's result on a held-out split, over all seeds. Figures are None where every episode ended in an error."""
 
     success_rate: float | None
     interval: Interval
@@ -40,17 +40,17 @@ class Difference:
 
 
 @dataclass(frozen=True, slots=True)
-class Point:
-    """An arm at one checkpoint. `steps` and `environments` are the two axes of its curve, as means over seeds."""
+class CurvePoint:
+    """One checkpoint on an arm's learning curve. `steps` and `environments` are its x values, as means over seeds."""
 
     steps: float
     environments: float
-    splits: dict[str, Standing]
+    splits: dict[str, SplitResult]
 
 
-def standings(seeds: Sequence[Checkpoint]) -> dict[str, Standing]:
-    """`seeds` holds the same checkpoint of each seed."""
-    return {split: _standing([seed.marks[split] for seed in seeds]) for split in seeds[0].marks}
+def split_results(seeds: Sequence[Checkpoint]) -> dict[str, SplitResult]:
+    """The result on each split. `seeds` holds the same checkpoint of each seed."""
+    return {split: _split_result([seed.marks[split] for seed in seeds]) for split in seeds[0].marks}
 
 
 def differences(ours: Sequence[Checkpoint], theirs: Sequence[Checkpoint]) -> dict[str, Difference]:
@@ -60,21 +60,21 @@ def differences(ours: Sequence[Checkpoint], theirs: Sequence[Checkpoint]) -> dic
     }
 
 
-def point(seeds: Sequence[Checkpoint]) -> Point:
+def point(seeds: Sequence[Checkpoint]) -> CurvePoint:
     spent = mean_spent(seeds)
-    return Point(spent.agent_steps, spent.environments, standings(seeds))
+    return CurvePoint(spent.agent_steps, spent.environments, split_results(seeds))
 
 
 def error_ranges(arm: str, path: Sequence[Sequence[Checkpoint]], metric: str) -> list[ErrorRange]:
-    """The ranges of an arm's held-out rates. `path` holds, for each checkpoint, that of every seed."""
+    """How far errors could move an arm's held-out rates. `path` has each checkpoint of every seed."""
     ranges = []
     for seeds in path:
         when = "" if seeds is path[-1] else f" after {seeds[0].budget:,} steps"
         for split in seeds[0].marks:
-            marks = [mark for seed in seeds for mark in seed.marks[split]]
-            wins = sum(mark.score if metric == "score" else mark.wins for mark in marks)
-            errors = sum(mark.errors for mark in marks) + sum(seed.earlier_errors.get(split, 0) for seed in seeds)
-            ranges += error_range(f"{arm} on {split}{when}", wins, sum(mark.episodes for mark in marks), errors)
+            totals = [task for seed in seeds for task in seed.marks[split]]
+            wins = sum(task.score if metric == "score" else task.wins for task in totals)
+            errors = sum(task.errors for task in totals) + sum(seed.earlier_errors.get(split, 0) for seed in seeds)
+            ranges += error_range(f"{arm} on {split}{when}", wins, sum(task.episodes for task in totals), errors)
     return ranges
 
 
@@ -82,20 +82,20 @@ def mean_spent(seeds: Sequence[Checkpoint]) -> Spent:
     return Spent(*map(fmean, zip(*(astuple(seed.spent) for seed in seeds), strict=True)))
 
 
-def _standing(marks: Sequence[Sequence[TaskTotals]]) -> Standing:
-    wins, scores, steps = (_table(marks, field) for field in _FIELDS)
-    flat = [mark for row in marks for mark in row]
-    return Standing(
+def _split_result(totals: Sequence[Sequence[TaskTotals]]) -> SplitResult:
+    wins, scores, steps = (_table(totals, field) for field in _FIELDS)
+    flat = [task for row in totals for task in row]
+    return SplitResult(
         *(mean(wins), rate_interval(wins), mean(scores), rate_interval(scores), mean(steps)),
-        episodes=sum(mark.episodes for mark in flat),
-        errors=sum(mark.errors for mark in flat),
+        episodes=sum(task.episodes for task in flat),
+        errors=sum(task.errors for task in flat),
         by_seed=tuple(mean([row]) for row in wins),
     )
 
 
 def _difference(ours: Sequence[Sequence[TaskTotals]], theirs: Sequence[Sequence[TaskTotals]]) -> Difference:
     wins, scores, steps = (_minus(_table(ours, field), _table(theirs, field)) for field in _FIELDS)
-    longest = max((mark.steps / max(mark.episodes, 1) for row in (*ours, *theirs) for mark in row), default=0)
+    longest = max((task.steps / max(task.episodes, 1) for row in (*ours, *theirs) for task in row), default=0)
     return Difference(
         *(mean(wins), mean_interval(wins, 1), mean(scores), mean_interval(scores, 1)),
         *(mean(steps), mean_interval(steps, longest)),
@@ -105,8 +105,8 @@ def _difference(ours: Sequence[Sequence[TaskTotals]], theirs: Sequence[Sequence[
 _FIELDS: tuple[Callable[[TaskTotals], float], ...] = (lambda m: m.wins, lambda m: m.score, lambda m: m.steps)
 
 
-def _table(marks: Sequence[Sequence[TaskTotals]], field: Callable[[TaskTotals], float]) -> Table:
-    return [[field(mark) / mark.episodes if mark.episodes else None for mark in row] for row in marks]
+def _table(totals: Sequence[Sequence[TaskTotals]], field: Callable[[TaskTotals], float]) -> Table:
+    return [[field(task) / task.episodes if task.episodes else None for task in row] for row in totals]
 
 
 def _minus(ours: Table, theirs: Table) -> Table:

@@ -1,4 +1,4 @@
-"""The protocol of a trainer, and of what plays its groups."""
+"""The `Trainer` and `GroupPlayer` protocols."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,7 +17,7 @@ class Trainer(Protocol):
         """The agent as it is now."""
 
     async def update(self, groups: Sequence[Sequence[Episode]]) -> None:
-        """Learn from groups. Each holds tries at one harness, without errors, and may be empty."""
+        """Learn from groups. Each holds rollouts of one harness, without errors, and may be empty."""
 
     def state(self) -> Any:
         """What it has learnt, as JSON data. A large model can write a file, and return its path."""
@@ -30,17 +30,18 @@ class Trainer(Protocol):
 
 
 class GroupPlayer(Protocol):
-    """Plays a trainer's agent within a step budget. Free episodes are played again on resuming; paid ones are kept."""
+    """Plays a trainer's agent within a step budget, and evaluates it on held-out tasks."""
 
     played: list[Episode]
     """Every training episode since the loop last emptied this list."""
     saves_every_batch: bool
+    """Whether progress is stored after every batch. If not, a resumed run repeats all since the last checkpoint."""
 
     async def budgets(self, to_checkpoint: int, left: int) -> list[int]:
-        """The most steps for each group of the next batch. It is empty if what is left does not cover a group."""
+        """The step limit of each group in the next batch. It is empty if the steps `left` do not cover a group."""
 
     async def play(self, harness: Harness, number: int, steps: int) -> Sequence[Episode] | Mapping[str, Episode]:
-        """The group with this number. A mapping gives the ids under which the run has stored the episodes."""
+        """Play the group with this number. A mapping gives the ids under which the run has stored the episodes."""
 
-    async def examine(self, task: Harness, rollouts: int) -> Sequence[Episode]:
+    async def evaluate(self, task: Harness, rollouts: int) -> Sequence[Episode]:
         """Play a held-out task. Every arm uses the same seeds for one seed of the experiment."""

@@ -7,11 +7,11 @@ from scripted import Raw, Scripted, error
 from train.skills.lockers import Lockers, reader
 
 import envrig
-from envrig.train.skills.bank import Bank
+from envrig.train.skills.bank import SkillBank
 from envrig.train.skills.folder import write_bank
 from envrig.train.skills.merge import merged
 from envrig.train.skills.skill import Skill
-from envrig.train.skills.words import Words
+from envrig.train.skills.words import WordEmbedder
 
 BRASS = Skill("Brass", "For a brass locker.", "brass at 0: oil; brass at 1: turn; brass at 2: pull")
 OTHERS = [Skill(f"About {topic}", f"For {topic}.", "Be quick.") for topic in ("ants", "bees", "cats", "dogs", "eels")]
@@ -25,7 +25,7 @@ HEAT = Skill(
 
 
 def picked(skills, goal):
-    return asyncio.run(Bank(skills, Words()).pick(goal))
+    return asyncio.run(SkillBank(skills, WordEmbedder()).pick(goal))
 
 
 @pytest.fixture

@@ -1,1 +1,1 @@
-"""Skills: what a model distils from an agent's episodes, and the agent is shown before later ones."""
+"""Skills: short advice that a model writes from an agent's episodes, and that the agent is shown in later ones."""

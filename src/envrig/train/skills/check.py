@@ -1,4 +1,4 @@
-"""Tries new skills on training tasks: the same episodes with and without each."""
+"""Tests new skills on training tasks, by playing the same episodes with and without each."""
 
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -6,12 +6,12 @@ from envrig.core.episode import Episode
 from envrig.train.skills.skill import Skill
 
 
-async def helpful(
+async def helpful_skills(
     skills: Sequence[Skill],
     play: Callable[[Sequence[Skill]], Awaitable[Sequence[Episode] | None]],
     value: Callable[[Episode], float],
 ) -> list[Skill]:
-    """The skills that help. `play` shows some beside the bank's own, and gives None once its budget has run out."""
+    """The skills that help. `play` plays with the given skills added, and returns None once its budget is spent."""
     without = await play(()) if skills else None
     kept = []
     for skill in skills if without else ():

@@ -1,4 +1,4 @@
-"""Compares texts by an embedding model's vectors, which a run counts and remembers."""
+"""Compares texts by an embedding model's vectors, which the run pays for once and caches."""
 
 import asyncio
 import hashlib
@@ -33,7 +33,7 @@ class EmbeddingModel(Protocol):
 
 
 def open_embedding_model(spec: str, timeout: float) -> EmbeddingModel | None:
-    """None stands for comparing by words."""
+    """Open the model that `embedder` names. For `words`, which needs no model, return None."""
     if spec.strip().lower() == WORDS:
         return None
     if spec.lower().startswith("onnx:"):
@@ -51,16 +51,16 @@ def open_embedding_model(spec: str, timeout: float) -> EmbeddingModel | None:
 
 
 class Embeddings:
-    """Each text is embedded once in a run, resumed or not."""
+    """An embedder that caches vectors in the run store, so that each text is embedded once even if the run resumes."""
 
     def __init__(self, model: EmbeddingModel, store: Store, ledger: Ledger) -> None:
         self._model, self._store, self._ledger = model, store, ledger
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
         texts = [text[:_CHARACTERS].strip() or "-" for text in texts]  # servers refuse an empty text
         keys = {text: hashlib.blake2b(text.encode(errors="replace"), digest_size=12).hexdigest() for text in texts}
-        async with self._turn:
+        async with self._lock:
             known = {text: self._store.note("vector", key) for text, key in keys.items()}
             missing = [text for text, vector in known.items() if vector is None]
             for start in range(0, len(missing), _BATCH):
@@ -80,7 +80,7 @@ class Embeddings:
             await account.after_call(used)
         return vectors
 
-    def likeness(self, a: Sequence[float], b: Sequence[float]) -> float:
+    def similarity(self, a: Sequence[float], b: Sequence[float]) -> float:
         if len(a) != len(b):
             raise RunStopped(f"{arg('embedder', self._model.name)} gave vectors of {len(a)} and of {len(b)} numbers.")
         return float(sum(map(mul, a, b)))

@@ -28,7 +28,7 @@ class _Answer(BaseModel):
 
 
 class EmbeddingEndpoint(OpenAIChat):
-    """Takes its connection from the chat client, and so the rules on where keys may go."""
+    """An embeddings client. It reuses the chat client's connection, and so its rules on which hosts get an API key."""
 
     def __init__(self, spec: Spec, timeout: float) -> None:
         if spec.provider in CLAUDE_PROVIDERS:
@@ -45,7 +45,7 @@ class EmbeddingEndpoint(OpenAIChat):
         except ValidationError:
             answer = _Answer(data=[])
         except Fault as fault:
-            # No episode can start without its skills, so even a passing fault stops the run.
+            # No episode can start without its skills, so even a transient fault stops the run.
             error = explain(fault, self.name, self._endpoint, {}, _RETRIES + 1)
             raise RunStopped(f"{arg('embedder')} {error}") from None
         if len(answer.data) != len(texts):

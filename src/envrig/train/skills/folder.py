@@ -1,4 +1,4 @@
-"""A bank on disk: a folder of `NAME/SKILL.md`, as the Agent Skills format has them."""
+"""Reads and writes a skill bank: a folder of `NAME/SKILL.md` files in the Agent Skills format."""
 
 import re
 import textwrap
@@ -28,7 +28,7 @@ _EXAMPLE = "Begin it with the lines `---`, `name: NAME`, `description: WHEN TO U
 
 
 def read_bank(folder: Path) -> list[Skill]:
-    """The skills in a folder's folders. The folder of one skill, or its file, is a bank of one."""
+    """Read the skills in a folder's subfolders. One skill's folder or file may be given too."""
     if not folder.exists():
         raise InputError(
             f"{arg('skills', folder)}: no such folder. Give one that holds NAME/{FILE_NAME} for each skill."
@@ -40,8 +40,8 @@ def read_bank(folder: Path) -> list[Skill]:
 
 def skill_files(folder: Path) -> list[Path]:
     try:
-        homes = [folder, *(home for home in folder.iterdir() if home.is_dir() and not home.name.startswith("."))]
-        found = (path for home in homes for path in home.iterdir() if path.name.lower() == FILE_NAME.lower())
+        folders = [folder, *(sub for sub in folder.iterdir() if sub.is_dir() and not sub.name.startswith("."))]
+        found = (path for sub in folders for path in sub.iterdir() if path.name.lower() == FILE_NAME.lower())
         paths = sorted(islice(found, MAX_SKILLS + 1))
     except OSError as error:
         raise InputError(f"{error.filename}: cannot be read ({error.strerror}).") from None
@@ -124,7 +124,7 @@ def _lowered(data: object, path: Path) -> dict[str, Any]:
 
 
 class _AsText(frozenset[str]):
-    """Every value in front matter is text, under whatever key."""
+    """A set that contains every key, which makes the YAML parser read all front matter values as text."""
 
     def __contains__(self, key: object) -> bool:
         return True

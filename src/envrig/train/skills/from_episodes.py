@@ -36,7 +36,7 @@ class SkillsResult:
     tasks: int
     contrasted: int
     merged: int
-    """Near duplicates that were folded into another skill."""
+    """Near duplicates that were merged into another skill."""
     unanswered: tuple[str, ...]
     """Tasks that did not fit the model's context, or for which it twice gave no usable answer."""
     digest: str
@@ -85,7 +85,7 @@ def pick_examples(
 
 
 def _rank(episode: Episode) -> float:
-    """Wins rank together, and losses by their scores."""
+    """A sort key under which all wins are equal, and losses are ordered by score below them."""
     return 1.0 if episode.won or episode.verdict is None else min(episode.verdict.score, 1.0) - 1
 
 

@@ -1,4 +1,4 @@
-"""Asks a model for the skills in one task's episodes. It is shown what the agent was shown, and how each ended."""
+"""Asks a model to write skills from one task's episodes. It sees what the agent saw, and each episode's outcome."""
 
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -19,25 +19,25 @@ from envrig.train.skills.skill import Skill
 MOST_SKILLS = 3
 _LENGTHS = {"title": 80, "description": 400, "content": 1200}
 _GOAL = 1000
-_ROOMS = (8000, 2000)
-"""Characters for one episode: at first, and for a model whose context that overfills."""
-_NARROWEST, _WIDEST = 60, 1000
-_AGAIN = "That was not JSON of the form asked for, or a text in it was empty or too long. Answer again, briefly."
+_CHARACTER_LIMITS = (8000, 2000)
+"""The character limit for one episode. The second is tried if the first overflows the model's context."""
+_MIN_WIDTH, _MAX_WIDTH = 60, 1000
+_RETRY_PROMPT = "That was not JSON of the form asked for, or a text in it was empty or too long. Answer again, briefly."
 
 
-def _record(**properties: object) -> dict[str, Any]:
+def _object_schema(**properties: object) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
 
 
-_SKILL = _record(**{name: {"type": "string", "maxLength": most} for name, most in _LENGTHS.items()})
-_SCHEMA = _record(skills={"type": "array", "items": _SKILL, "maxItems": MOST_SKILLS})
+_SKILL = _object_schema(**{name: {"type": "string", "maxLength": most} for name, most in _LENGTHS.items()})
+_SCHEMA = _object_schema(skills={"type": "array", "items": _SKILL, "maxItems": MOST_SKILLS})
 
 
 def contrast(settings: Iterable[Collection[Episode]], value: Callable[[Episode], float]) -> list[Episode]:
-    """The shortest of the best episodes and the longest of the worst, or one alone where all ended alike.
+    """Pick the shortest of the best episodes and the longest of the worst, or only one if all have the same value.
 
-    `settings` holds a task's episodes, apart by harness. A pair comes from one harness if any has one, since a win
-    that is short for its head start shows nothing that the agent did better.
+    `settings` holds a task's episodes, grouped by harness. Both come from the same harness where possible, since a
+    win that is shorter only because of a Stage shows nothing that the agent did better.
     """
     groups = [[e for e in episodes if e.verdict and e.steps] for episodes in settings]
     mixed = [group for group in groups if len(set(map(value, group))) > 1]
@@ -50,13 +50,13 @@ def contrast(settings: Iterable[Collection[Episode]], value: Callable[[Episode],
 
 
 async def induce(model: RecordedModel, episodes: Sequence[Episode]) -> list[Skill] | None:
-    """Up to three skills from what `contrast` gave. None if no usable answer came."""
-    for room in _ROOMS:
+    """Ask for up to three skills from the episodes that `contrast` picked. Return None if no reply was usable."""
+    for limit in _CHARACTER_LIMITS:
         try:
-            written = await _ask(model, "\n\n".join(_shown(episode, room) for episode in episodes))
+            written = await _ask(model, "\n\n".join(_transcript(episode, limit) for episode in episodes))
         except ContextFull:
             continue
-        except EpisodeError as error:  # going on would pass an outage off as a task with nothing to teach
+        except EpisodeError as error:  # otherwise an outage would look like a task that yields no skills
             raise RunStopped(str(error)) from None
         goal, task = _line(clip(episodes[0].goal, _GOAL)), _line(episodes[0].task)
         source = ((goal,) if goal else (), (task,) if task else ())
@@ -64,42 +64,45 @@ async def induce(model: RecordedModel, episodes: Sequence[Episode]) -> list[Skil
     return None
 
 
-async def _ask(model: RecordedModel, record: str) -> list[tuple[str, str, str]] | None:
+async def _ask(model: RecordedModel, transcripts: str) -> list[tuple[str, str, str]] | None:
     rules = files(__package__).joinpath("induction.md").read_text(encoding="utf-8")
-    messages = [{"role": "system", "content": rules}, {"role": "user", "content": record}]
+    messages = [{"role": "system", "content": rules}, {"role": "user", "content": transcripts}]
     reply = await model.ask(messages, _SCHEMA)
     if (written := _read(reply)) is not None:
         return written
-    again = [{"role": "assistant", "content": clip(reply, 500) or "(no reply)"}, {"role": "user", "content": _AGAIN}]
+    again = [
+        {"role": "assistant", "content": clip(reply, 500) or "(no reply)"},
+        {"role": "user", "content": _RETRY_PROMPT},
+    ]
     return _read(await model.ask([*messages, *again], _SCHEMA))
 
 
 def _read(reply: str) -> list[tuple[str, str, str]] | None:
-    try:  # of a reply that met the token limit, the skills before the cut are whole
+    try:  # a reply that was cut off at the token limit may still hold complete skills
         data = from_json(reply.encode(errors="replace"), allow_partial=True)
     except ValueError:
         return None
     entries = data.get("skills") if isinstance(data, dict) else None
     if not isinstance(entries, list):
         return None
-    sound = []
+    valid = []
     for entry in entries:
         if isinstance(entry, dict) and all(isinstance(entry.get(name), str) for name in _LENGTHS):
             title, description, content = texts = [_line(entry[name]) for name in _LENGTHS]
             if all(0 < len(text) <= most for text, most in zip(texts, _LENGTHS.values(), strict=True)):
-                sound.append((title, description, content))
-    return sound[:MOST_SKILLS] if sound or (not entries and reply.rstrip().endswith("}")) else None
+                valid.append((title, description, content))
+    return valid[:MOST_SKILLS] if valid or (not entries and reply.rstrip().endswith("}")) else None
 
 
 def _line(text: str) -> str:
     return " ".join("".join(" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in text).split())
 
 
-def _shown(episode: Episode, characters: int) -> str:
+def _transcript(episode: Episode, characters: int) -> str:
     first, *turns = attributed_turns(episode)
-    width = max(_NARROWEST, min(_WIDEST, characters // (2 * len(turns))))
+    width = max(_MIN_WIDTH, min(_MAX_WIDTH, characters // (2 * len(turns))))
     lines = [_step(turn, width) for turn in turns if turn.slip not in SERVER_SLIPS]
-    if (extra := len(lines) - characters // (2 * _NARROWEST)) > 0:
+    if (extra := len(lines) - characters // (2 * _MIN_WIDTH)) > 0:
         head = (len(lines) - extra) // 2
         lines[head : head + extra] = [f"({extra} more steps)"]
     score = episode.verdict.score if episode.verdict else 0
@@ -109,7 +112,7 @@ def _shown(episode: Episode, characters: int) -> str:
 
 
 def _step(turn: AttributedTurn, width: int) -> str:
-    goal = "" if turn.goal is None else f"\nNew goal: {_quoted(turn.goal, _WIDEST)}"
+    goal = "" if turn.goal is None else f"\nNew goal: {_quoted(turn.goal, _MAX_WIDTH)}"
     return f"{'(given) ' * turn.staged}{_quoted(str(turn.action or ''), width)} -> {_answer(turn, width)}{goal}"
 
 

@@ -1,4 +1,4 @@
-"""Folds near duplicates into one skill."""
+"""Merges skills that are near duplicates."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,14 +11,14 @@ _MOST_GOALS = 8
 
 
 def merged(bank: Sequence[Skill], new: Iterable[Skill]) -> list[Skill]:
-    """The bank's skills in their places, and then those of `new` that say something else.
+    """The bank's skills in order, followed by those of `new` that duplicate none of them.
 
     Of two near duplicates the longer stays, since a later one often adds a step to an earlier one.
     """
     skills, vectors = list(bank), [vector_of(skill.text) for skill in bank]
     for skill in new:
         vector = vector_of(skill.text)
-        place = next((n for n, old in enumerate(skills) if _repeats(skill, old, cosine(vector, vectors[n]))), None)
+        place = next((n for n, old in enumerate(skills) if _is_duplicate(skill, old, cosine(vector, vectors[n]))), None)
         if place is None:
             skills.append(skill)
             vectors.append(vector)
@@ -31,9 +31,9 @@ def merged(bank: Sequence[Skill], new: Iterable[Skill]) -> list[Skill]:
     return skills
 
 
-def _repeats(new: Skill, old: Skill, likeness: float) -> bool:
-    """Skills for heating and for cooling may share all words but two, so titles that disagree keep them apart."""
-    if likeness < _NEAR:
+def _is_duplicate(new: Skill, old: Skill, similarity: float) -> bool:
+    """Whether two skills are duplicates. Titles must agree, since those for heating and cooling share most words."""
+    if similarity < _NEAR:
         return False
     ours, theirs = set(terms_of(new.title)), set(terms_of(old.title))
-    return likeness >= _SAME or ours <= theirs or theirs <= ours
+    return similarity >= _SAME or ours <= theirs or theirs <= ours

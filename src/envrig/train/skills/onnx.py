@@ -1,4 +1,4 @@
-"""A small embedding model that runs here, without torch."""
+"""A small embedding model that runs locally, without torch."""
 
 import os
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""One skill, and the digest of several."""
+"""The `Skill` type, and a hash of a set of skills."""
 
 import hashlib
 import json
@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Skill:
-    """`description` says when it applies, and `content` what to do."""
+    """A piece of advice. `description` says when it applies, and `content` what to do."""
 
     title: str
     description: str
     content: str
     goals: tuple[str, ...] = ()
-    """Of the tasks that it came from. They serve retrieval, and the agent is not shown them."""
+    """The goals of the tasks that it came from. They are used for retrieval, and the agent is not shown them."""
     tasks: tuple[str, ...] = ()
 
     @property
@@ -24,6 +24,6 @@ class Skill:
 
 
 def digest_of(skills: Iterable[Skill]) -> str:
-    """Covers all that decides what an agent is shown, and so not the skills' order."""
+    """A hash of everything that affects what an agent is shown. The order of the skills does not."""
     data = sorted([skill.title, skill.description, skill.content, *skill.goals] for skill in skills)
     return hashlib.blake2b(json.dumps(data).encode(), digest_size=6).hexdigest()

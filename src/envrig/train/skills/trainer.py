@@ -13,15 +13,15 @@ from envrig.harness.spec import Harness
 from envrig.runtime.recorded_model import RecordedModel
 from envrig.runtime.runner import NamedAgent, Runner, all_of
 from envrig.train.recorded import RecordedPlayer
-from envrig.train.skills.bank import Bank, Embedder
-from envrig.train.skills.check import helpful
+from envrig.train.skills.bank import Embedder, SkillBank
+from envrig.train.skills.check import helpful_skills
 from envrig.train.skills.folder import write_bank
 from envrig.train.skills.induction import MOST_SKILLS, contrast, induce
 from envrig.train.skills.merge import merged
 from envrig.train.skills.skill import Skill
 from envrig.train.skills.words import cosine, vector_of
 
-_CHECKED_ON = 3
+_CHECK_TASKS = 3
 _GOAL = 1000
 
 
@@ -39,12 +39,14 @@ class SkillConfig:
 class _State(BaseModel):
     skills: list[Skill]
     goals: dict[str, str] = {}
-    """Of the tasks met so far."""
+    """The goal of each task that has been trained on."""
     updates: int = 0
     """How many groups it has been given."""
 
 
 class SkillTrainer:
+    """A `Trainer` that leaves the weights alone, and adds skills to a bank."""
+
     def __init__(self, config: SkillConfig, runner: Runner, tasks: Sequence[Harness], seed: int) -> None:
         self.player = RecordedPlayer(runner, self._named, tasks, seed, (1 + MOST_SKILLS) * config.check_pairs)
         self._config, self._tasks, self._seed = config, tasks, seed
@@ -61,14 +63,14 @@ class SkillTrainer:
         learned = await all_of(self._skills_from(shown, state.updates + n) for n, shown in enumerate(examples))
         state.skills = merged(state.skills, (skill for skills in learned for skill in skills))
         state.updates += len(groups)
-        self._bank = Bank(state.skills, self._config.embedder)
+        self._bank = SkillBank(state.skills, self._config.embedder)
 
     def state(self) -> dict[str, Any]:
         return self._state.model_dump(mode="json")
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self._state = _State.model_validate(state)
-        self._bank = Bank(self._state.skills, self._config.embedder)
+        self._bank = SkillBank(self._state.skills, self._config.embedder)
 
     def save(self, path: Path) -> str:
         write_bank(path, self._state.skills)
@@ -101,11 +103,11 @@ class SkillTrainer:
                 episodes += (await budget.play(task, agent, f"check.{self._seed}.{number}", numbers)).values()
             return episodes if len(episodes) == config.check_pairs else None
 
-        return repeats + await helpful(new, play, self._reward)
+        return repeats + await helpful_skills(new, play, self._reward)
 
     def _nearest(self, task: str) -> list[Harness]:
-        """The task, and those met so far whose goals are most like its own."""
+        """The task, and the tasks trained on so far whose goals are most similar to its goal."""
         goals = self._state.goals
         ours, met = vector_of(goals[task]), [bare for bare in self._tasks if bare.task in goals]
         met.sort(key=lambda bare: (bare.task != task, -cosine(ours, vector_of(goals[bare.task]))))
-        return met[:_CHECKED_ON]
+        return met[:_CHECK_TASKS]

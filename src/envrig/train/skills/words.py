@@ -9,25 +9,25 @@ from itertools import pairwise
 from envrig.diagnosis.words import words_of
 
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|(?<!s)s)$")
-_FILLER = re.compile(
+_STOP_WORDS = re.compile(
     "a|an|the|some|any|this|that|these|those|it|its|they|them|their|you|your|i|my|we|is|are|was|were|be|been|has|have"
     "|and|or|if|when|as|at|by|for|from|in|into|of|on|onto|to|with|must|should|can|will|please|use|task|goal"
 )
 
 
-class Words:
-    """Words and pairs of words. Weighing rare ones up would match tasks by their nouns and not by their kind."""
+class WordEmbedder:
+    """Embeds a text as counts of words and bigrams. TF-IDF would match tasks by their objects, not by their type."""
 
     async def embed(self, texts: Sequence[str]) -> list[dict[str, float]]:
         return list(map(vector_of, texts))
 
-    def likeness(self, a: Mapping[str, float], b: Mapping[str, float]) -> float:
+    def similarity(self, a: Mapping[str, float], b: Mapping[str, float]) -> float:
         return cosine(a, b)
 
 
 def terms_of(text: str) -> list[str]:
-    """Without fillers, and without endings, so that "heating" finds "heat"."""
-    return [_ENDING.sub("", word) for word in words_of(text) if not _FILLER.fullmatch(word)]
+    """The stemmed words of a text, without stop words, so that "heating" finds "heat"."""
+    return [_ENDING.sub("", word) for word in words_of(text) if not _STOP_WORDS.fullmatch(word)]
 
 
 def vector_of(text: str) -> dict[str, float]:
