@@ -1,7 +1,7 @@
 """The page itself, in real Chromium."""
 
 import shutil
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -11,6 +11,7 @@ from scripted import Scripted, error
 
 import envrig
 from envrig import Harness, Observation, Verdict
+from envrig.runtime.store import Store
 
 pytestmark = pytest.mark.slow
 V1 = Path(__file__).parents[1] / "formats/v1"
@@ -164,8 +165,31 @@ def test_a_harness_shows_its_words_code_curve_and_witness(rigged, visit):
     card.get_by_text("As code").first.click()
     card.get_by_text(f"task: {harness.task}").first.wait_for()
     assert "played for it" in card.inner_text()
+    assert "Cut short" not in card.inner_text()
     assert str(harness.witness[-1]) in card.inner_text()
     assert card.locator(".plot .mark.before").count() == len(harness.measured.curve) > 0
+
+
+def test_a_harness_outside_the_band_is_called_so_and_shows_its_evidence(rigged, visit, tmp_path):
+    out, task = shutil.copytree(rigged[0], tmp_path / "run"), rigged[1].harnesses[0].task
+    with closing(Store(out / "run.sqlite")) as store:
+        notes = store.notes("outcome")
+        key, outcome = next((key, note) for key, note in notes.items() if note["bare"]["task"] == task)
+        outcome["reason"], outcome["after"]["rate"] = "This is the nearest.", 0.704
+        outcome["harness"]["measured"]["effect"] = {"p_value": 0.0042, "tasks": 3}
+        outcome["harness"]["certificate"]["skipped"] = ["crash"]
+        store.put_note("outcome", key, outcome)
+    envrig.write_report(out)
+    page = visit(out)
+    others = [t for t in rigged[1].tasks if t.task != task]
+    inside = sum(0.3 <= (t.before if t.after is None else t.after) <= 0.7 for t in others)
+    assert f"→ {inside} of 3 tasks" in page.locator(".answers").inner_text()
+    assert "outside the band" in page.locator(".answers").inner_text()
+    row = page.locator("#results tbody tr", has_text=task)
+    assert all(words in row.inner_text() for words in ("rigged, outside band", "This is the nearest."))
+    row.get_by_text("details").click()
+    card = page.locator("#harnesses details.card[open]").inner_text()
+    assert [w for w in ("outside band", "p = 0.0042", "over 3 tasks", "save resets: crash") if w not in card] == []
 
 
 def test_the_viewer_sets_the_true_beside_the_shown_and_marks_what_the_harness_did(meddled, visit):

@@ -80,6 +80,7 @@ def _row(outcome: Outcome) -> Json:
         "words": harness and describe(harness),
         "weakness": harness and harness.weakness and harness.weakness.name,
         "reason": outcome.reason,
+        "outside_band": outcome.kind == "rigged" and outcome.reason is not None,
     }
 
 

@@ -51,7 +51,9 @@ function whatWasDone(made) {
     [tally("outcome", "unfinished"), "unfinished"],
   ];
   const words = parts.filter(([n]) => n).map(([n, what]) => `${number(n)} ${what}`);
-  return [`${number(tally("outcome", "rigged"))} of ${number(run.tasks.length)} rigged`, words.join(", ")];
+  const missed = tally("outside_band", true);
+  const outside = missed ? `; ${count(missed, "harness is", "harnesses are")} outside the band` : "";
+  return [`${number(tally("outcome", "rigged"))} of ${number(run.tasks.length)} rigged`, words.join(", ") + outside];
 }
 
 function harnessCard(harness) {
@@ -59,6 +61,7 @@ function harnessCard(harness) {
     h("b", harness.task),
     h("span", harness.words ?? h("span.soft", "no harness")),
     harness.weakness && tag(spaced(harness.weakness.name), "accent"),
+    run.tasks.some((task) => task.outside_band && task.harness === harness.id) && tag("outside band", "warn"),
     harness.refused.length > 0 && tag(`${count(harness.refused.length, "draft")} refused`),
   ];
   return folded("card", summary, () => [
@@ -100,7 +103,15 @@ function howItWasTuned(harness) {
       [rates, withInterval(measured.after.rate, measured.after.interval), dial != null && ` at dial ${dial}`, ". "],
       curved && h("span.soft", "○ is a setting tried, larger with more rollouts. ● is the one kept."),
     ),
+    run.settings.objective !== "steps" && [h("h4", "Effect"), h("p.small", evidenceOf(measured.effect))],
   ];
+}
+
+function evidenceOf(effect) {
+  if (!effect) return "No test is recorded of whether the change in rate is beyond chance.";
+  const p = effect.p_value < 0.001 ? "p < 0.001" : `p = ${effect.p_value}`;
+  const from = effect.tasks > 1 ? `pooled over ${number(effect.tasks)} tasks that tried such a draft` : "on this task alone";
+  return `It changes the rate beyond chance: ${p} in a one-sided exact test, ${from}.`;
 }
 
 function itsWitness({ witness, certificate }) {
@@ -110,6 +121,8 @@ function itsWitness({ witness, certificate }) {
     h("h4", "Witness"),
     certificate &&
       h("p.small.soft", `${how}. Source: ${certificate.witness_from}. Blind play wins ${percent(certificate.blind_rate)}.`),
+    certificate?.skipped?.length > 0 &&
+      h("p.small", withCode(`Cut short to save resets: ${certificate.skipped.join(", ")}. \`envrig check\` runs these checks in full.`)),
     witness ? listing(witness.join("\n")) : h("p", "The solution is secret, so it is not shown."),
   ];
 }

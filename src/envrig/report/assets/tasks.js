@@ -1,7 +1,9 @@
 // Did it help? Every task's rate before and after.
 
-const TONES = { rigged: "accent", in_band: "good", gave_up: "bad", unfinished: "warn", won: "good", lost: "bad", error: "warn" };
+const OUTSIDE = "rigged, outside band";
+const TONES = { rigged: "accent", [OUTSIDE]: "warn", in_band: "good", gave_up: "bad", unfinished: "warn", won: "good", lost: "bad", error: "warn" };
 const inBand = (measured) => Boolean(measured) && band[0] - 1e-9 <= measured.rate && measured.rate <= band[1] + 1e-9;
+const outcomeOf = (task) => (task.outside_band ? OUTSIDE : task.outcome);
 
 function taskView() {
   const early = run.settings.command === "rig" && run.tasks.every((task) => task.outcome === "unfinished");
@@ -13,7 +15,7 @@ function taskView() {
 function bandAnswer() {
   const done = run.tasks.filter((task) => task.outcome !== "unfinished");
   const before = done.filter((task) => inBand(task.before)).length;
-  const after = done.filter((task) => inBand(task.after ?? task.before)).length;
+  const after = done.filter((task) => !task.outside_band && inBand(task.after ?? task.before)).length;
   return [`${number(before)} → ${number(after)} of ${count(done.length, "task")}`, `have an estimate in the band, ${band.map(percent).join(" to ")}`];
 }
 
@@ -42,13 +44,14 @@ function taskTable(beforeName, afterName) {
     measured ? h("span", { title: count(measured.rollouts, "rollout") }, withInterval(measured.rate, measured.interval)) : "–";
   const cells = (task) => {
     const marks = sides.filter((side) => task[side]).map((side) => [side, task[side].rate, task[side].interval]);
-    const words = task.words ?? task.reason;
+    const details = carded.has(task.harness) && [" · ", linkTo({ harness: task.harness }, "details")];
     return [
       [
         viewable.has(task.task) ? linkTo({ task: task.task }, task.task) : task.task,
-        words && h("div.small.soft", words, carded.has(task.harness) && [" · ", linkTo({ harness: task.harness }, "details")]),
+        (task.words ?? task.reason) && h("div.small.soft", task.words ?? task.reason, details),
+        task.outside_band && h("div.small.soft", task.reason),
       ],
-      task.outcome !== "played" && tag(spaced(task.outcome), TONES[task.outcome]),
+      task.outcome !== "played" && tag(spaced(outcomeOf(task)), TONES[outcomeOf(task)]),
       strip(marks, band, marks.map(([side, value]) => `${names[side]} ${percent(value)}`).join(", ")),
       ...sides.map((side) => rate(task[side])),
       ...(withSteps ? [sides.map((side) => number(task[side]?.mean_steps, 1)).join(" → ")] : []),
@@ -56,8 +59,8 @@ function taskTable(beforeName, afterName) {
   };
   const headings = ["task", "", stripAxis(["0%", "50%", "100%"]), ...sides.map((side) => `${names[side]} [95%] `)];
   const rows = table([...headings, ...(withSteps ? ["steps "] : [])], []);
-  const outcome = chooser("Show", distinct(run.tasks, (task) => task.outcome), () => pager.refresh());
-  const admits = (task) => outcome.admits(task.outcome) && found(task);
+  const outcome = chooser("Show", distinct(run.tasks, outcomeOf), () => pager.refresh());
+  const admits = (task) => outcome.admits(task.outcome, outcomeOf(task)) && found(task);
   const pager = paged(run.tasks, admits, rows.body, (task) => rows.row(cells(task)), ["task"], 50);
   const key = sides.map((side) => h(`span.small.${side}`, `${side === "before" ? "○" : "●"} ${names[side]}`));
   const scores = sides.length > 1 && metric !== "success" && h("span.small.soft", "Rates are mean scores.");
