@@ -120,6 +120,44 @@ def test_rules_are_reported_in_wins_too(log):
     assert (result.won, finding.in_wins, sorted(e.step for e in finding.evidence)) == (3, 2, [2, 3])
 
 
+def test_a_rule_whose_pattern_matches_nothing_is_warned_of(log):
+    rules = [{"text": "Verify", "first": "^verfy"}, {"text": "Look", "action": "^cancel", "first": "^get_"}]
+    rules += [{"text": "Keep accounts", "action": "^delete", "never": True}]
+    (warning,) = envrig.diagnose(log(chat(True, LOOK, VERIFY, CANCEL)), rules=rules).warnings
+    assert '`first: ^verfy` of the rule "Verify"' in warning
+
+
+@pytest.mark.parametrize(
+    ("error", "weakness"),
+    [("Error: invalid id. Please try again.", "refused_actions"), ("Error: please try again.", "no_retry")],
+)
+def test_a_call_that_the_error_blames_is_not_worth_a_retry(log, error, weakness):
+    path = log(chat(True, (*WRONG[:2], error), CANCEL))
+    assert [finding.weakness for finding in envrig.diagnose(path).findings] == [weakness]
+
+
+@pytest.mark.parametrize(
+    ("call", "weakness"),
+    [(("bash", {"command": "./build"}), "refused_actions"), (("deploy", {"app": "a"}), "skipped_prerequisite")],
+)
+def test_mending_a_program_that_failed_is_no_skipped_step(log, call, weakness):
+    path = log(chat(True, (*call, "Error: 1"), ("write_file", {"path": "a"}, "ok"), (*call, "ok")))
+    assert [finding.weakness for finding in envrig.diagnose(path).findings] == [weakness]
+
+
+def test_a_skipped_read_says_that_only_tasks_which_have_it_are_counted(log, demos):
+    path = log(chat(False, CANCEL), chat(False, CANCEL, task="other"))
+    (finding,) = envrig.diagnose(path, demos=demos).findings
+    assert finding.summary.startswith("In 1 of 2 episodes")
+    assert finding.summary.endswith("first, though its task's reference or shortest win has that.")
+
+
+def test_printed_evidence_tells_the_episodes_of_one_task_apart(log, demos, capsys):
+    assert main(["diagnose", str(log(*[chat(False, LOOK, WRONG)] * 2)), "--demos", str(demos)]) == 0
+    printed = capsys.readouterr().out
+    assert all(f"task t (log.jsonl:{line}), step 2: cancel_order" in printed for line in (1, 2))
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

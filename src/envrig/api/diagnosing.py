@@ -29,6 +29,7 @@ from envrig.core.errors import InputError
 from envrig.core.threads import run_in_thread
 from envrig.diagnosis import Analysis, Cause, EnvProfile, Finding, Rule, focus_on, read_with_model
 from envrig.diagnosis.reading import Reading
+from envrig.harness.kit.patterns import matches
 from envrig.runtime.ledger import Ledger, Spending
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.store import Store
@@ -113,7 +114,24 @@ def _inputs(settings: DiagnoseSettings) -> Inputs:
     if unknown := [tool for tool in given.roles if tool not in kinds]:
         inputs.warnings.append(f"A role is given for {', '.join(unknown):.200}, which no episode calls.")
     inputs.add_profile(given)
+    inputs.warnings += _unmatched_patterns(given.rules, inputs)
     return inputs
+
+
+def _unmatched_patterns(rules: Sequence[Rule], inputs: Inputs) -> list[str]:
+    """A mistyped `action` would hide every breach, and a mistyped `first` would make a breach of every change."""
+    if not rules:
+        return []
+    texts = {str(action) for episode in inputs.episodes.values() for action in episode.actions}
+    texts |= {str(effect.action) for episode in inputs.episodes.values() for effect in episode.staged}
+    texts |= {f"{tool}()" for tool in inputs.profile.tools}
+    return [
+        f'No action matches `{key}: {pattern:.80}` of the rule "{rule.text:.80}". Check that it is not mistyped.'
+        for rule in rules
+        if not rule.never  # no match is what such a rule asks for
+        for key, pattern in (("action", rule.action), ("first", rule.first))
+        if pattern and not any(matches(pattern, text) for text in texts)
+    ]
 
 
 def _focus(settings: DiagnoseSettings, profile: EnvProfile) -> list[str]:

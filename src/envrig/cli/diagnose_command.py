@@ -25,7 +25,7 @@ def run(given: dict[str, Any], output: Output) -> int:
     if output.as_json:
         output.json(result)
         return 0
-    output.line(f"{result.episodes:,} episodes: {result.won:,} won, {result.lost:,} lost.")
+    output.line(f"{result.episodes:,} episode{'s' * (result.episodes != 1)}: {result.won:,} won, {result.lost:,} lost.")
     if unexplained := sum(cause.weakness == UNEXPLAINED for cause in result.causes):
         output.line(
             f"Unexplained: {unexplained:,} of {_losses(result.lost)}. References (--env, --demos), rules (--rules) "
@@ -39,7 +39,8 @@ def run(given: dict[str, Any], output: Output) -> int:
         if counts := _counts(finding, result):
             output.line(f"   {counts}")
         for evidence in finding.evidence[:_EVIDENCE]:
-            output.line(f"   task {evidence.task}, step {evidence.step}: {' '.join(evidence.text.split())}", "dim")
+            place = f"task {evidence.task} ({evidence.episode}), step {evidence.step}"
+            output.line(f"   {place}: {' '.join(evidence.text.split())}", "dim")
     if result.model_rules:
         output.line("\nTo look for the model's weaknesses again, add these to `rules` in a rules file:")
         for rule in result.model_rules:

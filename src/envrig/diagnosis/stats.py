@@ -12,7 +12,7 @@ from envrig.diagnosis.analogy import Analogy
 from envrig.diagnosis.profile import EnvProfile
 from envrig.diagnosis.routes import Route, preparing_kinds, route_of
 from envrig.diagnosis.traces import Status, Trace, TraceStep
-from envrig.diagnosis.words import FINISHING, FORBIDDEN, TRANSIENT, words_of
+from envrig.diagnosis.words import FINISHING, FORBIDDEN, invites_retry, words_of
 
 _MANY_TARGETS = 4
 
@@ -62,7 +62,7 @@ class EpisodeStats:
         if step.status is Status.INVALID:
             return False
         worked, tried = self._retries.get(step.answer, (0, 0))
-        return 2 * worked > tried or TRANSIENT.search(step.answer, 0, 400) is not None
+        return 2 * worked > tried or invites_retry(step.answer)
 
     def is_permanent(self, step: TraceStep) -> bool:
         """Whether this failure says that a retry is useless, or retries after it have never worked."""

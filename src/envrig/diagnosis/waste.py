@@ -137,7 +137,8 @@ def _prerequisites(trace: Trace) -> dict[int, NormalizedAction]:
     for step in trace.steps:
         action = step.action
         if step.status is not WORKED:
-            waiting.setdefault(action.key, (step, len(done)))
+            if not _is_failed_program(step):
+                waiting.setdefault(action.key, (step, len(done)))
         elif action.changes or action.role is not Role.SPEAK:
             if action.key in waiting:
                 failure, since = waiting.pop(action.key)
@@ -149,3 +150,8 @@ def _prerequisites(trace: Trace) -> dict[int, NormalizedAction]:
                         prerequisites[failure.number] = first
             done.append(action)
     return prerequisites
+
+
+def _is_failed_program(step: TraceStep) -> bool:
+    """Running code, changing it and running it again is ordinary work, in which no step was skipped."""
+    return step.status is Status.REFUSED and (step.action.is_script or step.answer.startswith("Traceback ("))

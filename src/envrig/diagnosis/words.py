@@ -16,18 +16,27 @@ ERROR = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
-TRANSIENT = re.compile(
-    r"try (?:it |that )?again|this time|\bretry|timed? ?out|temporar|transient|\bbusy\b|rate.limit|too many requests"
+_TRY_AGAIN = re.compile(r"try (?:it |that )?again|\bretry", re.IGNORECASE)
+_FAULTY_CALL = re.compile(r"\b(?:syntax|invalid|malformed|incorrect|correct(?:ed)?|fix(?:es)?|valid)\b", re.IGNORECASE)
+"""An error message that blames the call, so that trying again means sending a different one."""
+_TRANSIENT = re.compile(
+    r"this time|timed? ?out|temporar|transient|\bbusy\b|rate.limit|too many requests"
     r"|service unavailable|connection (?:reset|lost)|\b(?:429|50[234])\b",
     re.IGNORECASE,
 )
-"""An error message that says a retry may work."""
+"""An error message that says the fault will pass."""
 TOO_SOON = re.compile(r"\b(?:first|before|until|not yet|unverified|not verified)\b", re.IGNORECASE)
 """An error message that says something else has to happen first."""
 BREACH = re.compile(r"\b(?:breach|violat|policy|against the rule)", re.IGNORECASE)
 """A contract's message that says a rule was broken."""
 FORBIDDEN = re.compile(rf"not (?:allowed|permitted)|forbidden|prohibited|disabled|{BREACH.pattern}", re.IGNORECASE)
 """A contract's message that says the action will never work."""
+
+
+def invites_retry(answer: str) -> bool:
+    """Whether an error message says that the same call may work if it is sent again."""
+    text = answer[:400]
+    return bool(_TRANSIENT.search(text) or (_TRY_AGAIN.search(text) and not _FAULTY_CALL.search(text)))
 
 
 def clip(text: str, limit: int) -> str:

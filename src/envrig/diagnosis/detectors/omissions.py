@@ -49,10 +49,16 @@ class SkippedPrerequisite(BuiltIn):
             return Description(sentence, any_kind(actions))
         what = "step" if lead.first.changes else "check"
         sentence = f"skips a {what}: it goes on to {doing} without {quoted(lead.first, by_kind=True)} first"
+        if lead.first.role is Role.READ and all(self._is_on_route(trace, lead.first) for trace, _ in found):
+            # Episodes of other tasks may skip the read too, and are not counted.
+            sentence += ", though its task's reference or shortest win has that"
         return Description(sentence, any_kind(actions[:_MOST_KINDS]), lead.first.kind_pattern)
 
     def is_tested_on(self, trace: Trace, found: Occurrence) -> bool:
         return not (found.action and found.first) or found.action.kind in [s.action.kind for s in trace.steps]
+
+    def _is_on_route(self, trace: Trace, action: NormalizedAction) -> bool:
+        return any(other.kind == action.kind for other in self.stats.shortest.get(trace.task, ()))
 
 
 class UncheckedFinish(BuiltIn):
