@@ -165,6 +165,7 @@ def test_printed_evidence_tells_the_episodes_of_one_task_apart(log, demos, capsy
         ("rules:\n  - text: x\n    frist: a", "line 2: `frist` is not a key"),
         ("rules:\n  - text: x", "line 2: a rule needs `first`"),
         ("rules:\n  - {text: x, first: '('}", "line 2: `first`: not a usable regular expression"),
+        ('rules:\n  - {text: x, confirmed: "\\byes\\b"}', "line 2: a pattern holds a backspace"),
         ("roles:\n  a: read\n  b: writer", "line 3: The role of b"),
     ],
 )

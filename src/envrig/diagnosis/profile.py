@@ -37,6 +37,8 @@ class Rule(Data):
     def _is_usable(self) -> "Rule":
         if self.never == bool(self.first or self.confirmed):
             raise ValueError("a rule needs `first` or `confirmed`, or else `never: true`")
+        if any("\b" in (pattern or "") for pattern in (self.action, self.first, self.confirmed)):
+            raise ValueError(r"a pattern holds a backspace, which is what \b means in double quotes. Write \\b")
         if self.name != "broke_rule" and self.name in (*WEAKNESSES, UNEXPLAINED):
             raise ValueError(f"{self.name} is a built-in weakness. Give the rule another `name`, or none")
         return self
