@@ -1,6 +1,7 @@
 """The causes of losses, from chat logs as a user has them."""
 
 import importlib
+import io
 import json
 from pathlib import Path
 from random import Random
@@ -150,6 +151,12 @@ def test_a_skipped_read_says_that_only_tasks_which_have_it_are_counted(log, demo
     (finding,) = envrig.diagnose(path, demos=demos).findings
     assert finding.summary.startswith("In 1 of 2 episodes")
     assert finding.summary.endswith("first, though its task's reference or shortest win has that.")
+
+
+def test_text_that_the_outputs_encoding_lacks_is_escaped(log, demos, monkeypatch):
+    monkeypatch.setattr("sys.stdout", out := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    assert main(["diagnose", str(log(chat(False, LOOK, (*WRONG[:2], "annul\xe9")))), "--demos", str(demos)]) == 0
+    assert rb"annul\xe9" in out.buffer.getvalue()
 
 
 def test_printed_evidence_tells_the_episodes_of_one_task_apart(log, demos, capsys):

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from io import TextIOWrapper
 from typing import TextIO, TypeVar
 
 from pydantic_core import to_jsonable_python
@@ -23,6 +24,8 @@ class Output:
 
     def __init__(self, stream: TextIO, as_json: bool) -> None:
         self.as_json = as_json
+        if isinstance(stream, TextIOWrapper):  # its encoding may lack a character, as in a pipe on Windows
+            stream.reconfigure(errors="backslashreplace")
         self._stream = stream
         self._console = Console(file=stream, width=None if stream.isatty() else _PIPED_WIDTH)
 
