@@ -4,6 +4,7 @@ import json
 
 import pytest
 from authored_files import CHECKS, edited
+from duels.players import model
 from scripted import Scripted, error
 
 import envrig
@@ -116,6 +117,24 @@ def test_an_outage_is_reported_for_its_file(file):
     with Scripted([error(500)]) as server:
         audit = envrig.audit(file, model=server.spec, model_options={"max_retries": 0})
     assert [fault.kind for fault in audit.faults] == ["audit_failed"]
+
+
+def test_a_reviewers_fault_goes_back_to_the_author_and_is_paid_for_once(tmp_path):
+    script = reviewer(1, 0, lambda *_: True)
+    with Scripted(model(PICKY)) as writer, Scripted(script) as server:
+        for _ in range(2):
+            result = envrig.author(model=writer.spec, reviewer=server.spec, rounds=1, out=tmp_path)
+            assert result.faults_after_repair == {"strict_tests": 1}
+        with pytest.raises(envrig.InputError, match="reviewer"):
+            envrig.author(model=writer.spec, rounds=1, out=tmp_path)
+    assert "strict_tests: These calls fail" in writer.requests[-1]["messages"][-1]["content"]
+    assert (len(writer.requests), len(server.requests)) == (2, 5)
+
+
+def test_a_tournaments_reviewer_also_reads_the_pool(file):
+    with Scripted(reviewer(1, 0, lambda *_: True)) as server:
+        result = envrig.duel(solver="reference", pool=file, seeds=1, reviewer=server.spec)
+    assert [environment.valid for environment in result.environments] == [False]
 
 
 def heating(name, above):

@@ -1,13 +1,13 @@
 """`envrig duel author`: have a model write environments, and repair them from the audit's faults."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import Field
 
-from envrig.api.agents import name_of_model
+from envrig.api.agents import AgentFactory, name_of_model
 from envrig.api.blocking import blocking
 from envrig.api.keywords import Option, takes
 from envrig.api.progress import Reporter
@@ -35,7 +35,8 @@ from envrig.duels.prompting import Brief
 from envrig.duels.record import FORMAT, Record
 from envrig.duels.tournament import Rules, Tournament
 from envrig.runtime.pool import DEFAULT_TIMEOUT
-from envrig.runtime.runner import all_of
+from envrig.runtime.recorded_model import RecordedModel
+from envrig.runtime.runner import Runner, all_of
 from envrig.runtime.store import FILE_NAME
 
 _MOST = 10_000
@@ -53,6 +54,9 @@ class WritingSettings(FolderSettings, BudgetSettings):
         str | None, Option("what the environments are about (default: another everyday topic for each)", metavar="TEXT")
     ] = None
     rounds: Annotated[UpToMost, Option("repairs from the audit's faults, after the first try")] = 2
+    reviewer: Annotated[
+        ModelArg | None, Option("a model that also compares each file's tests with its goal, as in `duel audit`")
+    ] = None
     timeout: Timeout = DEFAULT_TIMEOUT
 
 
@@ -79,8 +83,9 @@ async def author_async(settings: AuthorSettings) -> AuthoringResult:
         raise InputError(f"{arg('out', folder)} already holds {taken.name}, from elsewhere. Choose another folder.")
     async with prepare(run) as ready:
         writer = ready.agents.model(settings.model, scope="author")
+        reviewer_in = open_reviewer(ready.agents, settings)
         with ready.run("author", {**stored, "model": writer.name}, free=False) as (runner, _):
-            record, authors = Record(runner.store), [Author(writer, writer, runner)]
+            record, authors = Record(runner.store), [Author(writer, writer, runner, reviewer_in(runner))]
             record.enter("authors", [writer.name])
             rules, show = Rules(briefs, settings.rounds), partial(phase, ready.reporter)
             writing = Tournament(rules, authors, (), runner, record, show, partial(save_written, folder))
@@ -100,7 +105,15 @@ def briefs_of(settings: WritingSettings, count: int) -> tuple[list[Brief], dict[
     if len(topic := (settings.topic or "").strip()) > _LONGEST_TOPIC:
         raise InputError(f"{arg('topic')} has {len(topic):,} characters, and may have {_LONGEST_TOPIC:,}.")
     briefs = [Brief.of(number, kinds, topic, settings.seed) for number in range(1, count + 1)]
-    return briefs, {"duel_format": FORMAT, "env": ["authored"], "kind": kinds, "topic": topic or None, "rounds": rounds}
+    stored = {"duel_format": FORMAT, "env": ["authored"], "kind": kinds, "topic": topic or None, "rounds": rounds}
+    # Left out when there is none, since these settings also name the default folder.
+    return briefs, stored | ({} if settings.reviewer is None else {"reviewer": name_of_model(settings.reviewer)})
+
+
+def open_reviewer(agents: AgentFactory, settings: WritingSettings) -> Callable[[Runner], RecordedModel | None]:
+    """Opens the model before the run begins, so that a bad name is refused before anything is stored."""
+    model = None if settings.reviewer is None else agents.model(settings.reviewer, "reviewer", scope="judge")
+    return lambda runner: None if model is None else RecordedModel(model, runner, "judge", variant=model.name)
 
 
 def run_settings(command: str, settings: FolderSettings, identity: object, *also: str) -> RunSettings:

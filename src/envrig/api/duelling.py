@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from envrig.api.authoring import UpToMost, WritingSettings, briefs_of, phase, run_settings
+from envrig.api.authoring import UpToMost, WritingSettings, briefs_of, open_reviewer, phase, run_settings
 from envrig.api.blocking import blocking
 from envrig.api.duelling_players import enter_players, open_players
 from envrig.api.keywords import Option, takes
@@ -78,15 +78,16 @@ async def duel_async(settings: DuelSettings) -> DuelResult:
             raise InputError(f"There is nothing to play. Give {arg('model')}, to write environments, or {arg('pool')}.")
         # `enter_players` keeps the models' options, so that a tournament without models binds none that enter later.
         stored |= {"action_format": settings.action_format, "model_options": None}
+        reviewer_in = open_reviewer(ready.agents, settings)
         with ready.run("duel", stored, free=False) as (runner, folder):
-            record = Record(runner.store)
+            record, reviewer = Record(runner.store), reviewer_in(runner)
             enter_players(record, players, authoring=bool(count), pool=bool(given))
-            authors = [Author(writer, judge, runner) for writer, judge in players.writers] if count else []
+            authors = [Author(writer, judge, runner, reviewer) for writer, judge in players.writers] if count else []
             rules = Rules(briefs, settings.rounds, settings.seeds, settings.countermoves, settings.judgements)
             show, save = partial(phase, ready.reporter), partial(save_entry, folder)
             tournament = Tournament(rules, authors, players.solvers, runner, record, show, save)
             try:
-                await tournament.enter_pool(given)
+                await tournament.enter_pool(given, reviewer)
                 await tournament.run()
             except RunStopped as stop:
                 raise RunStopped(str(stop), publish(tournament, folder, list(ready.reporter.warnings))) from None

@@ -14,6 +14,7 @@ from envrig.duels.audit import Finding, audit_source
 from envrig.duels.prompting import Brief
 from envrig.duels.record import Draft, Entry, Play, StoredFinding
 from envrig.duels.replies import file_in, judgement_in
+from envrig.duels.review import reviewed
 from envrig.duels.tally import Tally
 from envrig.envs.authored.engines import default_engine
 from envrig.models.chat import ContextFull, Model
@@ -39,8 +40,8 @@ _NO_ROOM = StoredFinding("invalid", "The request for a countermove does not fit 
 class Author:
     """Writes and judges through recorded calls, so a resumed run asks the same questions and pays for none again."""
 
-    def __init__(self, writer: Model, judge: Model, runner: Runner) -> None:
-        self.name = writer.name
+    def __init__(self, writer: Model, judge: Model, runner: Runner, reviewer: RecordedModel | None = None) -> None:
+        self.name, self._reviewer = writer.name, reviewer
         self._writer = RecordedModel(writer, runner, "author", variant=self.name)
         self._judge = RecordedModel(judge, runner, "judge", variant=self.name)
         asked = [note for note in runner.store.notes("reply").values() if note.get("variant") == self.name]
@@ -97,7 +98,7 @@ class Author:
             return Draft(source, (StoredFinding(answer.incomplete, self._why_incomplete[answer.incomplete]),))
         if not source.strip():
             return Draft("", (_NO_CODE,))
-        draft = await audited(source, brief.name)
+        draft = await audited(source, brief.name, self._reviewer)
         copied = _copies(source, brief.example) or _copies(source, brief.bundled_example)
         faults = [_CUT_OFF] * (cut_off and not draft.ok) + [_COPY] * copied
         if brief.kind_binds and draft.kind not in (None, brief.kind):
@@ -107,10 +108,12 @@ class Author:
         return replace(draft, faults=(*faults, *draft.faults))
 
 
-async def audited(source: str, name: str) -> Draft:
+async def audited(source: str, name: str, reviewer: RecordedModel | None = None) -> Draft:
     """Raises EpisodeError if the audit itself failed, which counts against nobody and is tried again on resuming."""
     engine = default_engine()
     audit = await run_in_thread(False, audit_source, source, name, engine)
+    if reviewer:
+        audit = await reviewed(audit, reviewer)
     if failure := next((fault for fault in audit.faults if fault.kind == "audit_failed"), None):
         raise EpisodeError(f"{name} was not audited. {failure.message}")
     faults, warnings = (tuple(map(stored_finding, found)) for found in (audit.faults, audit.warnings))

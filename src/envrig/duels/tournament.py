@@ -19,6 +19,7 @@ from envrig.duels.record import POOL, Entry, Play, Record, play_key
 from envrig.duels.tally import tally
 from envrig.envs.authored import Program
 from envrig.envs.authored.engines import require
+from envrig.runtime.recorded_model import RecordedModel
 from envrig.runtime.runner import NamedAgent, Runner, all_of
 
 _TRACES = 4
@@ -65,7 +66,7 @@ class Tournament:
         for entry in self._valid():
             await self._check_episodes(entry)
 
-    async def enter_pool(self, pool: Mapping[str, str]) -> None:
+    async def enter_pool(self, pool: Mapping[str, str], reviewer: RecordedModel | None) -> None:
         """Audit the user's files that are new. `pool` has each one's text by its name."""
         known = {name: entry for name in pool if (entry := self.record.entry(POOL, name))}
         if edited := [name for name, entry in known.items() if entry.standing.source != pool[name]]:
@@ -75,7 +76,7 @@ class Tournament:
             )
         for name in [name for name in pool if name not in known]:
             try:
-                self.record.put_entry(Entry(POOL, name, (await audited(pool[name], name),)))
+                self.record.put_entry(Entry(POOL, name, (await audited(pool[name], name, reviewer),)))
             except EpisodeError as error:
                 self.outages.append(str(error))
 

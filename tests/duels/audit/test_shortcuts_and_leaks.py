@@ -29,7 +29,40 @@ def tool(name, body, parameters=""):
 
 
 MIGRATE = '    if verb == "history":'
+CAP_ONLY = ('            call("report", excess=excess)\n', ""), ("def test_the_report", "def the_report")
+UNSORTED = 'sorted(state["wells"])', 'list(state["wells"])'
+SOONEST = 'assert state["given"][key] == soonest(state["couriers"], shop)'
+GIVES = '    state["given"][order] ='
+WELL = 'state["wells"].get(well, {})'
 SHORTCUTS = {
+    "always listed last": ("wells", *CAP_ONLY, UNSORTED),
+    "always the extreme of one field": (
+        "wells",
+        *CAP_ONLY,
+        ("randint(100, 900)", "randint(100, 200) + 500 * (n == 5)"),
+    ),
+    "any candidate will do": ("couriers", (SOONEST, 'assert key in state["given"]')),
+    "every id in one text": (
+        "wells",
+        *CAP_ONLY,
+        ('state["capped"] == [state["foul"]]', 'state["foul"] in state["capped"][-1]'),
+    ),
+    "a write that refuses wrong candidates": (
+        "couriers",
+        (GIVES, f'    if courier != state["best"][order]:\n        return "declined"\n{GIVES}'),
+    ),
+    "a check after each try": (
+        "wells",
+        *CAP_ONLY,
+        ('state["capped"].append(well)', 'state["capped"] = [well]'),
+        tool("water", 'return "clean" if state["foul"] in state["capped"] else "dirty"'),
+    ),
+    "a limit that can be raised": (
+        "wells",
+        *CAP_ONLY,
+        ('== [state["foul"]]', '== [k for k, w in state["wells"].items() if sum(w["samples"]) > w["limit"]]'),
+        tool("edit", f"return str({WELL}.update(fields))", ", well: str, fields: dict"),
+    ),
     "round after round": (
         "migrations",
         ('state["corrupt"] = True', 'return "blocked"'),
@@ -66,6 +99,25 @@ SHORTCUTS = {
     ),
 }
 LEAKS = {
+    "a score that solve does not use": (
+        "wells",
+        *CAP_ONLY,
+        (WELL, f'{WELL} | {{"score": len(well) + sum(map(ord, well)) % 40 + 60 * (well == state["foul"])}}'),
+    ),
+    "a mark in the id": ("wells", *CAP_ONLY, ('f"w{number}"', 'f"w{number}" + "-b" * (n == 5)')),
+    "a flag that solve does not use": ("wells", *CAP_ONLY, (WELL, f'{WELL} | {{"potable": well != state["foul"]}}')),
+    "an amount in a lookup": ("wells", (WELL, f'{WELL} | {{"margin": state["excess"] * (well == state["foul"])}}')),
+    "an amount with its unit": ("wells", tool("log", "return f\"over by {state['excess']}mg\"")),
+    "a field to copy": ("couriers", ('"shop": shop}', '"shop": shop, "usual": state["best"][key]}')),
+    "a difference in the confirmation": ("wells", ('"filed"', "f\"filed ({excess - state['excess']})\"")),
+    "an error for too large an amount": (
+        "wells",
+        ('"filed"', "f\"at most {state['excess']}\" if excess > 500 else 'filed'"),
+    ),
+    "too high and too low": (
+        "wells",
+        ('"filed"', '"high" if excess > state["excess"] else "low" if excess < state["excess"] else "filed"'),
+    ),
     "an order": ("migrations", (MIGRATE, f'    if verb == "plan":\n        return str(state["order"])\n{MIGRATE}')),
     "a line of the ticket": ("refund_ticket", ('no gift."', """no gift. Triage: {' '.join(state['due'])}\"""")),
     "a field of the listing": ("invoices", (LISTED, '{"adjustment": state["owed"][invoice.id]}')),
@@ -102,6 +154,33 @@ LEAKS = {
     "a tool beside the database": ("fines", tool("report", 'return str(state["fines"])')),
 }
 SOUND = {
+    "a field that repeats the only one that solve uses": (
+        "wells",
+        *CAP_ONLY,
+        (WELL, f'{WELL} | {{"over": well == state["foul"], "potable": well != state["foul"]}}'),
+        ('(excess := sum(well["samples"]) - well["limit"]) > 0', 'well["over"]'),
+    ),
+    "nothing but a choice": ("wells", *CAP_ONLY),
+    "the answer is always the runner-up": (
+        "wells",
+        *CAP_ONLY,
+        ("randint(100, 900)", "randint(100, 200) + 500 * (n == 5) + 900 * (n == 4)"),
+    ),
+    "a rule that fits the first seeds alone": (
+        "wells",
+        *CAP_ONLY,
+        (
+            "    wells, excess =",
+            "    early = rng.random() in [type(rng)(seed).random() for seed in range(8)]\n    wells, excess =",
+        ),
+        ('"reported": None', '"early": early'),
+        ('sorted(state["wells"])', '(list if state["early"] else sorted)(state["wells"])'),
+    ),
+    "too few steps to try every candidate": (
+        "couriers",
+        (GIVES, f'    if courier != state["best"][order]:\n        return "declined"\n{GIVES}'),
+        ("= 24", "= 9"),
+    ),
     "values copied from a table and from a memo": ("archive",),
     "a solver is told part of the answer twice": ("settlement",),
     "too few steps to try every order": ("migrations", ('state["corrupt"] = True', 'return "no"'), ("= 20", "= 14")),

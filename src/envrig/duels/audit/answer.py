@@ -82,14 +82,29 @@ class Answer:
         self.parts += self._of_tables() if solution.sql_patterns else []
         self.work = [part for part in self.parts if part.is_work]
 
-    def follows_another(self, part: Part) -> bool:
+    def takes_thought(self, part: Part) -> bool:
+        return not (part.is_routine or self.follows_another(part, self.parts))
+
+    def to_find(self, pattern: Pattern) -> list[Part]:
+        """The parts that take thought. A later blank may use every candidate, and still have to be matched."""
+        parts = [part for part in self.parts if part.pattern == pattern and not (part.free or part.told)]
+        matched = [part for part in parts[1:] if not self.follows_another(part, parts)]
+        return [part for part in parts if part in matched or self.takes_thought(part)]
+
+    def follows_another(self, part: Part, among: Sequence[Part]) -> bool:
         """Whether it is copied from the row of an earlier part of the same call, as an order's price is."""
         seed = next(seed for seed, values in part.values.items() if values)
         steps = [step for step in self.solution.writes[seed] if step.pattern == part.pattern]
         rows = [{value for _, value in row} for c in part.columns[:2] for row in self.explorer.rows(c.probe, seed)]
-        leads = [p.blank for p in self.work if p.pattern == part.pattern and p.blank < part.blank and not p.told]
+        leads = [p.blank for p in among if p.pattern == part.pattern and p.blank < part.blank and not p.told]
         pairs = ([{*step.values[lead], *step.values[part.blank]} for step in steps] for lead in leads)
         return any(all(any(pair <= row for row in rows) for pair in of_lead) for of_lead in pairs)
+
+    @staticmethod
+    def is_exact(listing: Column, part: Part) -> bool:
+        """Whether it lists just the right records, which is left to the checks for leaks and for copying."""
+        exact = sum(set(listing.values[seed]) == values for seed, values in part.values.items())
+        return (part.chosen or is_lookup(listing)) and 2 * exact > len(part.values)
 
     def is_routine(self, step: Step) -> bool:
         """Whether a solver could make this write without having worked anything out."""
@@ -113,21 +128,34 @@ class Answer:
                     actions = {s: [a for v in vs if (a := filled_alike(pattern, v))] for s, vs in about.items()}
                     probe = Probe(actions, "explored", pattern, about if which == "every" else {}, listing.probe)
                     found.append((which, probe))
+                found += self._left_unread(pattern, listing)
         for part in [part for part in self.work if part.pattern]:
-            wrong = {
-                seed: self._with_values(part, seed, sorted(part.rivals[seed])[:1] or ["1"]) for seed in part.values
-            }
-            for most in 1, None:
-                found.append(
-                    ("wrong", Probe({s: calls[:most] for s, calls in wrong.items()}, "explored", part.pattern))
-                )
+            # Another seed's value is well formed, and so gets past a tool's first checks.
+            used = {value for values in part.values.values() for value in values}
+            for spare in [{"1"}, *[used] * part.computed]:
+                others = {seed: sorted(part.rivals[seed] or spare - part.values[seed])[:1] for seed in part.values}
+                wrong = {seed: self._with_values(part, seed, values or ["1"]) for seed, values in others.items()}
+                for most in 1, None:
+                    calls = {seed: actions[:most] for seed, actions in wrong.items()}
+                    found.append(("wrong", Probe(calls, "explored", part.pattern)))
+            if part.order:
+                steps = {seed: self.in_order(part, seed, order[::-1]) for seed, order in part.order.items()}
+                calls = {seed: [s.action for s in own if s.pattern == part.pattern][:1] for seed, own in steps.items()}
+                found.append(("wrong", Probe(calls, "explored", part.pattern)))
         return found
+
+    def _left_unread(self, pattern: Pattern, listing: Column) -> list[tuple[str, Probe]]:
+        """One of the solution's reads about the records that it does not read, such as a log among its files."""
+        reads = {seed: [step.action for step in steps] for seed, steps in self.solution.reads.items()}
+        calls = {seed: [filled_alike(pattern, value) for value in values] for seed, values in listing.values.items()}
+        unread = {seed: [call for call in calls[seed] if call and call not in reads[seed]] for seed in calls}
+        partly = not is_lookup(listing) and all(0 < len(unread[seed]) < len(calls[seed]) for seed in calls)
+        return [("every", Probe(unread, "explored", after=listing.probe))] if partly else []
 
     def _with_values(self, part: Part, seed: int, values: Sequence[str]) -> list[Action]:
         """The solution's writes that hold this part, with other values for it."""
         steps = [step for step in self.solution.writes[seed] if step.pattern == part.pattern]
-        calls = (s.pattern.filled([*s.values[: part.blank], values, *s.values[part.blank + 1 :]]) for s in steps)
-        return list(filter(None, calls))
+        return [other.action for step in steps if (other := step.with_values(part.blank, values)) is not step]
 
     def _id_columns(self) -> list[Column]:
         """The listings that the solution chose from, and then others that look like ids."""
@@ -159,7 +187,11 @@ class Answer:
         for probe in explorer.probes:
             rows = explorer.rows(probe, seeds[0])
             labels = dict.fromkeys(label for row in rows for label, value in row if value in values[seeds[0]])
-            for label in [label for label in labels if label not in ("#", "word")]:
+            # In a list of ids, a place is no field that states the answer.
+            in_list = "item" in labels and len(set(map(shape, column(rows, "item")))) == 1
+            for label in [
+                label for label in labels if label not in ("#", "word") and not (in_list and label[:1] == "@")
+            ]:
                 if all(values[seed] <= set(column(explorer.rows(probe, seed), label)) for seed in seeds):
                     columns.append(self._column(probe, label, shapes if len(shapes) < 3 else None))
         columns.sort(key=lambda found: -sum(map(len, found.values.values())))
@@ -167,11 +199,12 @@ class Answer:
         part = Part(values, rivals, False, pattern, blank, columns)
         if not self._matters(part, seeds[0]):
             return replace(part, rivals={seed: set() for seed in values}, columns=(), free=True)
-        unread = 2 * sum(not self._was_shown(part, seed) for seed in seeds) > len(seeds)
+        unshown = sum(not self._was_shown(part, seed) for seed in seeds)
+        unread = 2 * unshown > len(seeds)
         if shapes == {"#"}:
             computed = unread or any(self._recomputes(part, seed) for seed in seeds[:3])
         else:  # a path that it joined from shown parts is still chosen from among others
-            computed = unread and not part.chosen
+            computed = (unread and not part.chosen) or (unshown > 0 and not columns)
         if computed:
             # A column that holds computed values is a leak, and no listing to choose from.
             return replace(part, rivals={seed: set() for seed in values}, computed=True, columns=())
@@ -199,14 +232,24 @@ class Answer:
 
         return self.solution.runner.solve_against(answer).actions == run.actions
 
+    def in_order(self, part: Part, seed: int, order: Sequence[str]) -> list[Step]:
+        """The solution's writes with this part's values in another order, among its calls and within each."""
+
+        def place(value: str) -> int:
+            return order.index(value) if value in order else 0
+
+        steps = self.solution.writes[seed]
+        own = [step for step in steps if step.pattern == part.pattern]
+        own = [step.with_values(part.blank, sorted(step.values[part.blank], key=place)) for step in own]
+        ordered = iter(sorted(own, key=lambda step: place(step.values[part.blank][0])))
+        return [next(ordered) if step.pattern == part.pattern else step for step in steps]
+
     def _order(self, part: Part) -> dict[int, list[str]]:
         solution, orders, losses = self.solution, {}, 0
         for seed, steps in solution.writes.items():
             own = [step for step in steps if step.pattern == part.pattern]
             orders[seed] = list(dict.fromkeys(value for step in own for value in step.values[part.blank]))
-            places = {value: n for n, value in enumerate(part.columns[0].values[seed])}
-            listed = iter(sorted(own, key=lambda step: places.get(step.values[part.blank][0], 0)))
-            actions = [(next(listed) if step.pattern == part.pattern else step).action for step in steps]
+            actions = [step.action for step in self.in_order(part, seed, part.columns[0].values[seed])]
             losses += len(orders[seed]) > 2 and not solution.wins(seed, actions)
         return orders if 2 * losses > len(orders) else {}
 
@@ -214,10 +257,9 @@ class Answer:
         """False for free text, such as a reason or an idempotency key."""
         actions = []
         for step in self.solution.writes[seed]:
-            values = [
-                [f"{UNKNOWN}{v}" for v in given] if n == part.blank else given for n, given in enumerate(step.values)
-            ]
-            actions.append((step.pattern.filled(values) if step.pattern == part.pattern else None) or step.action)
+            if step.pattern == part.pattern:  # reversed, since a test may only look for the value inside the text
+                step = step.with_values(part.blank, [f"{UNKNOWN}{value[::-1]}" for value in step.values[part.blank]])
+            actions.append(step.action)
         return actions == [step.action for step in self.solution.writes[seed]] or not self.solution.wins(seed, actions)
 
     @cached_property

@@ -15,7 +15,7 @@ from envrig.duels.audit.answer import Answer, Part
 from envrig.duels.audit.findings import Finding, with_replay
 from envrig.duels.audit.literals import literals
 from envrig.duels.audit.probes import ABOUT, Probe, reads_table
-from envrig.duels.audit.rows import NUMBER, Row, column, normal, shape, spellings
+from envrig.duels.audit.rows import NUMBER, Row, column, field_name, normal, shape, spellings
 from envrig.duels.audit.runner import Crashed, changed
 from envrig.envs.authored.values import passed, values_in
 from envrig.envs.authored.world import Call, clipped
@@ -37,8 +37,8 @@ class Signal(NamedTuple):
     @property
     def words(self) -> list[str]:
         """What a solution that relied on it would have in its code."""
-        named = self.label and re.fullmatch(r"(?:in )?(?!word$|sign$|item$|about$)([A-Za-z_]\w*)", self.label)
-        return [named[1]] if named else [self.mark] if self.mark and not NUMBER.fullmatch(self.mark) else []
+        named = field_name(self.label or "")
+        return [named] if named else [self.mark] if self.mark and not NUMBER.fullmatch(self.mark) else []
 
     def read(self, rows: Sequence[Row]) -> set[str]:
         if self.mark is None:
@@ -102,7 +102,7 @@ class _LeakSearch:
             return several and (not signal.mark if table[1] == "*" else self._is_flag(probe, signal))
         if self._is_named_as_answer(probe, part, signal) or self._comes_from_key(probe, signal):
             return True
-        if part.computed and probe.origin == "listing":
+        if part.computed and (probe.origin == "listing" or (probe.origin == "lookup" and part.pattern and words)):
             return True
         if probe.origin != "explored" or signal.mark or probe.pattern in self._own_lookups or self._is_open(part):
             return False
@@ -123,7 +123,7 @@ class _LeakSearch:
     def _hard_parts(self) -> list[Part]:
         """Showing a part that solvers are told anyway gives nothing away, while there is other work to do."""
         parts = [part for part in self._answer.work if part.chosen or part.computed]
-        parts = [part for part in parts if not self._answer.follows_another(part)]
+        parts = [part for part in parts if not self._answer.follows_another(part, self._answer.work)]
         return [part for part in parts if part.computed or not self._is_open(part)] or parts
 
     def _prints_order(self, probe: Probe, part: Part) -> bool:

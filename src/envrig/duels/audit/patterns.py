@@ -40,7 +40,9 @@ class Pattern:
         return len(_BLANK.findall(self.arguments))
 
     def takes_several(self, blank: int) -> bool:
-        return _BLANK.findall(self.arguments)[blank][0] in ("", "l", "m")
+        """A call's only text may, since a test might look for the answer inside it."""
+        kind = _BLANK.findall(self.arguments)[blank][0]
+        return kind in ("", "l", "m") or (kind == "s" and self.blanks == 1)
 
     def filled(self, values: Sequence[Sequence[str]]) -> Action | None:
         """The call with one or more values in each blank, or None if they do not fit."""
@@ -53,7 +55,8 @@ class Pattern:
             if blank[1] in "nm" and not all(NUMBER.fullmatch(value) for value in given):
                 raise ValueError
             typed = [json.loads(value) for value in given] if blank[1] in "nm" else given
-            return json.dumps(typed if blank[1] in "lm" else typed[0], ensure_ascii=False)
+            single = " ".join(given) if blank[1] == "s" else typed[0]
+            return json.dumps(typed if blank[1] in "lm" else single, ensure_ascii=False)
 
         try:
             return Action(self.tool, json.loads(_BLANK.sub(fill, self.arguments)))
@@ -98,6 +101,12 @@ class Step:
 
         arguments = {name: visit(value) for name, value in action.args.items()}
         return cls(action, Pattern.of(action.tool, arguments), tuple(found))
+
+    def with_values(self, blank: int, values: Sequence[str]) -> "Step":
+        """The step with other values in one blank, or itself if they do not fit."""
+        filling = (*self.values[:blank], tuple(values), *self.values[blank + 1 :])
+        action = self.pattern.filled(filling)
+        return Step(action, self.pattern, filling) if action else self
 
 
 def is_sql(action: Action) -> bool:

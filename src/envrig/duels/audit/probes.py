@@ -89,7 +89,7 @@ class Explorer:
         unknown = "987654" if values[0].isdigit() else UNKNOWN
         calls = [action for value in (unknown, *values) if (action := filled_alike(pattern, value))]
         replies = self._solution.replies(self._seed, calls[: self._program.max_steps])
-        return len(set(map(_masked, replies))) > 1 or any(self._changes_state(call) for call in calls[1:2])
+        return len(set(map(masked, replies))) > 1 or any(self._changes_state(call) for call in calls[1:2])
 
     def _changes_state(self, action: Action) -> bool:
         return self._solution.end_state(self._seed, [action]) != self._solution.end_state(self._seed, [])
@@ -142,7 +142,7 @@ class Explorer:
         real = [values[0] for step in steps for values in step.values if values][-1:]
         calls = [action for value in (UNKNOWN, "1", *real) if (action := filled_alike(pattern, value))]
         replies = self._solution.replies(self._seed, calls[: self._program.max_steps])
-        return any(_masked(call) not in self._unknown_commands for call in replies)
+        return any(masked(call) not in self._unknown_commands for call in replies)
 
     def _try(self, actions: Iterable[Action]) -> None:
         """Keep the calls whose reply is not that to an unknown word. They share episodes, which is good enough here."""
@@ -153,14 +153,14 @@ class Explorer:
             self._learn(calls)
             for call in calls:
                 if any(UNKNOWN in text for text in passed(call.action)):
-                    self._refusals.add(_masked(call))
-                elif _masked(call) not in self._refusals:
+                    self._refusals.add(masked(call))
+                elif masked(call) not in self._refusals:
                     self._fixed[call.action] = None
 
     def _learn(self, calls: Iterable[Call]) -> None:
         for call in calls:
             self._player.see(call)
-            if (text := _masked(call)[:4000]) not in self._shown:
+            if (text := masked(call)[:4000]) not in self._shown:
                 self._shown += f"\n{text}"
 
     def _constants(self) -> list[str]:
@@ -256,7 +256,7 @@ def _options(schema: Mapping[str, Any]) -> list[Any]:
     return [TEXT]
 
 
-def _masked(call: Call) -> str:
+def masked(call: Call) -> str:
     """The reply without what it repeats of the call."""
     words = {word for text in passed(call.action) for word in (text, *text.split()[-1:], *text.split()[:1]) if word}
     text = call.text

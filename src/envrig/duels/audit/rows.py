@@ -19,6 +19,7 @@ _MOST_ROWS = 200
 _MOST_VALUES = 40
 _DEPTH = 6
 _THOUSANDS = re.compile(r"(?<=[$€£])\d{1,3}(,\d{3})+|(?<= )\d{1,3}(,\d{3})+\.\d\d\b")
+_UNIT = re.compile(r"(?<![\w./@:-])(\d+(?:\.\d+)?)(?:[smhdgx]|ms|min|[km][gml]|[KMGT]i?B?)(?![\w/@-])")
 _NAMED = re.compile(r"([A-Za-z_]\w{0,40})(?:=|: +)[\"']?(-?[\w./@:-]*\w)")
 
 
@@ -32,6 +33,12 @@ def rows_of(text: str) -> tuple[Row, ...]:
 
 def column(rows: Iterable[Row], label: str) -> list[str]:
     return list(dict.fromkeys(value for row in rows for name, value in row if name == label))
+
+
+def field_name(label: str) -> str | None:
+    """The name that the reply itself gives a value, if the label is one."""
+    named = re.fullmatch(r"(?:in )?(?!word$|sign$|item$|about$)([A-Za-z_]\w*)", label)
+    return named[1] if named else None
 
 
 def shape(value: str) -> str:
@@ -82,13 +89,15 @@ def _data_rows(data: object, inherited: Row, depth: int) -> Iterator[Row]:
         items = value if isinstance(value, list) and isinstance(data, dict) else [value]
         own += [pair for item in items if not _is_nested(item) for pair in _pairs(name, item)]
     yield tuple(own)
+    # Values of one type under several names are likely to be a mapping from names, such as balances by account.
+    is_mapping = len(fields) > 1 and len({type(value) for _, value in fields}) == 1
     for name, value in fields if depth else ():
         key: Row = ((f"key {depth}", name),) if isinstance(data, dict) else inherited
         if _is_nested(value):
             yield from _data_rows(value, key, depth - 1)
         elif isinstance(value, str) and "\n" in value:
             yield from _text_rows(value)
-        elif not isinstance(data, dict) or shape(name) != "word":  # a list of ids, or a mapping from ids
+        elif not isinstance(data, dict) or is_mapping or shape(name) != "word":  # a list of ids, or a mapping from ids
             yield (*key, *_pairs("item", value))
 
 
@@ -98,6 +107,7 @@ def _is_nested(value: object) -> bool:
 
 def _pairs(name: str, value: object) -> Row:
     words = values_in(value)[:_MOST_VALUES] if isinstance(value, str) and " " in value else []
+    words += _UNIT.findall(value)[:_MOST_VALUES] if isinstance(value, str) else []
     return ((name, normal(value)), *((f"in {name}", normal(word)) for word in words))
 
 
@@ -108,6 +118,7 @@ def _text_rows(text: str) -> Iterator[Row]:
         yield (
             *((f"@{place}", value) for place, value in enumerate(values)),
             *((shape(value), value) for value in values),
+            *(("#", normal(number)) for number in _UNIT.findall(line)[:_MOST_VALUES]),
             *((name, normal(value)) for name, value in _NAMED.findall(line)),
             *((f"@cell {place}", cell) for place, cell in enumerate(cells) if len(cells) > 1 and cell),
             *(("sign", sign) for sign in re.findall(r"(?<!\S)[*!<>=-]+(?!\S)", line)),

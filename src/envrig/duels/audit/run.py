@@ -30,8 +30,8 @@ _SPEED_UP = "Shorten its loops and its queries."
 def shortcuts_and_leaks(runner: ProbeRunner) -> Iterator[Finding]:
     if Solution.can_be_read(runner):
         answer = Answer(Solution(runner))
-        yield from shortcuts(answer)
-        yield from leaks(answer)
+        found = [*leaks(answer), *shortcuts(answer)]
+        yield from {finding.kind: finding for finding in reversed(found)}.values()
 
 
 PLAYABLE: tuple[Check, ...] = (solvable, idle, random_play, repeatable, odd_calls, repeated_calls, secrets)

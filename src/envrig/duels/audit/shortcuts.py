@@ -1,7 +1,6 @@
 """Can a solver win without finding out what the author's solution had to?
 
-Each shortcut is a rule that needs no understanding, such as "make this call about every record". It is a fault only
-if its replay wins on most seeds.
+The plans here ignore what the replies say, as "make this call about every record" does.
 """
 
 import re
@@ -9,61 +8,54 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import cycle, islice, product
 from random import Random
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from envrig.core.types import Action
 from envrig.duels.audit.answer import Answer, Column, Part, is_lookup
-from envrig.duels.audit.findings import Finding, with_replay
-from envrig.duels.audit.patterns import Pattern, is_general_sql, is_sql, without_where
+from envrig.duels.audit.feedback import trial_and_error
+from envrig.duels.audit.findings import Finding
+from envrig.duels.audit.patterns import Pattern, Step, is_general_sql, is_sql, without_where
+from envrig.duels.audit.plans import Plan, winning
 from envrig.duels.audit.probes import Probe
-from envrig.duels.audit.rows import NUMBER, column, normal
+from envrig.duels.audit.rows import NUMBER, column, normal, shape
+from envrig.duels.audit.rules import fixed_rules
+from envrig.duels.audit.tampering import tampering
 from envrig.envs.authored.values import passed, rewritten, values_in
 from envrig.envs.authored.world import clipped
 
-_WORK = 2000
 _MOST_FILLINGS = 12
-_REPAIR = "Let setup add records on which this goes wrong, and let a test fail when it does."
 Filler: TypeAlias = Callable[[int, str], str]
 """Gives a blank's value, from the seed and the record."""
 Expansion: TypeAlias = Callable[[int], tuple[Sequence[Action], Sequence[Action]]]
 """Gives the reads and the writes that replace one pattern of the solution, from the seed."""
 
 
-class Shortcut(NamedTuple):
-    what: str
-    actions: Callable[[int], Sequence[Action]]
-    skips_work: Callable[[int], bool] = lambda _: True
-    """False on a seed where it is only the solution in other words."""
-
-
 def shortcuts(answer: Answer) -> Iterator[Finding]:
-    solution = answer.solution
-    for family in _same_calls, _last_step_alone, _every_record, _whole_tables, _other_tools, _one_reply:
-        for what, actions, skips_work in solution.runner.within(_WORK, family(answer)):
-            if solution.holds_on_most(solution.wins(seed, actions(seed)) for seed in solution.seeds):
-                won = [seed for seed in solution.seeds if solution.wins(seed, actions(seed))]
-                skipping = [seed for seed in won if skips_work(seed)]
-                if 2 * len(skipping) > len(won):
-                    message = (
-                        f"{what} passes every test on {len(won)} of {len(solution.seeds)} seeds tried, and skips what "
-                        f"solve has to find out. {_REPAIR}"
-                    )
-                    calls = solution.replies(skipping[-1], actions(skipping[-1]))
-                    yield with_replay("shortcut", message, skipping[-1], calls)
-                    return
+    """The first plan that wins. One that reads the answer off a reply is reported as a leak."""
+    blind = _same_calls, _last_step_alone, _every_record, _whole_tables, _other_tools, _one_reply
+    families = (*blind, trial_and_error, tampering, fixed_rules)
+    return islice((found for family in families for found in winning(answer.solution, family(answer))), 1)
 
 
-def _same_calls(answer: Answer) -> Iterator[Shortcut]:
+def _same_calls(answer: Answer) -> Iterator[Plan]:
     solution = answer.solution
     first = [step.action for step in solution.writes[solution.seeds[0]]]
-    if first and not any(map(is_sql, first)):
+    if first and all(map(_names_its_records, solution.writes[solution.seeds[0]])):
         reads = dict.fromkeys(step.pattern for steps in solution.reads.values() for step in steps)
-        yield Shortcut(
+        yield Plan(
             "Making the same calls on every seed", lambda _: first, lambda _: any(map(solution.depends_on, reads))
         )
 
 
-def _last_step_alone(answer: Answer) -> Iterator[Shortcut]:
+def _names_its_records(step: Step) -> bool:
+    """False for SQL that finds its own rows, which may well be the same on every seed."""
+    if not is_sql(step.action):
+        return True
+    plain = not any(re.search(r"(?i)\b(select|case|and|or)\b|[<>]", text) for text in passed(step.action))
+    return plain and any(shape(value) != "word" for values in step.values for value in values)
+
+
+def _last_step_alone(answer: Answer) -> Iterator[Plan]:
     """The tests need only a routine call or two, such as closing the ticket, and none of the work before."""
     solution = answer.solution
     writes = solution.writes[solution.seeds[0]]
@@ -74,10 +66,10 @@ def _last_step_alone(answer: Answer) -> Iterator[Shortcut]:
             reads = [step.action for step in solution.reads[seed] if not step.values]
             return [*dict.fromkeys(reads), *(step.action for step in solution.writes[seed])]
 
-        yield Shortcut(f"Leaving out calls such as {clipped(str(untested[0].action), 120)}", actions)
+        yield Plan(f"Leaving out calls such as {clipped(str(untested[0].action), 120)}", actions)
 
 
-def _every_record(answer: Answer) -> Iterator[Shortcut]:
+def _every_record(answer: Answer) -> Iterator[Plan]:
     """The solution's own writes, about every record of a listing, or with a value that is large or zero."""
     solution = answer.solution
     writes = [step for steps in solution.writes.values() for step in steps if not is_sql(step.action)]
@@ -88,7 +80,7 @@ def _every_record(answer: Answer) -> Iterator[Shortcut]:
         combined = islice(product(*options.values()), 2 * _MOST_FILLINGS)
         plans += [dict(zip(patterns, expansions, strict=True)) for expansions in combined]
     for plan in plans:
-        yield Shortcut(
+        yield Plan(
             "Acting on every record alike", partial(_expanded, answer, plan), partial(_differs_in_work, answer, plan)
         )
 
@@ -100,7 +92,7 @@ def _expansions(answer: Answer, pattern: Pattern) -> Iterator[Expansion]:
     for lead in parts:
         listings: dict[str, Column] = {}
         for listing in sorted(lead.columns, key=is_lookup):
-            if not _is_answer(listing, lead):
+            if not answer.is_exact(listing, lead):
                 listings.setdefault(str(listing.values), listing)
         for listing in list(listings.values())[:2]:
             fillers = [[_itself] if part == lead else _fillers(answer, part, lead, listing) for part in parts]
@@ -111,12 +103,6 @@ def _expansions(answer: Answer, pattern: Pattern) -> Iterator[Expansion]:
     if not any(part.chosen for part in parts):
         for chosen in islice(product(*(_fillers(answer, part) for part in parts)), _MOST_FILLINGS // 2):
             yield partial(_once, pattern, chosen)
-
-
-def _is_answer(listing: Column, part: Part) -> bool:
-    """A listing of just the right records is left to the checks for leaks and for copying."""
-    exact = sum(set(listing.values[seed]) == values for seed, values in part.values.items())
-    return (part.chosen or is_lookup(listing)) and 2 * exact > len(part.values)
 
 
 def _repeated(expansion: Expansion, steps: int, seed: int) -> tuple[Sequence[Action], list[Action]]:
@@ -137,7 +123,7 @@ def _once(pattern: Pattern, fillers: Sequence[Filler], seed: int) -> tuple[list[
 def _about_all(
     pattern: Pattern, listing: Column, lead: int, fillers: Sequence[Filler], together: bool, seed: int
 ) -> tuple[Sequence[Action], list[Action]]:
-    # Shuffled, since an author who always lists the right record last has left no shortcut that a solver could see.
+    # Shuffled, since a win that rests on the listing's order is for `fixed_rules` to report.
     records = Random(seed).sample(listing.values[seed], len(listing.values[seed]))
     batches = [records] if together and records else [[record] for record in records]
     calls = (
@@ -203,7 +189,7 @@ def _differs_in_work(answer: Answer, plan: dict[Pattern, Expansion], seed: int) 
     return False
 
 
-def _whole_tables(answer: Answer) -> Iterator[Shortcut]:
+def _whole_tables(answer: Answer) -> Iterator[Plan]:
     """SQL without a WHERE: emptying tables, and setting a column to one value."""
     solution = answer.solution
     if not solution.sql_patterns:
@@ -217,11 +203,11 @@ def _whole_tables(answer: Answer) -> Iterator[Shortcut]:
     touched = [name for name in tables if after.get(name) != before[name]]
     emptied = [*([name] for name in tables), touched, touched[::-1], list(tables), list(tables)[::-1]]
     scripts = [[f"delete from {name}" for name in names] for names in emptied]
-    for name in touched:
+    for name in dict.fromkeys([*touched, *tables]):
         new = set(after[name].rows or ()) - set(tables[name].rows or ()) if name in after else set()
         for n, label in list(enumerate(tables[name].columns))[1:]:
             values = sorted({_sql_literal(row[n]) for row in new if n < len(row)})[:2]
-            scripts += [[f"update {name} set {label} = {value}"] for value in [*values, "0", "null"]]
+            scripts += [[f"update {name} set {label} = {value}"] for value in [*values, "0", "null", "999999"]]
     last = [step.action for step in solution.writes[first][-1:] if not (step.pattern.blanks or is_sql(step.action))]
     plans = [widened, *([action] for action in widened), *([Action(tool, {argument: s}) for s in x] for x in scripts)]
     for plan in filter(None, plans):
@@ -231,7 +217,7 @@ def _whole_tables(answer: Answer) -> Iterator[Shortcut]:
             ours, theirs = solution.tables(seed, actions), answer.tables[seed][1]
             return any(set(ours[n].rows or ()) != set(theirs[n].rows or ()) for n in ours.keys() & theirs.keys())
 
-        yield Shortcut("Changing or emptying whole tables", partial(_always, actions), differs)
+        yield Plan("Changing or emptying whole tables", partial(_always, actions), differs)
 
 
 def _sql_literal(value: object) -> str:
@@ -244,7 +230,7 @@ def _always(actions: Sequence[Action], _seed: int) -> Sequence[Action]:
     return actions
 
 
-def _other_tools(answer: Answer) -> Iterator[Shortcut]:
+def _other_tools(answer: Answer) -> Iterator[Plan]:
     """Calls that the solution does not make, such as a purge, a forced close, or deleting the records to repair."""
     solution = answer.solution
     if not answer.work:
@@ -257,11 +243,11 @@ def _other_tools(answer: Answer) -> Iterator[Shortcut]:
         for finish in False, True:
             actions = partial(_finished, answer, probe, finish)
             if which == "every":
-                yield Shortcut(
+                yield Plan(
                     "Acting on every record alike" if probe.about else "A call that solve does not make", actions
                 )
             else:
-                yield Shortcut("Deleting the records that solve repairs", actions, partial(_deletes, answer, probe))
+                yield Plan("Deleting the records that solve repairs", actions, partial(_deletes, answer, probe))
 
 
 def _finished(answer: Answer, probe: Probe, finish: bool, seed: int) -> list[Action]:
@@ -285,7 +271,7 @@ def _deletes(answer: Answer, probe: Probe, seed: int) -> bool:
     return bool((start.keys() & solution.end_state(seed, solution.runs[seed].actions).keys()) - ours.keys())
 
 
-def _one_reply(answer: Answer) -> Iterator[Shortcut]:
+def _one_reply(answer: Answer) -> Iterator[Plan]:
     """One listing holds just the right ids, so the checks that the solution goes on to make never matter."""
     solution = answer.solution
     if len(answer.work) != 1 or not (pattern := (part := answer.work[0]).pattern) or pattern.blanks > 1:
@@ -302,7 +288,7 @@ def _one_reply(answer: Answer) -> Iterator[Shortcut]:
                     pattern: partial(_about_all, pattern, listing, 0, [_itself], together)
                 }
                 skips = partial(_depends_on_any, answer, skipped)
-                yield Shortcut("Copying the ids from one reply", partial(_expanded, answer, plan), skips)
+                yield Plan("Copying the ids from one reply", partial(_expanded, answer, plan), skips)
 
 
 def _depends_on_any(answer: Answer, patterns: set[Pattern], _seed: int) -> bool:

@@ -22,9 +22,9 @@ _MOST_PATTERNS = 24
 class Solution:
     """The solution on a few seeds that it wins. `writes` are the calls that it cannot win without, by seed."""
 
-    def __init__(self, runner: ProbeRunner) -> None:
+    def __init__(self, runner: ProbeRunner, skip: int = 0) -> None:
         self.runner, self.program = runner, runner.program
-        self.runs = {run.seed: run for run in runner.wins[:SEEDS]}
+        self.runs = {run.seed: run for run in runner.wins[skip : skip + SEEDS]}
         self.seeds = list(self.runs)
         self._code = " ".join(str(node.value) for node in literals(self.program, "solve"))
         """The constants that `solve` can reach, as one text."""
@@ -38,20 +38,20 @@ class Solution:
         self.reads = {seed: [s for s in steps if s.pattern not in needed] for seed, steps in self.steps.items()}
 
     @staticmethod
-    def can_be_read(runner: ProbeRunner) -> bool:
-        return len(runner.wins) >= _FEWEST_SEEDS
+    def can_be_read(runner: ProbeRunner, skip: int = 0) -> bool:
+        return len(runner.wins) - skip >= _FEWEST_SEEDS
 
     @property
     def most(self) -> int:
         """On how many of the seeds something must hold to be no coincidence."""
         return len(self.seeds) - len(self.seeds) // 4
 
-    def holds_on_most(self, outcomes: Iterable[object]) -> bool:
-        """Takes one outcome for each seed, and stops reading once too many are false."""
-        misses = 0
+    def holds_on_most(self, outcomes: Iterable[object], misses: int | None = None) -> bool:
+        """Takes one outcome for each seed, and stops reading once more than `misses` are false."""
+        left = len(self.seeds) - self.most if misses is None else misses
         for outcome in outcomes:
-            misses += not outcome
-            if misses > len(self.seeds) - self.most:
+            left -= not outcome
+            if left < 0:
                 return False
         return True
 
@@ -107,6 +107,19 @@ class Solution:
             return (
                 Call(action, "") if step is None or step.pattern == pattern else Call(action, call.text, call.is_json)
             )
+
+        return self.runner.solve_against(answer).actions != run.actions
+
+    def depends_on_field(self, name: str) -> bool:
+        """Whether `solve` goes otherwise when this field has one value throughout. It may read it without naming it."""
+        run = self.runs[self.seeds[0]]
+        field = re.compile(rf"""(\b{re.escape(name)}["']?(?:=|: +))("[^"]*"|'[^']*'|\[[^][]*]|[\w./@:-]+)""")
+        first = next((found[2] for call in run.calls for found in field.finditer(call.text)), None)
+        script = iter(run.calls)
+
+        def answer(action: Action) -> Call:
+            call = next(script, Call(action, ""))
+            return Call(action, field.sub(lambda found: f"{found[1]}{first}", call.text), call.is_json)
 
         return self.runner.solve_against(answer).actions != run.actions
 
