@@ -239,6 +239,17 @@ def test_an_own_agent_is_stopped_between_steps_though_its_first_episodes_are_che
     assert 5000 <= spent(stopped(**options, max_tokens=5000)) <= 5250 + 100
 
 
+def test_an_own_agent_can_call_a_model_through_the_session():
+    async def agent(session):
+        while not session.done:
+            await session.call_model(model, [{"role": "user", "content": session.goal}], seed=session.seed)
+            await session.step((await session.privileged.solution())[0])
+
+    model = Biller()
+    result = stopped(env=Corridor, agent=agent, rollouts=4, max_tokens=300)
+    assert 300 <= spent(result) == sum(model.bill) <= 300 + max(model.bill)
+
+
 def test_a_curriculums_own_episodes_keep_the_limit():
     async def train():
         async with envrig.Curriculum(env=Corridor, max_tokens=3000) as curriculum:

@@ -5,6 +5,7 @@ import copy
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from random import Random
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -154,6 +155,14 @@ class Session:
     def warn(self, message: str) -> None:
         """Add a warning to the episode's record, for the run to print once."""
         self._warnings.append(message)
+
+    async def call_model(self, model: Any, messages: Sequence[Any], **options: Any) -> Any:
+        """Call a `Model`'s `complete` within the run's limits, report its tokens, and return its `Reply`."""
+        complete = partial(self._complete, model) if self._complete else model.complete
+        reply = await complete(messages, **options)
+        used = reply.tokens
+        self.report_tokens(used.model, used.input, used.output, cached=used.cached, cache_written=used.cache_written)
+        return reply
 
     def report_tokens(
         self,

@@ -1,7 +1,6 @@
 """One episode's exchange with the model."""
 
 from dataclasses import replace
-from functools import partial
 
 from envrig.agents.llm.intents import ActionFormat, Offer
 from envrig.agents.llm.templates import note
@@ -29,17 +28,12 @@ class Conversation(Transcript):
 
     async def ask(self) -> Reply:
         offer = self.offer
-        metered = self._session._complete
-        complete = partial(metered, self._model) if metered else self._model.complete
-        reply: Reply = await complete(
+        reply: Reply = await self._session.call_model(
+            self._model,
             self.messages,
             tools=offer.tools if offer.form == "tools" else (),
             choices=list(offer.choices) if offer.form == "choice" else None,
             seed=seed_of(self._session.seed, len(self.messages)),
-        )
-        used = reply.tokens
-        self._session.report_tokens(
-            used.model, used.input, used.output, cached=used.cached, cache_written=used.cache_written
         )
         if reply.tokens.input:
             if self._was_cut(reply.tokens.input):
