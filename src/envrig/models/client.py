@@ -44,6 +44,7 @@ class Client(ABC):
         # Hosted APIs want an object at a schema's root; local servers take a bare string, which is fewer tokens.
         self._rejected = frozenset[str]([] if spec.provider in (SERVER, "ollama") else [Feature.BARE_CHOICES])
         self._counts_tokens = False
+        self._keeps_alive = True
         self._balancers: dict[asyncio.AbstractEventLoop, LoadBalancer] = {}
 
     async def complete(
@@ -109,6 +110,8 @@ class Client(ABC):
         for name in [name for name in request.headers if name.lower() not in _PLAIN_HEADERS]:
             del request.headers[name]
         request.headers["user-agent"] = "envrig"
+        if not self._keeps_alive:
+            request.headers["connection"] = "close"
         if endpoint.key:
             request.headers.update(self._key_headers(endpoint))
         if endpoint.login:
@@ -199,11 +202,15 @@ def encoded(body: Mapping[str, Any]) -> bytes:
 
 
 def no_connection(error: BaseException, unsent: tuple[type[Exception], ...] = ()) -> Fault:
-    """`unsent` are the HTTP library's errors for a request that never left, which the SDK wraps once or twice."""
+    """`unsent` are the HTTP library's errors for a request that never left, which the SDK wraps in its own."""
     cause = error.__cause__ or error
     fault = Fault(None, f"the connection failed ({str(cause) or type(cause).__name__})")
-    fault.reached_model = not (isinstance(cause, unsent) or isinstance(cause.__cause__, unsent))
+    fault.reached_model = not caused_by(error, unsent)
     return fault
+
+
+def caused_by(error: BaseException | None, kinds: tuple[type[Exception], ...]) -> bool:
+    return error is not None and (isinstance(error, kinds) or caused_by(error.__cause__, kinds))
 
 
 def broken_off(reason: str = "the stream ended early") -> Fault:
