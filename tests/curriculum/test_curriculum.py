@@ -1,6 +1,7 @@
 """The public curriculum, driven as a trainer drives it."""
 
 import asyncio
+import gc
 import inspect
 import json
 import runpy
@@ -287,3 +288,18 @@ def test_the_example_loop_trains_a_learner(capsys):
 @pytest.mark.parametrize("name", ["designer.py", "detector.py", "training_loop.py"])
 def test_the_examples_import_only_public_names(name):
     assert "from envrig." not in (ROOT / "examples" / name).read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+@in_a_loop
+async def test_a_settled_task_holds_no_episodes():
+    def held():
+        gc.collect()
+        return sum(isinstance(thing, envrig.Episode) for thing in gc.get_objects())
+
+    before = held()
+    async with Curriculum(env=Corridor, task="4-a", rule="curve", max_rollouts=60) as curriculum:
+        for group in range(30):
+            await turn(curriculum, group, walker(0.5))
+        assert curriculum.done
+        assert held() - before <= 8

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import operator
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import takewhile
 from typing import Any
@@ -194,7 +194,7 @@ class BaseCurriculum:
         else:
             await task.advance(lambda: rig_task(task, self._others(task), design or settles))
             if settles and task.ended and not ended:
-                self._storage.save_outcomes([] if task.second_look else [task])
+                self._keep([] if task.second_look else [task])
                 await self._look_again()
         if request := task.rollouts.request:
             return request.setting
@@ -216,7 +216,12 @@ class BaseCurriculum:
             except EpisodeError as error:
                 task.outcome, task.error = None, str(error)
         # All at once: a run that stops before this rigs these tasks again from the same earlier outcomes.
-        self._storage.save_outcomes(waiting)
+        self._keep(waiting)
+
+    def _keep(self, settled: Collection[Task]) -> None:
+        self._storage.save_outcomes(settled)
+        for task in settled:
+            task.rollouts.forget()
 
     async def _record(self, task: Task, setting: Setting, played: Mapping[str, Episode], helped: bool) -> bool:
         shared, rule = self._shared, self._config.rule
@@ -227,7 +232,8 @@ class BaseCurriculum:
         if self._config.designer is None:
             return True
         if not isinstance(rule, Staircase):
-            task.rollouts.add(setting, played)
+            if not task.ended:
+                task.rollouts.add(setting, played)
             check = task.state.checks.get(setting.id)
             return setting.is_bare or setting.harness.certificate is not None or bool(check and check.ok)
         trainable = await task.update(partial(rule.record, task, setting, played))

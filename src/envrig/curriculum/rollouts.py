@@ -152,6 +152,11 @@ class TaskRollouts:
             self.paused.clear()
             self._reported.set()
 
+    def forget(self) -> None:
+        """Free the episodes, which the run store keeps, once the task has its final outcome."""
+        self._episodes.clear()
+        self._unread.clear()
+
     def without_errors(self, played: Mapping[str, Episode]) -> dict[str, Episode]:
         for episode in played.values():
             if episode.error and episode.harness_broke:
