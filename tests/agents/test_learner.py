@@ -212,6 +212,7 @@ def assert_mixed(found):
     assert any(0 < rate < 1 for rate in found)
 
 
+@pytest.mark.slow
 def test_practice_on_house_leaves_strengths_and_weaknesses():
     assert_mixed(rates(House(), practise("house"), "train", 4))
 

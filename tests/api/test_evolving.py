@@ -37,6 +37,7 @@ def trained(tmp_path_factory):
     return evolve(seeds=2, steps=2500, rollouts=3, out=tmp_path_factory.mktemp("run"))
 
 
+@pytest.mark.slow
 def test_both_arms_learn_what_carries_over_to_held_out_tasks(trained):
     rates = {arm: splits["test"].success_rate for arm, splits in trained.arms.items()}
     assert rates["none"] < 0.1
@@ -72,6 +73,7 @@ def test_every_step_in_the_environment_is_accounted_for(components, tmp_path):
     assert taken - calls["step"] == pytest.approx(examined + training)
 
 
+@pytest.mark.slow
 def test_without_solutions_nobody_asks_for_one(tmp_path):
     result = evolve(solutions=False, steps=2000, out=tmp_path)
     assert calls["solution"] == 0
@@ -121,6 +123,7 @@ def test_only_the_chosen_components_are_used(components, tmp_path):
     assert kinds(evolve(components=list(components), steps=3000, out=tmp_path)) == components
 
 
+@pytest.mark.slow
 def test_without_rerigging_the_dials_stay_where_they_start(tmp_path):
     assert len({harness.dial for harness in harnesses(evolve(rerig=False, out=tmp_path / "fixed"))}) == 1
     assert len({harness.dial for harness in harnesses(evolve(out=tmp_path / "moving"))}) > 1
@@ -151,6 +154,7 @@ def test_a_stopped_run_resumes_to_the_same_result(solutions, tmp_path):
     assert harnesses(resumed) == harnesses(whole)
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_result_whatever_seeds_run_beside_it(trained, tmp_path):
     alone = evolve(seed=1, steps=2500, checkpoints=1, out=tmp_path)
     assert weights(alone, "rigged") == weights(trained, "rigged")[1:]
@@ -158,6 +162,7 @@ def test_a_seed_gives_the_same_result_whatever_seeds_run_beside_it(trained, tmp_
         evolve(seed=1, steps=99, checkpoints=1, out=tmp_path)
 
 
+@pytest.mark.slow
 def test_rewards_follow_the_metric_and_the_pass_mark(tmp_path):
     class NeverWon(Post):
         def evaluate(self):

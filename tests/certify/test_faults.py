@@ -194,6 +194,7 @@ def doomed(chance):
     """)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chance", [0.2, *(pytest.param(p, marks=pytest.mark.slow) for p in (0.5, 0.8))])
 def test_a_draw_that_blocks_the_goal_for_good_is_luck(chance):
     assert "Glued down." in only(check(house(stage(*SOLUTION[:2]), doomed(chance))), "luck")

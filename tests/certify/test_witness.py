@@ -148,6 +148,7 @@ def test_free_form_tools_are_certified_from_recorded_episodes_alone():
     assert list(result.witness) == [POLICY, REFUND]
 
 
+@pytest.mark.slow
 def test_without_any_material_the_message_says_what_would_help():
     (fault,) = check(desk(kit("fail_first_try")), Desk).faults
     assert fault.kind == "unsolved"

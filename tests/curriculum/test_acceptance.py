@@ -107,6 +107,7 @@ def test_a_harness_names_the_lapse_and_an_agent_without_it_does_better(lapse, ch
     assert rate(Shop, clerk(), harness) == 1 > rate(Shop, clerk(lapse, chance), harness) + 0.25
 
 
+@pytest.mark.slow
 def test_a_reused_draft_is_built_from_the_new_tasks_own_win():
     result = envrig.rig(env=Shop, agent=clerk("wrong_arguments", 0.6), limit=6)
     later = [(task, h) for task in result.tasks[4:] for h in result.harnesses if h.task == task.task]
@@ -117,6 +118,7 @@ def test_a_reused_draft_is_built_from_the_new_tasks_own_win():
         }
 
 
+@pytest.mark.slow
 def test_a_draft_that_names_another_tasks_step_is_not_reused():
     class Specific:
         async def write(self, brief):

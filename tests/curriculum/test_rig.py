@@ -38,6 +38,7 @@ def test_a_task_in_the_band_is_left_alone_and_costs_no_designer_call():
     assert task.rollouts < 150
 
 
+@pytest.mark.slow
 def test_where_the_dial_jumps_over_the_band_the_band_gives_way_and_the_result_says_so():
     # A Stage offers 0.8, 0.64, 0.51 and so on, and none of those is between 0.68 and 0.76.
     result = envrig.rig(env=Corridor, agent=walker(0.8), task="8-a", band=(0.68, 0.76), max_rollouts=2000)
@@ -55,6 +56,7 @@ def test_with_plenty_of_rollouts_the_reported_rate_comes_from_a_sample_of_its_ow
     assert at_the_setting > after.rollouts
 
 
+@pytest.mark.slow
 def test_later_tasks_reuse_what_worked_and_keep_to_the_allowance():
     result = envrig.rig(env=Corridor, agent=careless)
     assert sum(task.outcome == "rigged" for task in result.tasks) >= 10
@@ -67,6 +69,7 @@ def test_too_few_rollouts_to_tell_accept_nothing():
     assert envrig.rig(env=Corridor, agent=careless, max_rollouts=8).harnesses == ()
 
 
+@pytest.mark.slow
 def test_results_do_not_depend_on_concurrency():
     one, many = (envrig.rig(env=Corridor, agent=careless, limit=6, concurrency=n) for n in (1, 9))
     assert (one.tasks, one.harnesses) == (many.tasks, many.harnesses)
@@ -174,6 +177,7 @@ def test_a_secret_solution_that_the_agent_has_played_reaches_no_prompt():
     assert "zebra1" not in str(server.requests)
 
 
+@pytest.mark.slow
 def test_a_contract_that_reads_the_dial_is_calibrated():
     code = "def filter_action(action, ctx):\n    return Block('Busy.') if ctx.random.random() < ctx.dial else action\n"
     designer = Drafting(Draft((Component(contract=ContractSpec(code=code)),), "no_retry"))

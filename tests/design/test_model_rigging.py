@@ -18,6 +18,7 @@ def rig(script, **options):
         return envrig.rig(**settings | options), server.requests
 
 
+@pytest.mark.slow
 def test_one_model_plays_and_designs(tmp_path):
     def model(request):
         if request["response_format"]["json_schema"]["schema"]["type"] == "object":
@@ -81,6 +82,7 @@ def test_an_unreadable_reply_is_repaired_and_trials_count_as_calls():
     assert (result.tasks[0].outcome, result.tasks[0].designer_calls) == ("rigged", 3)
 
 
+@pytest.mark.slow
 def test_a_chain_joins_a_task_of_an_earlier_wave():
     keeps_going = cycle([True, False])
 
@@ -150,6 +152,7 @@ def filter_action(action, ctx):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "component", [{"stage": {"actions": WIN}}, code(LIES), code(WINS_HALF_THE_TIME), kit("step_budget", steps=1)]
 )

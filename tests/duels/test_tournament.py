@@ -66,6 +66,7 @@ def played(tmp_path_factory):
         return envrig.duel(model=specs(server, *MODELS), **options), server
 
 
+@pytest.mark.slow
 def test_the_matrix_has_solve_rate_difficulty_and_hint_lift(played):
     row = {solver: cell for (author, solver), cell in cells(played[0]).items() if author == "able"}
     figures = {s: (c.episodes, c.solve_rate, c.difficulty, c.rescued, c.harmed, c.hint_lift) for s, c in row.items()}

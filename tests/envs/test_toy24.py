@@ -9,10 +9,12 @@ from envrig.runtime.conformance import check_env
 STOP = Action("stop")
 
 
+@pytest.mark.slow
 def test_toy24_keeps_the_promises_of_an_environment():
     assert check_env(Toy24) is None
 
 
+@pytest.mark.slow
 def test_the_splits_share_no_puzzle_and_each_is_solvable():
     env = Toy24()
     train, held_out = map(env.tasks, env.splits)

@@ -98,6 +98,7 @@ END_CODE = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "contract", [{"code": END_CODE}, {"kit": "end_on", "params": {"pattern": "^refund", "unless_after": "^find"}}]
 )

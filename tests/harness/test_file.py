@@ -44,6 +44,7 @@ def written(tmp_path):
     return write
 
 
+@pytest.mark.slow
 @given(words, actions, data)
 @example("x", AWKWARD, {"text": "5", "keep": ["1"], "task": None, "share": Tied(easy=0, hard=1)})
 def test_saving_then_loading_changes_nothing(tmp_path_factory, text, actions, data):

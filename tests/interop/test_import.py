@@ -32,6 +32,7 @@ def imported(*rows, between="\n", before="", **options):
     return import_envharness("rows.jsonl", out="out", **options)
 
 
+@pytest.mark.slow
 def test_the_manuals_example_runs_and_keeps_the_code_as_it_was():
     Path("checkpoint.json").write_text(text := blocks("docs/envharness.md", "json")[0])
     for command in commands("docs/envharness.md"):

@@ -45,6 +45,7 @@ class Narrow:
         return "ok"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [429, 529])
 def test_calls_at_once_come_down_to_what_the_server_takes(status):
     with Scripted(narrow := Narrow(3, status)) as server:

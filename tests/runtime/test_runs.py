@@ -100,6 +100,7 @@ def test_a_cost_limit_counts_the_money_that_an_agent_reports():
     assert spent.cost - spent.cost / spent.calls < 0.5 <= spent.cost
 
 
+@pytest.mark.slow
 def test_a_rig_run_stopped_by_its_budget_resumes_to_the_unbroken_result(tmp_path):
     played = []
 

@@ -22,6 +22,7 @@ slow = pytest.mark.slow
 FALLS = call("do", {"text": "open red 0"}, usage=(90, 10))
 
 
+@pytest.mark.slow
 def test_workers_play_the_episodes_that_one_process_plays(tmp_path):
     book = tmp_path / "book"
     run = {"env": Signing, "options": {"book": str(book)}, "agent": paying, "rollouts": 5}

@@ -129,6 +129,7 @@ def test_instances_that_share_a_parsed_game_do_not_share_its_play(env, alfworld_
     assert other.state() == before
 
 
+@pytest.mark.slow
 def test_every_game_has_a_short_solution_at_the_start_and_after_random_play(env):
     for task in (task for split in env.splits for task in env.tasks(split)):
         rng = random.Random(task)

@@ -39,6 +39,7 @@ def experiment(tmp_path_factory):
     return evolved(seeds=2, checkpoints=2, out=tmp_path_factory.mktemp("run"))
 
 
+@pytest.mark.slow
 def test_both_arms_learn_from_their_own_episodes_within_equal_budgets(experiment):
     result, _ = experiment
     rates = {arm: splits["test"].success_rate for arm, splits in result.arms.items()}

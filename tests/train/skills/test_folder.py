@@ -41,6 +41,7 @@ def skills_ref():
     return import_module("skills_ref")
 
 
+@pytest.mark.slow
 @given(title=line, description=line, content=line, goal=line)
 @example(title="---", description="a --- b ------ c: {d} #e", content="---", goal='"---"')
 @example(title="Über 日本 " + "x" * 70, description="null", content="# x", goal="1.0")
