@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, Self
 from envrig.api.environments import bare_tasks
 from envrig.api.keywords import Option, Settings, signature_of, takes
 from envrig.api.progress import plain
+from envrig.api.rig import PAID_ROLLOUTS
 from envrig.api.rigger import Rigger, RiggerSettings, require_clean_resets, rule_for
-from envrig.api.rigging import PAID_ROLLOUTS
 from envrig.api.run import prepare
 from envrig.api.settings import BudgetSettings, Count, FolderSettings, Metric, RunSettings, Several, TaskSettings, Word
 from envrig.core.episode import Episode

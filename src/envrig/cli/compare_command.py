@@ -3,8 +3,8 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from envrig.api.comparing import CompareSettings, compare
-from envrig.api.comparing_result import ComparedTask, Comparison, UnpairedTask
+from envrig.api.compare import CompareSettings, compare
+from envrig.api.compare_result import ComparedTask, Comparison, UnpairedTask
 from envrig.cli.flags import add_settings
 from envrig.cli.output import Output
 

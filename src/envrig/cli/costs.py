@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from envrig.api.estimating import Estimate
+from envrig.api.dry_run import Estimate
 from envrig.cli.output import Output
 from envrig.runtime.ledger import Spending
 

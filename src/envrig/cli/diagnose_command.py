@@ -4,7 +4,7 @@ import json
 from argparse import ArgumentParser
 from typing import Any
 
-from envrig.api.diagnosing import DiagnoseSettings, Diagnosis, diagnose
+from envrig.api.diagnose import DiagnoseSettings, Diagnosis, diagnose
 from envrig.cli.costs import show_spending
 from envrig.cli.flags import add_settings
 from envrig.cli.output import Output

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from envrig.api.auditing import ReviewSettings, audit_files
+from envrig.api.audit import ReviewSettings, audit_files
 from envrig.cli.costs import show_spending
 from envrig.cli.flags import add_settings
 from envrig.cli.output import Output

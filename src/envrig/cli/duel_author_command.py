@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from textwrap import indent
 from typing import Any
 
-from envrig.api.authoring import AuthorSettings, author
+from envrig.api.author import AuthorSettings, author
 from envrig.cli.costs import show_spending
 from envrig.cli.flags import add_settings
 from envrig.cli.output import Output, shown_even_if_stopped

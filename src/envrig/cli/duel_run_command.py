@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from envrig.api.duelling import DuelSettings, duel
+from envrig.api.duel import DuelSettings, duel
 from envrig.cli.costs import show_spending
 from envrig.cli.flags import add_settings
 from envrig.cli.output import Output, share, shown_even_if_stopped

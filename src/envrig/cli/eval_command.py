@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from envrig.api.estimating import estimate
+from envrig.api.dry_run import estimate
 from envrig.api.evaluate import EvalSettings, evaluate, harnesses_at_most
 from envrig.cli.costs import show_estimate, show_spending
 from envrig.cli.flags import add_dry_run, add_settings

@@ -3,9 +3,9 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from envrig.api.evolving import estimate_evolve, evolve
-from envrig.api.evolving_result import EvolveResult
-from envrig.api.evolving_settings import EvolveSettings
+from envrig.api.evolve import estimate_evolve, evolve
+from envrig.api.evolve_result import EvolveResult
+from envrig.api.evolve_settings import EvolveSettings
 from envrig.cli.costs import show_estimate, show_spending
 from envrig.cli.flags import add_dry_run, add_settings
 from envrig.cli.output import Output, share, shown_even_if_stopped

@@ -4,11 +4,11 @@ from argparse import ArgumentParser
 from collections import Counter
 from typing import Any
 
-from envrig.api import rigging
-from envrig.api.estimating import estimate
+from envrig.api import rig as api
+from envrig.api.dry_run import estimate
+from envrig.api.rig import RigSettings
 from envrig.api.rig_result import RiggedTask, RigResult
 from envrig.api.rigger import designer_for
-from envrig.api.rigging import RigSettings
 from envrig.cli.costs import show_estimate, show_spending
 from envrig.cli.flags import add_dry_run, add_settings
 from envrig.cli.output import Output, share, shown_even_if_stopped
@@ -24,12 +24,12 @@ def add_options(parser: ArgumentParser) -> None:
 
 def run(given: dict[str, Any], output: Output) -> int:
     if given.pop("dry_run", False):
-        settings = rigging.demo_sized(RigSettings.of(given))
-        most, designer = rigging.rollouts_for(settings), designer_for(settings.agent, settings.designer)
+        settings = api.demo_sized(RigSettings.of(given))
+        most, designer = api.rollouts_for(settings), designer_for(settings.agent, settings.designer)
         rollouts = min(ROLLOUTS, most), most
         show_estimate(output, estimate(settings, (), rollouts, designer, settings.rounds, settings.baseline))
         return 0
-    result = shown_even_if_stopped(lambda: rigging.rig(**given, runs="runs", progress=True), lambda r: _show(r, output))
+    result = shown_even_if_stopped(lambda: api.rig(**given, runs="runs", progress=True), lambda r: _show(r, output))
     for task, error in result.unfinished.items():
         output.complain(f"{task} is unfinished, and the same command tries it again. {error}")
     return 1 if result.unfinished else 0

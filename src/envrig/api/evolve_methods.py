@@ -8,7 +8,7 @@ from typing import Any
 
 from envrig.agents.learner import Learner
 from envrig.api.agents import is_free, names_model
-from envrig.api.evolving_settings import MAX_ROLLOUTS, EvolveSettings
+from envrig.api.evolve_settings import MAX_ROLLOUTS, EvolveSettings
 from envrig.api.rigger import ROUNDS, Rigger, RiggerSettings, designer_for
 from envrig.api.run import RunContext
 from envrig.api.settings import AgentArg, listed

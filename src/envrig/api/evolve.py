@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from envrig.api.blocking import blocking
+from envrig.api.dry_run import Estimate, estimate
 from envrig.api.environments import open_envs
-from envrig.api.estimating import Estimate, estimate
-from envrig.api.evolving_generated import add_generated
-from envrig.api.evolving_methods import learning_calls, method_for
-from envrig.api.evolving_result import EvolveResult, Finished, figures
-from envrig.api.evolving_settings import EvolveSettings
-from envrig.api.evolving_tasks import divide
+from envrig.api.evolve_generated import add_generated
+from envrig.api.evolve_methods import learning_calls, method_for
+from envrig.api.evolve_result import EvolveResult, Finished, figures
+from envrig.api.evolve_settings import EvolveSettings
+from envrig.api.evolve_tasks import divide
 from envrig.api.keywords import takes
 from envrig.api.progress import Reporter
 from envrig.api.rig_result import harness_path

@@ -6,7 +6,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Self
 
-from envrig.api.comparing_result import ComparedRun
+from envrig.api.compare_result import ComparedRun
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError
 from envrig.diagnosis import Analysis

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from envrig.api.authoring import UpToMost, WritingSettings, briefs_of, open_reviewer, phase, run_settings
+from envrig.api.author import UpToMost, WritingSettings, briefs_of, open_reviewer, phase, run_settings
 from envrig.api.blocking import blocking
-from envrig.api.duelling_players import enter_players, open_players
+from envrig.api.duel_players import enter_players, open_players
 from envrig.api.keywords import Option, takes
 from envrig.api.run import prepare
 from envrig.api.settings import AgentArg, Count, PathArg, Several, Whole, Word, WorkerSettings, listed

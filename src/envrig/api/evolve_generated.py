@@ -7,7 +7,7 @@ from typing import Any
 
 from envrig.api.agents import is_free
 from envrig.api.environments import bare_tasks, env_settings
-from envrig.api.evolving_settings import EvolveSettings
+from envrig.api.evolve_settings import EvolveSettings
 from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.harness.spec import Harness

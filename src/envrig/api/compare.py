@@ -10,8 +10,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from envrig.api.comparing_result import ComparedTask, ComparedWeakness, Comparison, UnpairedTask
-from envrig.api.comparing_runs import MeasuredRun
+from envrig.api.compare_result import ComparedTask, ComparedWeakness, Comparison, UnpairedTask
+from envrig.api.compare_runs import MeasuredRun
 from envrig.api.keywords import Option, Settings, takes
 from envrig.api.settings import PathArg
 from envrig.core.args import arg

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from envrig.api.environments import bare_tasks
-from envrig.api.evolving_settings import EvolveSettings
+from envrig.api.evolve_settings import EvolveSettings
 from envrig.api.settings import listed
 from envrig.core.args import arg
 from envrig.core.env import Env

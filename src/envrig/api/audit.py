@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from envrig.api.authoring import run_settings
+from envrig.api.author import run_settings
 from envrig.api.blocking import blocking
 from envrig.api.keywords import Option, takes
 from envrig.api.run import prepare

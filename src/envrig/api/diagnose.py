@@ -10,7 +10,7 @@ from pydantic import Field
 
 from envrig.api.agents import AgentFactory
 from envrig.api.blocking import blocking
-from envrig.api.diagnosing_inputs import Inputs
+from envrig.api.diagnose_inputs import Inputs
 from envrig.api.environments import open_envs
 from envrig.api.keywords import Option, takes
 from envrig.api.profile import ProfileSettings
