@@ -69,10 +69,12 @@ def test_a_try_that_never_connected_is_not_counted(waits):
     assert asyncio.run(run()) == 0
 
 
-def test_a_server_that_has_dropped_a_connection_gets_a_new_one_for_each_call(ask, waits):
-    with Scripted(["one", DROP, "two", "three"]) as server:
-        assert ask(server.spec, times=3).text == "three"
-    assert [headers.get("connection") == "close" for headers in server.headers] == [False, False, True, True]
+@pytest.mark.parametrize(("name", "closes"), [("llama.cpp", True), ("uvicorn", False)])
+def test_only_llama_cpp_is_asked_to_close_each_connection(ask, name, closes):
+    answer = Raw(200, {"choices": [{"message": {"content": "ok"}}]}, {"Server": name})
+    with Scripted([answer, answer]) as server:
+        ask(server.spec, times=2)
+    assert [headers.get("connection") == "close" for headers in server.headers] == [False, closes]
 
 
 def test_a_server_that_hangs_is_timed_out(ask):

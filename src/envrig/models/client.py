@@ -103,7 +103,11 @@ class Client(ABC):
     def _http_settings(self, endpoint: Endpoint) -> dict[str, Any]:
         # A redirect would carry a key in any header but Authorization to another host.
         hooks = [] if endpoint.sdk_headers else [partial(self._strip_headers, endpoint)]
-        return {"follow_redirects": False, "event_hooks": {"request": hooks}}
+        return {"follow_redirects": False, "event_hooks": {"request": hooks, "response": [self._note_server]}}
+
+    async def _note_server(self, response: Any) -> None:
+        """llama.cpp offers to keep a connection and closes it after every stream, so the next call on it would fail."""
+        self._keeps_alive &= "llama.cpp" not in response.headers.get("server", "")
 
     async def _strip_headers(self, endpoint: Endpoint, request: Any) -> None:
         """Keep only known headers, since the SDKs fill others from their provider's environment variables."""
@@ -205,12 +209,12 @@ def no_connection(error: BaseException, unsent: tuple[type[Exception], ...] = ()
     """`unsent` are the HTTP library's errors for a request that never left, which the SDK wraps in its own."""
     cause = error.__cause__ or error
     fault = Fault(None, f"the connection failed ({str(cause) or type(cause).__name__})")
-    fault.reached_model = not caused_by(error, unsent)
+    fault.reached_model = not _caused_by(error, unsent)
     return fault
 
 
-def caused_by(error: BaseException | None, kinds: tuple[type[Exception], ...]) -> bool:
-    return error is not None and (isinstance(error, kinds) or caused_by(error.__cause__, kinds))
+def _caused_by(error: BaseException | None, kinds: tuple[type[Exception], ...]) -> bool:
+    return error is not None and (isinstance(error, kinds) or _caused_by(error.__cause__, kinds))
 
 
 def broken_off(reason: str = "the stream ended early") -> Fault:

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationErr
 from envrig.core.rates import seed_of
 from envrig.core.types import Tokens, Tool
 from envrig.models.chat import Call, Message, Reply
-from envrig.models.client import Client, broken_off, cap_in, caused_by, encoded, no_connection
+from envrig.models.client import Client, broken_off, cap_in, encoded, no_connection
 from envrig.models.endpoints import AZURE_TOKEN, Endpoint
 from envrig.models.faults import Fault, HiddenError, NoReply
 from envrig.models.reading import read_call, split_reasoning
@@ -141,8 +141,6 @@ class OpenAIChat(Client):
             raise Fault(error.status_code, error.response.text, error.response.headers) from None
         except (openai.APIConnectionError, aiohttp.ClientError) as error:
             closed = aiohttp.ClientConnectionResetError  # raised on writing to a connection that is already closed
-            if caused_by(error, (closed, aiohttp.ServerDisconnectedError)):
-                self._keeps_alive = False  # llama.cpp offers to keep a connection, and closes it after every stream
             raise no_connection(error, (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, closed)) from None
 
     async def _send(self, sdk: Any, request: Request, body: Mapping[str, Any]) -> Reply:
