@@ -19,5 +19,5 @@ def test_the_example_runs_on_a_tiny_model_with_qwen3s_template(tiny_model, token
     trainer = runpy.run_path(str(EXAMPLE))["trainer"]
     assert trainer.state.global_step == 1
     assert trainer.state.log_history[-1]["eval_envrig/errors"] == 0
-    assert list(tmp_path.glob("out/envrig/step-0/*/run.sqlite"))
+    assert list(tmp_path.glob("out/envrig/*/run.sqlite"))
     assert (tmp_path / "out/model.safetensors").is_file()

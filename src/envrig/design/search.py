@@ -98,6 +98,8 @@ def search_drafts(brief: Brief, envs: EnvPool, wanted: Collection[str] = ("stage
     for weakness, move, finding in _candidates(brief) if brief.episodes or not brief.learning else ():
         if isinstance(move, Draft):
             draft = move
+        elif move == "remind" and brief.learning and not brief.rate and not brief.offers_choices:
+            continue  # general advice seldom brings a first win, and each group without one is a wasted update
         elif move == _SET_BACK:
             start = setback(brief, envs) if explores else None
             explores, draft = False, Draft((start,) if start else (), weakness)
