@@ -220,7 +220,8 @@ def test_a_run_killed_at_any_moment_resumes_to_the_unbroken_result(tmp_path):
         assert "Traceback" not in process.communicate()[1]
         assert process.returncode != 0
     before = episodes_in(tmp_path / "broken")
-    assert start("broken").communicate()[0].replace("broken", "whole") == unbroken
+    resumed = json.loads(start("broken").communicate()[0].replace("broken", "whole"))
+    assert resumed | {"resets": 0} == json.loads(unbroken) | {"resets": 0}  # each try counts its own
     assert before.items() <= episodes_in(tmp_path / "broken").items()
 
 

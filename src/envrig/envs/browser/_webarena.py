@@ -156,7 +156,7 @@ class WebArena(Browsing):
                 f"a command that restores the sites with {env_arg('reset', 'COMMAND')}, or use "
                 f"{arg('split', 'train/read_only')}."
             )
-        if missing := [site for site in task.sites if site not in self._origins]:
+        if missing := [site.value for site in task.sites if site not in self._origins]:
             raise InputError(
                 f"webarena task {name} needs the site {missing[0]}. Start it (webarena-verified env start --site "
                 f"{missing[0]}) and give {env_arg(missing[0], 'URL')}, or {arg('env', 'webarena:CONFIG.json')} with "
