@@ -47,6 +47,7 @@ def outcome(process, folder):
     assert process.wait() == 0, (folder / "stderr").read_text()
     printed = json.loads((folder / "stdout").read_text())
     printed.pop("spending", None)
+    printed.pop("resets", None)  # each try counts its own
     kept = [path for path in (folder / "run").rglob("*") if path.is_file()]
     skipped = ("run.sqlite", "report.html", "result.json", "spending.csv")
     return printed, {path.relative_to(folder): path.read_bytes() for path in kept if path.name not in skipped}

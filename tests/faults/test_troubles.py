@@ -55,7 +55,8 @@ def outage(monkeypatch):
 
     monkeypatch.setattr("envrig.models.retries.asyncio", SimpleNamespace(sleep=sleep))
     with Scripted(script) as server:
-        yield clock, {"env": Corridor, "task": "6-a", "agent": server.spec, "designer": "search", "concurrency": 1}
+        options = {"agent": server.spec, "designer": "search", "max_rollouts": 60, "concurrency": 1}
+        yield clock, {"env": Corridor, "task": "6-a", **options}
 
 
 @pytest.mark.slow
@@ -93,7 +94,9 @@ def test_a_killed_sandbox_worker_costs_one_episode_and_no_certificate(tmp_path):
     hit = envrig.evaluate(**options, out=tmp_path)
     assert (hit.episodes, hit.errors) == (3, 1)
     assert "sandbox's worker process died" in hit.error_messages[0]
-    assert replace(envrig.evaluate(**options, out=tmp_path), run=None) == envrig.evaluate(**options)
+    resumed = envrig.evaluate(**options, out=tmp_path)
+    assert resumed.replayed_errors == 1
+    assert replace(resumed, run=None, replayed_errors=0, error_ranges=()) == envrig.evaluate(**options)
 
 
 @pytest.mark.slow
@@ -111,7 +114,8 @@ def test_a_full_disk_is_named_and_the_run_resumes_once_there_is_room(room, tmp_p
     assert "disk is full" in said.splitlines()[-1]
     assert "Traceback" not in said
     unbroken = subprocess.run(rig, shell=True, cwd=tmp_path, capture_output=True, check=True).stdout
-    assert json.loads((tmp_path / "resumed.json").read_text()) == json.loads(unbroken)
+    resumed = json.loads((tmp_path / "resumed.json").read_text())
+    assert resumed | {"resets": 0} == json.loads(unbroken) | {"resets": 0}  # each try counts its own
 
 
 @pytest.mark.slow

@@ -123,7 +123,7 @@ def test_a_pass_mark_travels_in_the_harness_to_its_witness_and_to_eval(desk, cle
 @pytest.mark.slow
 def test_with_the_score_as_metric_the_band_is_about_the_mean_score(desk, clerk):
     options = {"env": desk, "agent": clerk("drops_second")}
-    result = envrig.rig(**options, task=TASK, metric="score", band=(0.7, 0.9), max_rollouts=60)
+    result = envrig.rig(**options, task=TASK, metric="score", band=(0.7, 0.9), max_rollouts=150)
     (harness,) = result.harnesses
     assert harness.measured.metric == "score"
     assert 0.5 <= harness.measured.before.rate < 0.7

@@ -140,7 +140,9 @@ def test_an_episode_that_kills_every_worker_is_an_error_and_spares_the_others():
 def test_no_worker_outlives_the_run(tmp_path, ending):
     book, env = tmp_path / "book", f"py:{Path(elsewhere.__file__)}:Signing"
     options = ["-o", f"book={book}", "-o", "hold_after=4", "--workers", "2", "--agent", "random", "--out", tmp_path]
-    with subprocess.Popen([sys.executable, "-m", "envrig", "eval", "--env", env, *options]) as run:
+    command = [sys.executable, "-m", "envrig", "eval", "--env", env, *options]
+    # A shell's background job ignores SIGINT, and its children inherit that.
+    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as run:
         until(lambda: len(signatures(book)) > 4 or run.poll())
         run.send_signal(ending)
     assert run.returncode == (1 if ending == signal.SIGINT else -ending)

@@ -135,7 +135,8 @@ class TaskCertifier:
         known: dict[str, Any] = {"recorded": recorded, "hints": hints, "live_wins": wins, "harder": self.harder}
         key = f"{setting.id}/{len(wins)}"
         if (left := self.resets_left) is not None:
-            played, instances = list(task.rollouts.episodes(setting).values()), task.config.runner.concurrency
+            played = list(task.rollouts.episodes(setting).values())
+            instances = 1 if task.traits.takes_turns else task.config.runner.concurrency
             known |= {"played": played, "resets": max(left - _SPARE_RESETS, 0), "instances": min(instances, _INSTANCES)}
             key = f"{setting.id}/played {len(played)}"
         check = await self._cached(key, partial(certify, setting.harness, task.config.envs, **known))

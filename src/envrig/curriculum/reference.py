@@ -32,6 +32,9 @@ async def find_reference(certifier: TaskCertifier, aim: Aim) -> tuple[Action, ..
     actions = await run_in_thread(inline, _known_win, certifier)
     if actions is None and await certifier.find_wins(task.bare):
         actions = await run_in_thread(inline, _known_win, certifier)
+    if actions is None and task.offers_choices and not task.traits.inline:
+        # The task would be given up, so a search may have half the resets of the rollouts that are left.
+        actions = await run_in_thread(inline, _known_win, certifier, task.rollouts.left // 2)
     if actions:
         store.put_note("reference", key, _ACTIONS.dump_python(tuple(actions), mode="json"))
     return tuple(actions) if actions else None
@@ -76,14 +79,14 @@ def _solution(task: Task) -> tuple[Action, ...]:
         return ()
 
 
-def _known_win(certifier: TaskCertifier) -> list[Action] | None:
+def _known_win(certifier: TaskCertifier, searching: int = 0) -> list[Action] | None:
     task = certifier.task
     envs, bare, traits = task.config.envs, task.bare.harness, task.traits
     recorded = [*task.rollouts.episodes(task.bare).values(), *certifier.proofs]
     resets, played = (None, []) if traits.inline else (_RESETS // 2, recorded)
     shorten = partial(shortened, bare, envs, played=played, resets=resets)
     if traits.deterministic and not traits.secret:
-        witness = find_witness(bare, envs, recorded, certifier.hints, played=played, resets=resets)
+        witness = find_witness(bare, envs, recorded, certifier.hints, played=played, resets=searching or resets)
         return witness and shorten(witness)
     wins = [[step.action for step in e.steps if step.action and step.worked] for e in recorded if e.won]
     if not wins:

@@ -28,12 +28,15 @@ class Traits:
     inline: bool
     """If not, resets are taken to be costly."""
     reply_tool: str | None
+    takes_turns: bool
+    """Whether a second instance may have to wait for the first, so that checks cannot run side by side."""
 
     @classmethod
     def of(cls, bare: Harness, envs: EnvPool) -> "Traits":
         with envs.lease() as acquire:
             env = acquire(bare.env, bare.options)
-            return cls(env.deterministic, env.secret_solution, env.max_steps, env.runs_in == "inline", env.reply_tool)
+            inline, takes_turns = env.runs_in == "inline", getattr(env, "_instances_take_turns", False)
+            return cls(env.deterministic, env.secret_solution, env.max_steps, inline, env.reply_tool, takes_turns)
 
 
 class Task:

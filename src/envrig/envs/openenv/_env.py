@@ -19,6 +19,7 @@ class OpenEnv(Env):
     """Tasks are seeds, or the entries of `resets`, each of which holds the arguments of one reset."""
 
     splits: Sequence[str] = tuple(SEEDS)
+    _instances_take_turns = True  # most servers allow one session
 
     def __init__(
         self,
