@@ -28,6 +28,8 @@ class Env(ABC):
     """If true, `solution()` serves the certifier alone and reaches no Stage, hint, prompt or harness file."""
     reply_tool: str | None = None
     """The tool, of one string argument, that receives the agent's plain replies."""
+    _instances_take_turns: bool = False
+    """Whether a second instance may have to wait until the first is returned to the pool."""
     judges_reads: bool = False
     """Whether the verifier wants the reads of `solution()` too, so that one left out or made wrongly loses the task."""
     policy_rules: Sequence[Mapping[str, Any]] = ()

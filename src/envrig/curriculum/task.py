@@ -35,7 +35,7 @@ class Traits:
     def of(cls, bare: Harness, envs: EnvPool) -> "Traits":
         with envs.lease() as acquire:
             env = acquire(bare.env, bare.options)
-            inline, takes_turns = env.runs_in == "inline", getattr(env, "_instances_take_turns", False)
+            inline, takes_turns = env.runs_in == "inline", env._instances_take_turns
             return cls(env.deterministic, env.secret_solution, env.max_steps, inline, env.reply_tool, takes_turns)
 
 
