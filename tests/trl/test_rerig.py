@@ -180,7 +180,8 @@ def test_two_processes_train_on_the_rows_that_the_first_draws(trainer_for, reque
     assert gather_object([rigged(callback)]) == [{0: ["second", "first"]}, {}]
     ours, theirs = gather_object([[batch["harness"] for batch in trainer.batches]])
     assert ours == theirs
-    assert all(harness.components for harness in curriculum.harnesses)
+    # The second row gets help unseen, since the first is lost, and is then played bare once help has had its share.
+    assert harnessed(trainer) == [False, True, True, False]
 
 
 @pytest.mark.slow
