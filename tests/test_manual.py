@@ -57,6 +57,7 @@ def test_the_reference_is_what_its_script_writes():
     assert (ROOT / "docs/reference.md").read_text(encoding="utf-8") == page, "run python docs/write_reference.py"
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("elsewhere")
 @pytest.mark.parametrize("page", ["docs/contracts.md", "docs/harnesses.md"])
 def test_the_harness_file_shown_is_certified(page):

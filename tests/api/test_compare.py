@@ -85,6 +85,7 @@ def test_a_harness_is_paired_with_itself_and_not_with_its_bare_task(play):
     assert [(task.harness, task.reason) for task in result.unpaired] == [(None, "not played in B")]
 
 
+@pytest.mark.slow
 def test_one_broken_task_is_named_though_the_verdict_is_unclear(play):
     result = envrig.compare(play("a", agent(), rollouts=6), play("b", agent(loses=["q3"]), rollouts=6))
     assert (result.verdict, result.more_rollouts) == ("unclear", None)

@@ -62,6 +62,7 @@ def test_the_run_leaves_weights_that_play_and_harnesses_that_pass_check(trained)
     assert all(harness.witness and harness.task in Post().tasks("train") for harness in harnesses(trained))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("components", [["stage"], ["stage", "contract", "chain"]])
 def test_every_step_in_the_environment_is_accounted_for(components, tmp_path):
     result = evolve(checkpoints=1, components=components, out=tmp_path)
@@ -93,6 +94,7 @@ def test_a_secret_solution_reaches_no_harness(tmp_path):
     assert not (tmp_path / "harnesses").exists()
 
 
+@pytest.mark.slow
 def test_a_harness_that_check_refuses_is_not_trained_on(tmp_path):
     class Downhill(Post):
         """Always taking the first choice wins, so that every harness is trivial."""
@@ -176,6 +178,7 @@ def test_rewards_follow_the_metric_and_the_pass_mark(tmp_path):
     assert marked.arms["original"]["test"].success_rate > marked.arms["none"]["test"].success_rate
 
 
+@pytest.mark.slow
 def test_errors_are_in_no_rate_and_are_played_again(tmp_path):
     broken = {"kite-mill", "book-mill"}
 
@@ -301,6 +304,7 @@ class Counting:
         return f"{verb} {noun in goal}"
 
 
+@pytest.mark.slow
 def test_a_trainer_of_your_own_starts_afresh_in_every_arm(tmp_path):
     result = evolve(trainer=Counting(), seeds=2, rollouts=3, out=tmp_path)
     assert result.method == "Counting"

@@ -51,6 +51,7 @@ def test_at_dial_0_no_stock_template_is_reported_as_tested():
     assert all(one.success_rate is None and one.note.startswith("Not tested") for one in result.templates)
 
 
+@pytest.mark.slow
 def test_templates_come_worst_first_against_the_same_tasks_and_an_unwinnable_pairing_is_not_played():
     given = ["stock:noise", "STOCK:timeout", template("block", pattern="^refund")]
     result = envrig.evaluate(env=NoSolution, agent=only_lamps, harness=given, rollouts=2)

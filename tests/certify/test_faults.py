@@ -163,6 +163,7 @@ def test_an_inert_component_of_a_leg_is_found():
     assert "leg 2, component 1" in only(check(house(chain(kit("block", pattern="^fly")))), "inert")
 
 
+@pytest.mark.slow
 def test_of_two_contracts_that_do_the_same_one_is_inert():
     only(check(house(kit("block", pattern="^look"), kit("block", pattern="^look"))), "inert")
 

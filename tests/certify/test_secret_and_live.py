@@ -34,6 +34,7 @@ def test_find_witness_never_gives_the_secret_solution():
         assert find_witness(desk(), envs) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("component", "kind"),
     [

@@ -99,6 +99,7 @@ def test_the_search_types_a_command_that_a_refusal_gives():
     assert "say 4821" in texts(check(house(password)).witness)
 
 
+@pytest.mark.slow
 def test_a_way_that_is_blocked_for_good_is_unsolved_and_the_message_names_the_step():
     (fault,) = check(house(kit("block", pattern="^take bowl", message="Too heavy."))).faults
     assert fault.kind == "unsolved"

@@ -23,6 +23,7 @@ def evolve(capsys, tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_the_command_line_wins_over_the_file(evolve):
     Path("c.yaml").write_text(CONFIG)
     code, result, _ = evolve(*POST, "--config", "c.yaml", "--steps", 100, "--json")

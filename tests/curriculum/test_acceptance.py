@@ -89,6 +89,7 @@ def rate(env, agent, harness):
     return envrig.evaluate(env=env, agent=agent, harness=harness, rollouts=40, seed=7).success_rate
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lapse", "chance", "direction"),
     [
@@ -155,6 +156,7 @@ def test_a_stage_may_not_play_the_weak_step():
     assert 'the very step that the agent fails, "wash mug"' in task.reason
 
 
+@pytest.mark.slow
 def test_the_learner_is_helped_to_its_weak_step_and_makes_it_itself():
     (harness,) = envrig.rig(task=WASH, max_rollouts=100).harnesses
     assert not any("wash" in str(action) for part in resolve(harness) if part.stage for action in part.stage.actions)
@@ -174,6 +176,7 @@ def test_a_harness_is_named_for_its_losses_and_not_for_what_its_designer_said():
     assert result.harnesses[0].weakness.name == "no_retry"
 
 
+@pytest.mark.slow
 def test_a_weakness_of_your_own_detector_can_be_the_target():
     class Rushes:
         name, meaning = "rushes", "ships before it has greeted"
@@ -257,6 +260,7 @@ def test_the_model_written_hint_leaves_the_desks_results_as_json(shared):
     assert (result.unfinished, result.errors, result.tasks[0].designer_calls) == ({}, 0, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", [clerk("wrong_arguments", 0.6), clerk("missing_action", 0.6)])
 def test_where_resets_cost_a_rollout_takes_at_most_two(agent):
     resets = []

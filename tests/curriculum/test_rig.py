@@ -81,6 +81,7 @@ def test_the_papers_rule_accepts_on_five_rollouts():
     assert {(h.measured.after.rollouts, h.measured.after.rate) for h in result.harnesses} <= {(5, 0.4), (5, 0.6)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("component", "reason"),
     [
@@ -225,6 +226,7 @@ def test_an_earlier_eval_run_is_the_baseline(tmp_path):
         envrig.rig(**options | {"agent": "random"}, baseline=tmp_path)
 
 
+@pytest.mark.slow
 def test_the_steps_objective_shortens_wasteful_wins_and_leaves_thrifty_ones():
     options = {"env": "house", "task": "move-spoon-trolley-large", "objective": "steps", "max_rollouts": 120}
     (harness,) = envrig.rig(**options).harnesses

@@ -20,6 +20,7 @@ def last_request(server):
     return server.requests[-1]["messages"][-1]["content"]
 
 
+@pytest.mark.slow
 def test_a_refused_file_is_repaired_from_the_audits_faults(tmp_path):
     with Scripted([fenced(NOT_PYTHON), fenced(JAMMED), fenced(GOLD)]) as server:
         result = envrig.author(model=server.spec, topic="a castle {{ 7 * 7 }}", out=tmp_path)
@@ -84,6 +85,7 @@ def test_an_audit_that_crashes_loses_no_other_file_and_each_is_written_at_once(t
     assert result.error_messages[0].startswith("env-2 was not audited.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rewritten", "valid"), [(GOLD, 1), (f"import heapq\n{GOLD}", 0)], ids=["mended", "never"])
 def test_what_monty_lacks_is_in_the_prompt_and_never_counts_against_the_author(monkeypatch, rewritten, valid):
     monkeypatch.setenv("ENVRIG_AUTHORED_ENGINE", "monty")

@@ -54,6 +54,7 @@ NAMES = st.sampled_from("abcd")
 SCORES = st.sampled_from([(0, 0), (0, 1), (1, 1), (0, 48), (48, 48), (20, 48)])
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(st.lists(st.builds(Played, NAMES, st.dictionaries(NAMES, SCORES)), max_size=6))
 def test_perfect_scores_and_gaps_give_finite_ratings_with_room_on_both_sides(played):

@@ -87,6 +87,7 @@ values = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(values) | st.dictionaries(st.text(max_size=5), values), st.integers(0, 60))
 def test_any_json_survives_each_edit(data, chars):
     text = json.dumps(data, ensure_ascii=False)

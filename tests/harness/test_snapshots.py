@@ -79,6 +79,7 @@ def outcome(env, tasks=("5-a",), components=(STAGE,)):
     return result.tasks, result.errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [Restored, OnAThread])
 def test_a_stage_is_played_once_where_there_are_snapshots(env):
     replayed = outcome(Replayed, ["5-a", "7-b"])

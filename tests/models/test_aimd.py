@@ -53,6 +53,7 @@ def test_calls_at_once_come_down_to_what_the_server_takes(status):
     assert 0 < narrow.refused < 100  # the first 24 cannot know; retrying blindly is refused hundreds of times
 
 
+@pytest.mark.slow
 def test_a_server_that_suddenly_takes_far_fewer_costs_no_episode():
     narrow, served = Narrow(2), itertools.count()
 
@@ -67,6 +68,7 @@ def test_a_server_that_suddenly_takes_far_fewer_costs_no_episode():
     assert narrow.refused > 0
 
 
+@pytest.mark.slow
 def test_everybody_waits_while_a_rate_limit_is_used_up():
     lock, window = threading.Lock(), Counter()
 

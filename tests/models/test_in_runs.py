@@ -31,6 +31,7 @@ def test_eval_counts_refusals_filters_and_cut_offs_under_their_own_names_also_wh
     assert "cap of 50 tokens" in shown.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", [REFUSAL, FILTER, CUT_OFF], ids=["refusal", "filter", "cut-off"])
 @pytest.mark.parametrize("first_steps", [0, 1])
 def test_none_of_them_is_diagnosed_as_a_weakness(reply, first_steps, tmp_path):

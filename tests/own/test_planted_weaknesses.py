@@ -28,6 +28,7 @@ def test_the_desk_keeps_the_interface(desk):
     envrig.check_env(desk)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "focus", "weakness"),
     [

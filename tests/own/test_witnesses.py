@@ -54,6 +54,7 @@ def test_with_no_win_and_no_witness_the_reason_says_what_would_help(hopeless):
     assert all(words in task.reason for words in ("never won", "prover=", "demos=", "success_at="))
 
 
+@pytest.mark.slow
 def test_a_prover_rescues_such_a_task(hopeless, desk, clerk):
     (harness,) = hopeless(prover=clerk("mended")).harnesses
     assert harness.weakness.name == "stops_early"

@@ -37,6 +37,7 @@ def in_report(folder):
     return json.loads(re.search(r'"error_ranges":(\["Errors.*?"\])', (folder / "report.html").read_text())[1])[1:]
 
 
+@pytest.mark.slow
 def test_errors_that_were_played_again_stay_counted_with_the_range_of_the_rate(tmp_path, capsys):
     TRIES.clear()
     env, agent = (f"py:{__file__}:{name}" for name in ("RaisesOnLosses", "wins_every_other_try"))

@@ -39,6 +39,7 @@ def test_a_harness_may_set_an_option_of_the_machine_that_is_declared_safe(remote
     assert envrig.evaluate(env=remote, harness=harness, agent="reference").success_rate == 1
 
 
+@pytest.mark.slow
 def test_only_a_self_contained_environment_plays_without_being_given():
     toy = envrig.Harness(env="toy24", task=Toy24().tasks("train")[0])
     assert envrig.evaluate(harness=toy, agent="reference").success_rate == 1

@@ -136,6 +136,7 @@ def test_background_processes_end_with_their_command():
         eventually(lambda: not running(seconds))
 
 
+@pytest.mark.slow
 def test_a_forgotten_workspace_ends():
     before, workspace = children(), Bubbled()
     workspace.run("true")

@@ -222,6 +222,7 @@ async def broken(session):
     raise ValueError("my bug")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [

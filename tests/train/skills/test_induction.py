@@ -63,6 +63,7 @@ def test_a_pair_comes_from_one_harness_if_any_has_both():
     assert chosen([(9, 0)], [(1, 1)]) == [(1, 1), (9, 0)]
 
 
+@pytest.mark.slow
 def test_skills_from_a_run_help_the_agent_on_other_tasks(tmp_path, capsys):
     before = envrig.evaluate(env=Lockers, agent=reader, rollouts=20, out=tmp_path / "run")
     with Scripted(writer) as server:
