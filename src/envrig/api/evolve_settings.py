@@ -11,9 +11,9 @@ from envrig.api.keywords import Option, faults_by_field, fields_in_order, proble
 from envrig.api.rigger import DesignerArg
 from envrig.api.settings import Count, ModelArg, NameOr, PathArg, Positive, Rates, RunSettings, Several, Word
 from envrig.core.errors import InputError
+from envrig.core.wording import did_you_mean
 from envrig.design.brief import KINDS, Kind
-from envrig.harness import yaml_text
-from envrig.harness.wording import did_you_mean
+from envrig.system import yaml_text
 from envrig.train.trainer import Trainer
 
 FORMAT = 1

@@ -16,11 +16,11 @@ from envrig.core.episode import Episode
 from envrig.core.errors import InputError, RunStopped
 from envrig.core.playthrough import describe as describe_error
 from envrig.core.threads import run_in_thread
+from envrig.core.wording import did_you_mean
 from envrig.harness.describe import describe
 from envrig.harness.kit import changes_setup, shown_tools
 from envrig.harness.spec import Harness
 from envrig.harness.stock import STOCK, Template
-from envrig.harness.wording import did_you_mean
 from envrig.runtime.eval_result import stored_episodes
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.runner import NamedAgent, Runner, harness_id

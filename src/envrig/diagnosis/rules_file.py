@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from envrig.core.errors import InputError
 from envrig.diagnosis.actions import Role
 from envrig.diagnosis.profile import EnvProfile, Rule, problem_of, roles_from
-from envrig.harness import yaml_text
+from envrig.system import yaml_text
 
 FORMAT = 1
 _KEYS = {"format": object, "roles": dict, "rules": list}

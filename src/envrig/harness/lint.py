@@ -6,11 +6,11 @@ from functools import lru_cache
 from itertools import chain, islice
 from typing import Literal, NamedTuple, TypeAlias
 
+from envrig.core.wording import nearest
 from envrig.harness.code import advice, envharness
 from envrig.harness.code.returns import bound_names, roles_in, wrong_returns
 from envrig.harness.code.source import ATTRIBUTES, HOOKS, functions, quoted, tree_of
 from envrig.harness.spec import MAX_CODE
-from envrig.harness.wording import nearest
 from envrig.sandbox.interpreter import CodeError, Interpreter
 
 _Faults: TypeAlias = Iterator[tuple[int, str]]

@@ -11,9 +11,9 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_v
 
 from envrig.core.errors import InputError
 from envrig.core.types import Action
-from envrig.harness.yaml_text import MAX_DEPTH
 from envrig.interop.logs.values import lowered
 from envrig.system.limits import nested_past, read_text
+from envrig.system.yaml_text import MAX_DEPTH
 
 MAX_BYTES = 50_000_000
 Layer: TypeAlias = str | list[Action]

@@ -2,8 +2,8 @@
 
 import re
 
+from envrig.core.wording import did_you_mean
 from envrig.harness.code.source import ATTRIBUTES
-from envrig.harness.wording import did_you_mean
 from envrig.sandbox.interpreter import MAX_MEMORY, MAX_SECONDS
 
 NEXT = "next() cannot take a generator expression here. Write `found = [x for x in items if ...]`, then test `found`."

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from envrig.core.errors import ContractError
 from envrig.core.rates import seed_of
+from envrig.core.wording import nearest
 from envrig.harness.code.advice import advice
 from envrig.harness.code.envharness import is_rules_class, live_hooks, methods, runnable
 from envrig.harness.code.source import HOOKS, functions, line_of, may_read, parameters, quoted, signature, tree_of
 from envrig.harness.spec import MAX_CODE
-from envrig.harness.wording import nearest
 from envrig.sandbox.interpreter import CodeError, Interpreter
 
 _CONTRACT_RUN = 1

@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterator
 
+from envrig.core.wording import did_you_mean
 from envrig.harness.code.envharness import methods
 from envrig.harness.code.source import HOOKS, functions, quoted, tree_of
-from envrig.harness.wording import did_you_mean
 
 _RESPONSE = ("observation", "reward", "terminated", "truncated", "info")
 _OUTCOME = {"reward", "terminated", "truncated", "won", "success", "score", "done", "stopped"}

@@ -9,12 +9,12 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from envrig.core.errors import ContractError
 from envrig.core.types import Tool
+from envrig.core.wording import did_you_mean
 from envrig.harness.kit.actions import StepBudget
 from envrig.harness.kit.base import KitContract
 from envrig.harness.kit.registry import KIT, kit_class, kit_names, register_kit
 from envrig.harness.rules import Rules
 from envrig.harness.spec import ContractSpec, as_tied
-from envrig.harness.wording import did_you_mean
 
 __all__ = [
     "KIT",

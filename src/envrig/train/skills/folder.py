@@ -13,7 +13,7 @@ import yaml
 
 from envrig.core.args import arg
 from envrig.core.errors import InputError
-from envrig.harness import yaml_text
+from envrig.system import yaml_text
 from envrig.train.skills.skill import Skill
 
 FORMAT = 1
