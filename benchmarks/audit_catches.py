@@ -1,6 +1,10 @@
 """How many mechanically broken copies of the bundled environments the audit catches, and what it costs. Linux only.
 
 python benchmarks/audit_catches.py [NAME...]
+
+Each file is broken in about 20 planted ways and by 30 random edits. Where it is in doubt whether a mutant is broken,
+audit_oracle.py decides. A mutant is caught if it is refused, or for lenient tests and telling hints if it gets the
+right warning. The audit was tuned on disk, firewall, parcels and stock.
 """
 
 import os

@@ -1,6 +1,8 @@
 """How often `diagnose` ranks a planted weakness first.
 
 python benchmarks/diagnosis_planted.py [--alfworld DIR] [--runs N] [--share P] [--develop]
+
+The weakness is at work in half of a run's episodes. Every agent also meets flaky actions, and most take stray steps.
 """
 
 import argparse

@@ -4,6 +4,8 @@ python benchmarks/scale_episode.py [--inspect VENV/bin/python] [--verifiers VENV
 
 Each side has its own process, which is warmed up first. Its descendants count, such as the sandbox's workers. The
 sides take turns, so that a change in the machine's speed reaches them all.
+
+CPU includes the store and the report, and leaves out the server and Python's start.
 """
 
 import asyncio

@@ -1,4 +1,7 @@
-"""Two short tasks of each split of `house`, few enough for a real model on one core. See docs/skills.md."""
+"""Two short tasks of each split of `house`, few enough for a real model on one core.
+
+Run `envrig evolve` on it with `--action-format choice --designer search --seeds 1 --steps 48 --checkpoints 1`.
+"""
 
 from envrig.envs.house import House
 

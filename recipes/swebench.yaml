@@ -1,7 +1,7 @@
 # SWE-bench
 # The three-arm protocol of EnvHarness (arXiv 2608.19880): 100 tasks of Lite for training; the 407 of Verified that are not in Lite held out.
 #
-# VERIFIED and LITE are the two published sets of rows (docs/swebench.md). It needs Docker or Podman:
+# VERIFIED and LITE are the two published sets of rows (docs/guides/benchmarks.md). It needs Docker or Podman:
 #   envrig evolve --config recipes/swebench.yaml --env swebench:VERIFIED -o train=LITE --agent MODEL --dry-run
 format: 1
 env: swebench

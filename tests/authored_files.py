@@ -2,7 +2,7 @@
 
 from docs_examples import blocks
 
-MANUALS_FILE = blocks("docs/authored.md", "python")[0]
+MANUALS_FILE = blocks("docs/guides/duels.md#The file", "python")[0]
 REFUNDS = MANUALS_FILE.partition("\n\ndef near_miss")[0]
 PAYS = '    state["orders"][order_id]["refunds"] += 1\n'
 CHECKS = '        assert order["refunds"] == int(order["returned"])\n'

@@ -8,10 +8,18 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 
 
+def text_of(page):
+    """A page, such as "docs/guides/rig.md", or one of its `## ` sections, such as "docs/guides/rig.md#Witnesses"."""
+    path, _, heading = page.partition("#")
+    text = (ROOT / path).read_text(encoding="utf-8")
+    if heading:
+        (text,) = (section for section in text.split("\n## ") if section.startswith(f"{heading}\n"))
+    return text
+
+
 def blocks(page, language):
-    """The code blocks of `page` (such as "docs/rig.md") that are fenced as `language`, in order."""
-    text = (ROOT / page).read_text(encoding="utf-8")
-    found = re.findall(rf"^ *```{language}\n(.*?)^ *```$", text, re.MULTILINE | re.DOTALL)
+    """The code blocks of `page` that are fenced as `language`, in order."""
+    found = re.findall(rf"^ *```{language}\n(.*?)^ *```$", text_of(page), re.MULTILINE | re.DOTALL)
     return [textwrap.dedent(block) for block in found]
 
 

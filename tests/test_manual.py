@@ -3,17 +3,20 @@
 import re
 import runpy
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from docs_examples import ROOT, blocks, commands
+import yaml
+from docs_examples import ROOT, blocks, commands, text_of
 
 import envrig
 from envrig import Env, Observation, Tool, Verdict
 from envrig.cli import main
 from envrig.cli.parser import make_parser
 
-PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))]
+PAGES = ["README.md", *sorted(page.relative_to(ROOT).as_posix() for page in (ROOT / "docs").rglob("*.md"))]
 
 
 @pytest.fixture
@@ -34,7 +37,7 @@ def anchors(path):
 
 
 def test_every_link_leads_somewhere():
-    for page in PAGES:
+    for page in [*PAGES, "CONTRIBUTING.md"]:
         for file, anchor in links(page):
             target = (ROOT / page).parent / file if file else ROOT / page
             assert target.exists(), (page, file)
@@ -53,15 +56,46 @@ def test_every_command_shown_has_options_that_exist():
 
 
 def test_the_reference_is_what_its_script_writes():
-    page = runpy.run_path(str(ROOT / "docs/write_reference.py"))["page"]()
-    assert (ROOT / "docs/reference.md").read_text(encoding="utf-8") == page, "run python docs/write_reference.py"
+    pages = runpy.run_path(str(ROOT / "docs/write_reference.py"))["pages"]()
+    kept = {page.name: page.read_text(encoding="utf-8") for page in (ROOT / "docs/reference").iterdir()}
+    assert kept == pages, "run python docs/write_reference.py"
 
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("elsewhere")
-@pytest.mark.parametrize("page", ["docs/contracts.md", "docs/harnesses.md"])
-def test_the_harness_file_shown_is_certified(page):
-    Path("shown.yaml").write_text(blocks(page, "yaml")[0], encoding="utf-8")
+def test_the_readme_shows_a_real_weakness_with_its_harness_and_effect():
+    readme = " ".join(text_of("README.md").split())
+    result = envrig.rig(task=re.search(r"On `([\w-]+)`, it finds", readme)[1], out="run")
+    assert envrig.diagnose("run").findings[0].summary == blocks("README.md", "text")[0].strip()
+    (harness,) = result.harnesses
+    for shown, real in zip(yaml.safe_load(blocks("README.md", "yaml")[0]), harness.components, strict=True):
+        params, real_params = shown["contract"]["params"], dict(real.contract.params)
+        assert set(params.pop("keep", ())) - {"..."} <= set(real_params.pop("keep", ()))
+        assert (shown["contract"]["kit"], params) == (real.contract.kit, real_params)
+    before, after = harness.measured.before, harness.measured.after
+    assert f"**{before.rate:.0%}** ({before.rollouts} episodes) to **{after.rate:.0%}** ({after.rollouts} " in readme
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("elsewhere")
+def test_the_tutorial_goes_from_logs_to_a_gate_that_only_the_fixed_agent_passes():
+    diagnose, shop, *steps, gate = blocks("docs/tutorial.md", "python")
+    shutil.copy(ROOT / "examples/refund_logs.jsonl", ".")
+    Path("shop.py").write_text(shop, encoding="utf-8")
+    Path("steps.py").write_text("".join([diagnose, *steps]), encoding="utf-8")
+    done = subprocess.run([sys.executable, "steps.py"], capture_output=True, text=True)
+    assert done.stdout.split() == "".join(blocks("docs/tutorial.md", "text")).split(), done.stderr
+    for agent, outcome in ("new_agent", "1 passed"), ("old_agent", ">= 0.95"):
+        Path(file := f"test_{agent}.py").write_text(gate.replace("new_agent", agent), encoding="utf-8")
+        done = subprocess.run([sys.executable, "-m", "pytest", "-q", file], capture_output=True, text=True)
+        assert (done.returncode == 0, outcome in done.stdout) == (agent == "new_agent", True), done.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("elsewhere")
+@pytest.mark.parametrize("text", blocks("docs/guides/harnesses.md", "yaml"), ids=["kit", "code"])
+def test_the_harness_file_shown_is_certified(text):
+    Path("shown.yaml").write_text(text, encoding="utf-8")
     assert envrig.check("shown.yaml").faults == ()
 
 
@@ -81,7 +115,7 @@ def test_the_components_shown_stack():
         def evaluate(self):
             return Verdict(False, 0)
 
-    exec(blocks("docs/harnesses.md", "python")[-1], names := {"Tickets": Tickets})
+    exec(blocks("docs/guides/harnesses.md", "python")[-1], names := {"Tickets": Tickets})
     assert "Closed T1." in names["env"].reset("monday", 0).text
 
 
@@ -90,7 +124,7 @@ def test_the_components_shown_stack():
 @pytest.mark.parametrize(
     ("page", "written"),
     [
-        ("docs/concepts.md", "runs/mug/harnesses/wash-mug-table-large.yaml"),
+        ("docs/index.md", "runs/mug/harnesses/wash-mug-table-large.yaml"),
         ("docs/report.md", "runs/look/report.html"),
     ],
 )
@@ -102,7 +136,7 @@ def test_the_commands_of_a_walk_through_run(page, written):
 @pytest.mark.slow
 def test_the_support_desk_is_rigged_as_shown(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "examples/support_desk", tmp_path / "desk"))
-    rig, evaluate = commands("docs/your-environment.md")[-2:]
+    rig, evaluate = commands("docs/extending/environment.md")
     assert (main([*rig, "--limit", "2"]), main(evaluate)) == (0, 0)
 
 
@@ -116,5 +150,5 @@ def test_the_loop_of_the_curriculum_page_runs():
 @pytest.mark.slow
 @pytest.mark.usefixtures("elsewhere")
 def test_the_python_of_the_runs_page_runs(capsys):
-    exec(blocks("docs/runs.md", "python")[0], {})
+    exec(blocks("docs/guides/runs.md", "python")[0], {})
     assert 0.2 < float(capsys.readouterr().out) < 0.8

@@ -167,7 +167,7 @@ def test_fail_under_sets_the_exit_code(tmp_path, monkeypatch, capsys):
 @pytest.mark.slow
 def test_the_commands_of_the_manual_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(ROOT / "examples/support_desk", tmp_path / "desk"))
-    assert {main(arguments) for arguments in commands("docs/compare.md")} == {0}
+    assert {main(arguments) for arguments in commands("docs/guides/test.md#Compare two runs")} == {0}
     assert "B is better" in capsys.readouterr().out
 
 

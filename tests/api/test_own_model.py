@@ -70,7 +70,7 @@ def test_an_object_authors_and_enters_a_tournament():
 def test_the_manuals_model_plays_from_python_and_from_a_file(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    (example,) = [block for block in blocks("docs/models.md", "python") if "class Hasty" in block]
+    (example,) = blocks("docs/extending/parts.md#A model", "python")
     Path("hasty.py").write_text(example)
     line = ["eval", "--agent", "py:hasty.py:Hasty", "--action-format", "choice", "--limit", "1", "--json"]
     assert main([*line, "--dry-run"]) == 0

@@ -1,4 +1,4 @@
-"""Runs docs/stress.md as it is written."""
+"""Runs the stress test of docs/guides/test.md as it is written."""
 
 import json
 import shutil
@@ -9,7 +9,7 @@ from docs_examples import ROOT, blocks, commands
 
 from envrig.cli import main
 
-PAGE = "docs/stress.md"
+PAGE = "docs/guides/test.md"
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +19,7 @@ def in_the_example(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_the_desk_goes_from_a_stress_test_through_a_fix_to_a_passing_gate(capsys):
-    stress, gate, compare = commands(PAGE)
+    stress, gate, compare = commands(f"{PAGE}#Stress test")
     assert main(stress) == 0
     printed = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert [printed[0], *printed[2:6]] == [line.split() for line in blocks(PAGE, "text")[0].splitlines()]

@@ -45,7 +45,7 @@ def cluster():
 
 
 def test_the_manuals_command_gives_the_local_result(cluster, tmp_path):
-    (command,) = [words for words in commands("docs/scale.md") if "--ray" in words and words[0] == "rig"]
+    (command,) = [words for words in commands("docs/guides/runs.md") if "--ray" in words and words[0] == "rig"]
     command[command.index("--ray") + 1] = cluster.address
     done = subprocess.run(
         [sys.executable, "-m", "envrig", *command, "--limit", "2", "--json", "--out", tmp_path / "ray"],

@@ -18,7 +18,7 @@ def models(tmp_path, monkeypatch):
 
 
 def test_the_commands_run(models, capsys):
-    for command in commands("docs/duels.md"):
+    for command in commands("docs/guides/duels.md#Duels"):
         assert main([models.get(word, word) for word in command]) == 0
     printed = capsys.readouterr().out
     assert "Use them with --env authored:hotel" in printed
@@ -26,7 +26,7 @@ def test_the_commands_run(models, capsys):
 
 
 def test_the_python_example_runs(models, capsys):
-    exec(blocks("docs/duels.md", "python")[0], {"envrig": envrig, **models})
+    exec(blocks("docs/guides/duels.md#Duels", "python")[0], {"envrig": envrig, **models})
     assert capsys.readouterr().out.startswith("1 [('a@server', 'a@server', 0.0)")
 
 

@@ -240,7 +240,7 @@ def test_envrig_check_finds_a_contract_by_its_entry_point(tmp_path):
 
 def test_the_manuals_own_contract_works(monkeypatch):
     monkeypatch.setattr(registry, "_registered", {})
-    exec(next(block for block in blocks("docs/harnesses.md", "python") if "KitContract" in block), {"__name__": "own"})
+    exec(*blocks("docs/extending/parts.md#A kit contract", "python"), {"__name__": "own"})
     assert blocked(under("ration", FIND, PAY, FIND, calls=1)) == [False, False, True]
 
 

@@ -54,7 +54,7 @@ def rows(run="run", **options):
 
 @pytest.mark.slow
 def test_the_manuals_example_runs_and_its_export_is_diagnosed_like_the_run():
-    for command in commands("docs/trajectories.md"):
+    for command in commands("docs/guides/connect.md#Export episodes"):
         assert main(command) == 0
     run, exported = envrig.diagnose("runs/house"), envrig.diagnose("runs/house/atif")
     assert (exported.episodes, exported.won, exported.lost) == (8, run.won, run.lost)

@@ -34,8 +34,8 @@ def imported(*rows, between="\n", before="", **options):
 
 @pytest.mark.slow
 def test_the_manuals_example_runs_and_keeps_the_code_as_it_was():
-    Path("checkpoint.json").write_text(text := blocks("docs/envharness.md", "json")[0])
-    for command in commands("docs/envharness.md"):
+    Path("checkpoint.json").write_text(text := blocks("docs/guides/connect.md#Import from EnvHarness", "json")[0])
+    for command in commands("docs/guides/connect.md#Import from EnvHarness"):
         assert main(command) == 0
     stage, contract = envrig.load_harness(*Path("imported").iterdir()).components
     assert stage.stage.actions == (Action("combine", {"i": 2, "j": 3, "op": "add"}),)

@@ -156,8 +156,8 @@ def test_their_client_raises_at_a_fault():
 
 def test_the_manuals_server_and_client_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    rig, serve, _ = commands("docs/openenv.md")
-    (example,) = blocks("docs/openenv.md", "python")
+    rig, serve, _ = commands("docs/guides/connect.md#OpenEnv")
+    (example,) = blocks("docs/guides/connect.md#OpenEnv", "python")
     assert main(rig) == 0
     assert DOCUMENTED in example
     with command(*serve) as url:  # on a free port, since the last --port counts
@@ -168,7 +168,7 @@ def test_the_manuals_server_and_client_run(tmp_path, monkeypatch):
 
 def test_the_manual_rigs_their_server_for_the_learner(cellar, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    rig = commands("docs/openenv.md")[-1]
+    rig = commands("docs/guides/connect.md#OpenEnv")[-1]
     rig[rig.index(f"openenv:{DOCUMENTED}")] = cellar
     assert main([*rig, "--json"]) == 0
     files = [task["harness"] for task in json.loads(capsys.readouterr().out)["tasks"] if task["outcome"] == "rigged"]

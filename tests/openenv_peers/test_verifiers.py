@@ -36,7 +36,7 @@ def test_the_manuals_settings_finish_episodes_with_the_right_rewards(tmp_path):
     (tmp_path / "harnesses").mkdir()
     for task in "2-a", "4-b":
         (tmp_path / "harnesses" / f"{task}.yaml").write_text(STAGED % task)
-    (settings,) = blocks("docs/openenv.md", "toml")
+    (settings,) = blocks("docs/guides/connect.md#OpenEnv", "toml")
     argv = [Path(sys.executable).with_name("vf-eval"), "@", "served.toml", "--no-rich"]
     with serving(env=Corridor, harness=tmp_path) as url, Scripted(reply) as model:
         settings = settings.replace("http://127.0.0.1:8000", url).replace("http://127.0.0.1:8080/v1", model.url)

@@ -88,7 +88,7 @@ def test_a_tournament_has_the_same_result_with_workers():
 @slow
 def test_the_manuals_command_plays_in_workers(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    assert main([*commands("docs/scale.md")[0], "--json", "--rollouts", "2"]) == 0
+    assert main([*commands("docs/guides/runs.md#Workers and Ray")[0], "--json", "--rollouts", "2"]) == 0
     assert json.loads(capsys.readouterr().out)["episodes"] > 0
 
 

@@ -40,7 +40,7 @@ def test_the_trainer_learns_the_actions_and_not_the_observations(
     envrig.evaluate(env=["toy24", Corridor], harness=tasks, agent="reference", out="run")
     export_episodes("run", out="wins.jsonl", wins=True, action_format=form)
 
-    (example,) = blocks("docs/trajectories.md", "python")
+    (example,) = blocks("docs/guides/connect.md#Export episodes", "python")
     scope = {}
     exec(example.replace("Qwen/Qwen3-0.6B", "tiny").replace("max_length=", ON_THE_CPU + "max_length="), scope)
 

@@ -2,6 +2,8 @@
 
 Agents stay on the caller's loop, because an SDK's client is tied to the loop that first used it. While one task blocks
 that loop, only the timer of the agent that owns the task runs.
+
+Nothing stops code that catches BaseException and never awaits, or a call that was handed to a thread.
 """
 
 import asyncio

@@ -2,6 +2,10 @@
 
 A value is unfair if the witness passes it unseen, it cannot be guessed, the witness loses with another in its place,
 exploring does not reveal it, and the harness is the cause: a contract demands it, or masks it in an answer.
+
+There is no dictionary, so a contract that accepts only "sorry" and only says "apologise" is refused. Not detected: a
+rule that needs no special value, such as an order of calls; a value lost because text is cut short; and a masked value
+that the witness uses without fetching the answer that masks it.
 """
 
 import json

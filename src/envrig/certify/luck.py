@@ -1,4 +1,7 @@
-"""Decides whether a contract's random draw settles if the task can be won."""
+"""Decides whether a contract's random draw settles if the task can be won.
+
+With 32 seeds, a draw that dooms one episode in five is missed with a probability under 0.1%; with 20 seeds, 1.2%.
+"""
 
 from contextlib import suppress
 from dataclasses import replace

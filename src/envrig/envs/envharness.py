@@ -1,4 +1,9 @@
-"""Adapts a class written for Google's EnvHarness, which is recognised by its methods alone."""
+"""Adapts a class written for Google's EnvHarness, which is recognised by its methods alone.
+
+Tasks come from `list_tasks()`, or are the seeds 0 to 31 (`train`) and 32 to 47 (`held_out`). An option goes to the
+constructor if that takes it, and otherwise to `reset`. The class must give the same episode for the same seed.
+`notify_replay_complete` is not called, so its own step counter also counts a Stage's actions.
+"""
 
 import copy
 import inspect

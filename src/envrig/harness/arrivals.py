@@ -1,4 +1,8 @@
-"""A Stage that is played once for each instance, and restored from a snapshot after that."""
+"""A Stage that is played once for each instance, and restored from a snapshot after that.
+
+That holds for an innermost Stage in a deterministic environment. If `restore()` raises or `state()` then differs, the
+instance goes back to replaying. State that neither `state()` nor the snapshot holds goes unnoticed.
+"""
 
 import copy
 from collections.abc import Iterable

@@ -70,7 +70,8 @@ def test_the_command_names_the_call_after_which_nothing_succeeds_as_the_manual_s
     Path("refunds.py").write_text(LOCKED)
     assert main(["duel", "audit", "refunds.py"]) == 1
     printed = " ".join(capsys.readouterr().out.split())
-    assert all(" ".join(part.split()) in printed for part in blocks("docs/authored.md", "text")[0].split("…"))
+    (shown,) = blocks("docs/guides/duels.md", "text")
+    assert all(" ".join(part.split()) in printed for part in shown.split("…"))
 
     assert main(["duel", "audit", ".", "--json"]) == 1
     result = json.loads(capsys.readouterr().out)

@@ -175,7 +175,7 @@ def test_a_run_does_not_resume_on_another_file():
 @slow
 def test_the_manuals_commands_run(capsys):
     Path("refunds.py").write_text(MANUALS_FILE)
-    audit, random, reference = (printed(capsys, *command) for command in commands("docs/authored.md"))
+    audit, random, reference = (printed(capsys, *command) for command in commands("docs/guides/duels.md#The file"))
     assert (audit["ok"], audit["warnings"]) == (True, [])
     assert (random["errors"], len(random["tasks"])) == (0, 4)
     assert (reference["episodes"], reference["success_rate"]) == (12, 1)

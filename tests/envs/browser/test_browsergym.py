@@ -15,7 +15,7 @@ from envrig.envs.browser import BrowserGym
 
 pytest.importorskip("browsergym.miniwob")
 pytestmark = pytest.mark.slow
-EVAL, CHECK, RIG = commands("docs/browser.md")[:3]
+EVAL, CHECK, RIG = commands("docs/guides/benchmarks.md#BrowserGym")
 
 
 def clicker(request):

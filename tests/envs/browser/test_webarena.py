@@ -19,13 +19,14 @@ from envrig.envs.browser import WebArena
 
 pytest.importorskip("webarena_verified")
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::DeprecationWarning:url_normalize")]
+PAGE = "docs/guides/benchmarks.md#WebArena"
 BEST_SELLER, TODOS, BIOGRAPHY, FORBIDDEN = "0", "44", "399", "805"
 
 
 @pytest.fixture
 def config(site, tmp_path):
     """The manual's file, in which all three sites are the one small site."""
-    text = re.sub(r"http://localhost:\d+", site.url, blocks("docs/browser.md", "json")[0])
+    text = re.sub(r"http://localhost:\d+", site.url, blocks(PAGE, "json")[0])
     text = text.replace("NAME", "ada").replace("PASSWORD", "s3cret")
     (tmp_path / "sites.json").write_text(text, encoding="utf-8-sig", newline="\r\n")
     return tmp_path / "sites.json"
@@ -136,7 +137,7 @@ def test_a_state_changing_task_is_not_rigged_without_a_reset_wherever_it_stands(
 def test_the_manuals_eval_logs_in_and_records_no_password(config, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with Scripted(lambda _: call("answer", {"task_type": "MUTATE", "status": "UNKNOWN_ERROR"})) as model:
-        command = [model.spec if word == "MODEL" else word for word in commands("docs/browser.md")[3]]
+        command = [model.spec if word == "MODEL" else word for word in commands(PAGE)[0]]
         assert main([*command, "--limit", "1", "--rollouts", "1", "--out", "run", "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert (result["episodes"], result["errors"], result["success_rate"]) == (1, 0, 0)

@@ -3,16 +3,17 @@ import re
 from pathlib import Path
 
 import pytest
-from docs_examples import ROOT, blocks, commands
+from docs_examples import ROOT, commands
 from scripted import Scripted, call
 
 import envrig
 from envrig import Action, InputError, Verdict
 from envrig.cli import main
 from envrig.core.errors import EpisodeError
+from envrig.envs import officeqa
 from envrig.envs.officeqa import OfficeQA, is_correct
 
-PAGE = "docs/officeqa.md"
+PAGE = "docs/guides/benchmarks.md#OfficeQA"
 CSV = 'uid,question,answer,source_files,difficulty\nQ1,"Café duties, in 1941?","3,417","a_1941.txt\nb_1953.txt",easy\n'
 
 
@@ -61,13 +62,13 @@ def test_every_official_verdict_is_met(shared, tmp_path, docs):
             assert env.evaluate().success is row["official_verdict"], row
 
 
-def test_the_manuals_verdicts_are_the_scorers():
-    rows = re.findall(r"(?m)^\| `(.+?)` \| (`.+`) \| (`.+`) \|$", (ROOT / PAGE).read_text(encoding="utf-8"))
+def test_the_documented_verdicts_are_the_scorers():
+    rows = re.findall(r"(?m)^\| `(.+?)` \| (`.+`) \| (`.+`) \|$", officeqa.__doc__)
     assert len(rows) > 5
     for truth, *columns in rows:
         for replies, right in zip(columns, (True, False), strict=True):
             assert {is_correct(truth, reply) for reply in re.findall("`(.+?)`", replies)} == {right}, truth
-    exec(*blocks(PAGE, "python"), {})
+    assert is_correct("400", "<FINAL_ANSWER>403</FINAL_ANSWER>", tolerance=0.01)
 
 
 def test_an_answer_ends_the_episode_and_its_observation_tells_nothing(open_office):

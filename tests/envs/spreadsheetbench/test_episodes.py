@@ -7,7 +7,7 @@ import venv
 from pathlib import Path
 
 import pytest
-from docs_examples import ROOT, blocks, commands
+from docs_examples import ROOT, commands
 from engines import children, kill_workspaces
 from scripted import Scripted, call
 
@@ -18,7 +18,15 @@ from envrig.core.errors import EpisodeError
 
 pytestmark = pytest.mark.slow
 
-PAGE = "docs/spreadsheetbench.md"
+PAGE = "docs/guides/benchmarks.md#SpreadsheetBench"
+SOLVES_59196 = """\
+import openpyxl
+
+book = openpyxl.load_workbook("input.xlsx")
+for row in 3, 4, 5:
+    book.active[f"H{row}"] = f"=INDEX($D$2:$G$2, MATCH(MAX(D{row}:G{row}), D{row}:G{row}, 0))"
+book.save("output.xlsx")
+"""
 DOUBLES = [({"A1": n}, {"A1": n, "B1": 2 * n}) for n in (3101, 3101, 4202)]
 
 
@@ -125,7 +133,6 @@ def test_it_conforms(real):
 
 
 def test_the_manuals_commands_solve_certify_and_rig_a_real_task(real, tmp_path, monkeypatch, capsys):
-    (code,) = blocks(PAGE, "python")
     flaky = {"contract": {"kit": "fail_first_try", "params": {"pattern": "submit"}}}
     draft = json.dumps({"weakness": "no_retry", "components": [flaky]})
 
@@ -133,7 +140,7 @@ def test_the_manuals_commands_solve_certify_and_rig_a_real_task(real, tmp_path, 
         if not request.get("tools"):
             return draft
         turn = sum(message["role"] == "assistant" for message in request["messages"])
-        return [call("run_python", {"code": code}), call("submit"), "I am done."][min(turn, 2)]
+        return [call("run_python", {"code": SOLVES_59196}), call("submit"), "I am done."][min(turn, 2)]
 
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")

@@ -42,8 +42,9 @@ def test_the_manuals_recipe_and_commands_work(data, tmp_path, monkeypatch, capsy
     Path("verified").mkdir()
     Path("verified/rows.jsonl").symlink_to(data / "verified_rows.jsonl")
     Path("examples").symlink_to(ROOT / "examples")
-    Path("recipes.json").write_text(blocks("docs/swebench.md", "json")[0])
-    evaluate, check = (words for words in commands("docs/swebench.md") if "recipes=recipes.json" in words)
+    page = "docs/guides/benchmarks.md#SWE-bench"
+    Path("recipes.json").write_text(blocks(page, "json")[0])
+    evaluate, check = (words for words in commands(page) if "recipes=recipes.json" in words)
     assert main([*evaluate, "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert (result["success_rate"], result["errors"], [task["task"] for task in result["tasks"]]) == (1, 0, [TASK])

@@ -13,7 +13,7 @@ from envrig.cli import main
 from envrig.envs.webshop import WebShop
 
 pytest.importorskip("thefuzz")
-EVAL, CHECK, RIG = commands("docs/webshop.md")
+EVAL, CHECK, RIG = commands("docs/guides/benchmarks.md#WebShop")
 FIRST_TRY_FAILS = """
 def filter_action(action, ctx):
     if action.args["text"] == "{}" and not ctx.memory:

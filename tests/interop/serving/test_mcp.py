@@ -165,11 +165,17 @@ def test_an_option_of_the_other_server_is_refused(capsys):
     assert "--port is for the OpenEnv server" in capsys.readouterr().err
 
 
-def test_the_manuals_example_runs(capsys):
-    (example,), (settings,) = blocks("docs/mcp.md", "python"), blocks("docs/mcp.md", "json")
-    assert json.dumps(json.loads(settings)["mcpServers"]["envrig"]["args"]) in example
-    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    said = subprocess.run([sys.executable, "-c", example], env=os.environ | path, capture_output=True, text=True)
-    assert said.stdout.startswith("Goal: "), said.stderr
-    assert main([*commands("docs/mcp.md")[0], "--json"]) == 0
+def test_the_manuals_settings_start_a_server_whose_episode_is_diagnosed(mcp, capsys):
+    page = "docs/guides/connect.md#Serve over MCP"
+    settings = json.loads(*blocks(page, "json"))["mcpServers"]["envrig"]
+    command = str(Path(sys.executable).with_name(settings["command"]))
+
+    async def play():
+        async with mcp.Client(mcp.StdioServerParameters(command=command, args=settings["args"], env=os.environ)) as one:
+            assert (await one.call_tool("envrig_briefing")).content[0].text.startswith("Goal: ")
+            await one.call_tool("do", {"text": "look"})
+            await one.call_tool("envrig_finish")
+
+    asyncio.run(play())
+    assert main([*commands(page)[0], "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["lost"] == 1

@@ -83,9 +83,9 @@ def test_a_crash_raises_and_gives_no_reward():
 @pytest.mark.slow
 def test_the_manual_rigs_taxi_for_the_learner_and_gives_it_back_to_gymnasium(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert [main(args) for args in commands("docs/gymnasium.md")] == [0, 0]
+    assert [main(args) for args in commands("docs/guides/connect.md#Gymnasium")] == [0, 0]
     assert list(tmp_path.glob("runs/taxi/harnesses/*.yaml"))
-    exec(*blocks("docs/gymnasium.md", "python"), names := {})
+    exec(*blocks("docs/guides/connect.md#Gymnasium", "python"), names := {})
     assert names["reward"] == names["info"]["is_success"]
 
 

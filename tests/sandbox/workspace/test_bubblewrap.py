@@ -210,5 +210,5 @@ def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "project").mkdir()
     (tmp_path / "project/notes.txt").write_text("first")
-    exec(blocks("docs/workspace.md", "python")[0], {})
+    exec(blocks("docs/extending/parts.md#A workspace in your environment", "python")[0], {})
     assert capsys.readouterr().out == "42\n[Exit code 3.]\nb'first'\n"

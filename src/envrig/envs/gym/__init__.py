@@ -1,4 +1,10 @@
-"""`gym:ID`: a Gymnasium environment with text or discrete spaces."""
+"""`gym:ID`: a Gymnasium environment with text or discrete spaces.
+
+A Discrete or Text action becomes `do(text)`, and a compound one `act(...)`. Choices come from `action_mask`, from a
+list in `info` such as `legal_actions`, or from a space of at most 256 actions. Images and continuous spaces are
+refused. The step budget is the environment's time limit, or 100. A Stage's steps come out of it only where the
+environment counts steps itself, as MiniGrid does.
+"""
 
 from functools import partial
 

@@ -1,4 +1,8 @@
-"""Contracts as Google's EnvHarness writes them: `class _Rules(Rules)`. The code is parsed here, and never run."""
+"""Contracts as Google's EnvHarness writes them: `class _Rules(Rules)`. The code is parsed here, and never run.
+
+Differences from EnvHarness: of a response only the observation is kept; `env_state` is a copy, whose `extras` last for
+the episode; `self.inner` does not exist; and `filter_observation` is not called after a blocked action.
+"""
 
 import ast
 import re

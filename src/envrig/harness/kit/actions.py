@@ -13,7 +13,10 @@ from envrig.harness.spec import FileAction, Share
 
 
 class RequireBefore(KitContract):
-    """Block actions that match `action` (by default, replying and finishing) until one matching `first` has worked."""
+    """Block actions that match `action` (by default, replying and finishing) until one matching `first` has worked.
+
+    It needs `times` of those, and starts at the user's turn number `turn`.
+    """
 
     action: Pattern | None = None
     first: Pattern
@@ -49,7 +52,10 @@ class RequireBefore(KitContract):
 
 
 class AllowOnly(KitContract):
-    """Block a call of a tool in `calls` whose arguments fit none of them; with `writes`, any other write too."""
+    """Block a call of a tool in `calls` whose arguments fit none of them; with `writes`, any other write too.
+
+    An argument that a call leaves out is free. With `pattern`, the matching actions are checked instead.
+    """
 
     calls: tuple[FileAction, ...] = Field(description="An argument that one of these leaves out may have any value.")
     pattern: Pattern | None = Field(None, description="Check the matching actions, and not the tools in `calls`.")
@@ -78,7 +84,10 @@ class AllowOnly(KitContract):
 
 
 class HoldFinish(KitContract):
-    """Hold back the agent's reply or finish, up to `tries` times in a row, while a call of one of `tools` is undone."""
+    """Hold back the agent's reply or finish, up to `tries` times in a row, while a call of one of `tools` is undone.
+
+    `tools` has one entry for each call. `finish` names the tools to hold back, by default the reply tool.
+    """
 
     tools: tuple[str, ...] = Field(description="One entry for each call. The reply tool among them ends a user's turn.")
     finish: tuple[str, ...] = Field((), description="The tools to hold back. By default, the reply tool.")

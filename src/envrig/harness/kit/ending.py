@@ -12,7 +12,10 @@ from envrig.harness.spec import Share
 
 
 class EndOn(KitContract):
-    """End the episode in place of an action that matches `pattern`. The task is judged as it stands."""
+    """End the episode in place of an action that matches `pattern`. The task is judged as it stands.
+
+    With `refused`, it ends after a refused action instead. It lapses once one matching `unless_after` has worked.
+    """
 
     pattern: Pattern = ""
     unless_after: Pattern | None = Field(None, description="The rule lapses once a matching action has worked.")

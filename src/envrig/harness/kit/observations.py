@@ -16,7 +16,10 @@ from envrig.harness.spec import Share
 
 
 class Shorten(KitContract):
-    """Cut each observation's text after `chars` characters."""
+    """Cut each observation's text after `chars` characters.
+
+    With `when`, only in answers to matching actions.
+    """
 
     chars: int = Field(ge=0)
     when: Pattern | None = Field(None, description="Cut only the answers to matching actions.")
@@ -30,7 +33,10 @@ class Shorten(KitContract):
 
 
 class Redact(KitContract):
-    """Replace what matches `pattern` in each observation's text."""
+    """Replace what matches `pattern` in each observation's text.
+
+    With `when`, only in answers to matching actions.
+    """
 
     pattern: Pattern
     replacement: str = Field("[hidden]", max_length=200)
@@ -99,7 +105,10 @@ class WithholdChoices(KitContract):
 
 
 class Hint(KitContract):
-    """Show `text` at the start, or after each action matching `when`, or in place of a first try matching `before`."""
+    """Show `text` at the start, or after each action matching `when`, or in place of a first try matching `before`.
+
+    With `repeat` it is in every observation. It ends once an action that matches `until` has worked.
+    """
 
     text: Message
     when: Pattern | None = None
