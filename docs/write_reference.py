@@ -19,7 +19,7 @@ from envrig.harness.kit import KIT
 
 FOLDER = Path(__file__).with_name("reference")
 NOTE = "<!-- Written by docs/write_reference.py -->"
-INTERFACES = ("Env", "Session", "Curriculum", "Designer", "Detector", "Trainer", "Model")
+INTERFACES = ("Env", "Session", "Curriculum", "Designer", "Detector", "Trainer", "Model", "Learner")
 """Listed with their members."""
 FIRST_RESULTS = ("RigResult", "EvalResult", "Episode", "Comparison", "Diagnosis", "Check", "EvolveResult")
 """Listed with their fields and those of the types directly inside them. Other results get only their own fields."""
@@ -29,7 +29,8 @@ Ready-made contracts for [a harness file](../guides/harnesses.md). They work wit
 
 - A blocked action costs a step and shows `message`, whose default does not give the right action away. An action has
   *worked* if it was neither blocked nor refused.
-- `share` is the chance that the contract acts. For one seed, raising it only adds cases.
+- `share` is the chance that the contract acts. It is drawn once an episode for `require_before`, `hint` and `end_on`,
+  and otherwise for each action, choice or step concerned. For one seed, raising it only adds cases.
 - Patterns are case-insensitive RE2 expressions, without look-around or back-references. They are searched in the
   command, or in `tool(name="value", ...)` with the arguments in alphabetical order. The reply tool matches only if they
   name it.
@@ -116,6 +117,8 @@ def python_page() -> Iterator[str]:
     yield "## Interfaces"
     for name in INTERFACES:
         yield from (f"### {name}", summary(exported[name]), member_list(members(exported[name])))
+    for name in ("Brief", "Draft", "Trace"):
+        yield from record_section(exported[name], listed)
     yield "## Other names"
     rest = {name: one for name, one in exported.items() if one not in listed and name not in INTERFACES}
     yield "\n".join(item(constructor(name, one), summary(one)) for name, one in rest.items() if inspect.isclass(one))
@@ -150,7 +153,7 @@ def members(cls: type) -> dict[str, str]:
     for name, one in {name: one for base in reversed(cls.__mro__) for name, one in vars(base).items()}.items():
         if name[0] != "_" and isinstance(one, property):
             found[name] = summary(one)
-        elif name[0] != "_" and inspect.isfunction(one):
+        elif name[0] != "_" and inspect.isroutine(one := getattr(cls, name)):
             found["async " * inspect.iscoroutinefunction(one) + call(name, one)] = summary(one)
     return found
 

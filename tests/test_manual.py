@@ -74,6 +74,8 @@ def test_the_readme_shows_a_real_weakness_with_its_harness_and_effect():
         assert (shown["contract"]["kit"], params) == (real.contract.kit, real_params)
     before, after = harness.measured.before, harness.measured.after
     assert f"**{before.rate:.0%}** ({before.rollouts} episodes) to **{after.rate:.0%}** ({after.rollouts} " in readme
+    blind = envrig.evaluate(harness="run", agent="random", rollouts=200)
+    assert f"{blind.success_rate:.0%} for random play" in readme
 
 
 @pytest.mark.slow

@@ -37,7 +37,7 @@ from envrig.runtime.store import Store
 
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
-    """Findings, the costliest first. Logs may not say how an episode ended, so `won` and `lost` need not add up."""
+    """What `diagnose` found, the costliest first. Logs may lack outcomes, so `won` and `lost` need not add up."""
 
     episodes: int
     won: int

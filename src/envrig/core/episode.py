@@ -79,6 +79,7 @@ class Step:
     effects: tuple[Effect, ...] = ()
     blocked: bool = False
     slip: InvalidTurn | None = None
+    """Set if the turn held no valid action: "invalid", "format", "cut_off" or "parser"."""
 
     @property
     def refused(self) -> bool:

@@ -79,7 +79,7 @@ class Cause:
     basis: Basis | None = None
     action: str | None = None
     first: str | None = None
-    """`action` and `first` are as in a `Finding`."""
+    """As in a `Finding`, and so is `action`."""
     mismatch: Mismatch | None = None
     leg: int = 0
     """0, or in which later leg of a Chain the step lies."""

@@ -18,7 +18,7 @@ INVALID = "invalid"
 
 @dataclass(frozen=True, slots=True)
 class WrittenEnvironment:
-    """Its last draft. `file` is None for a run that is kept in memory."""
+    """The last draft of an environment. `file` is None for a run that is kept in memory."""
 
     name: str
     file: str | None
@@ -33,7 +33,7 @@ class WrittenEnvironment:
 
 @dataclass(frozen=True, slots=True)
 class AuthoringResult:
-    """`ok` says that every environment asked for is valid. The `errors` met an outage, and are in no other count."""
+    """What `author` wrote. `ok` says that all is valid. The `errors` met an outage, and are in no other count."""
 
     ok: bool
     model: str

@@ -76,7 +76,7 @@ class AuthorResult:
 
 @dataclass(frozen=True, slots=True)
 class DuelResult:
-    """Episodes that ended in `errors`, or in `crashes` of an authored environment, are in no rate."""
+    """What `duel` found. Episodes that ended in `errors`, or in `crashes` of an authored file, are in no rate."""
 
     matrix: tuple[Cell, ...]
     authors: tuple[AuthorResult, ...]
