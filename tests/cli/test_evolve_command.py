@@ -34,7 +34,7 @@ def test_the_command_line_wins_over_the_file(evolve):
         assert standing["mean_steps"] > 0
     code, table, _ = evolve(*POST, "--config", "c.yaml", "--solutions")
     assert "rigged - original" in table
-    assert "rigged from solution()" in table
+    assert "help is cut from solution()" in table
 
 
 def test_a_file_as_people_save_it_means_the_same(evolve):

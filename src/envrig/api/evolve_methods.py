@@ -47,8 +47,7 @@ def method_for(
     if settings.trainer is not None:
         learning = _by_own_trainer(settings)
     else:
-        # Plain `learner` has practised, perhaps on what this experiment holds out.
-        player = ready.agents.player(Learner() if settings.agent == "learner" else settings.agent)
+        player = ready.agents.player(_start(ready, settings, experiment))
         learning = (_by_weights if isinstance(player.agent, Learner) else _by_skills)(
             ready, settings, experiment, player
         )
@@ -68,6 +67,23 @@ def method_for(
     return stored, learning.name == "weights" and rigger.is_free, method
 
 
+def _start(ready: RunContext, settings: EvolveSettings, experiment: ExperimentConfig) -> Any:
+    """Plain `learner` starts from no weights, or with given harnesses as `rig` saw it: after its practice."""
+    if settings.agent != "learner":
+        return settings.agent
+    if not experiment.harnesses:
+        return Learner()
+    with ready.envs.lease() as acquire:
+        env = acquire(ready.envs.main.name)
+        split, practice = env.splits[0], set(env.tasks(env.splits[0]))
+    if any(bare.task in practice for tasks in experiment.held_out.values() for bare in tasks):
+        raise InputError(
+            f"The learner has practised on the split {split!r}, which has held-out tasks. Give another "
+            f"{arg('held_out')}, or {arg('agent', 'learner:FILE')}."
+        )
+    return settings.agent
+
+
 def _by_weights(ready: RunContext, settings: EvolveSettings, experiment: ExperimentConfig, player: Any) -> _Learning:
     _refuse_unused(
         settings, "a model or your own agent, not for the learner", "inducer", "max_rollouts", "check_skills"
@@ -78,16 +94,19 @@ def _by_weights(ready: RunContext, settings: EvolveSettings, experiment: Experim
 
     def factory(runner: Runner) -> TrainerFactory:
         def make(arm: Arm, seed: int) -> tuple[Trainer, GroupPlayer]:
-            trainer = PolicyTrainer(player.agent, rates["rigged" if arm == "rigged" else "original"], settings.metric)
+            rate = rates["rigged" if arm in ("rigged", "untargeted") else "original"]
+            trainer = PolicyTrainer(player.agent, rate, settings.metric, settings.entropy or 0)
             return trainer, DirectPlayer(runner, trainer, seed)
 
         return make
 
-    return _Learning("weights", "learners", {"agent": player.name, "learning_rate": rates}, factory, None)
+    stored: dict[str, Any] = {"agent": player.name, "learning_rate": rates}
+    stored |= {"entropy": settings.entropy} if settings.entropy else {}
+    return _Learning("weights", "learners", stored, factory, None)
 
 
 def _by_own_trainer(settings: EvolveSettings) -> _Learning:
-    others = ("agent", "skills", "learning_rate", "inducer", "check_skills")
+    others = ("agent", "skills", "learning_rate", "entropy", "inducer", "check_skills")
     _refuse_unused(settings, f"envrig's own trainers, and {arg('trainer')} brings its own agent", *others)
     trainer: Trainer = resolve(settings.trainer, Trainer, "trainer")
     name = type(trainer).__name__
@@ -114,7 +133,7 @@ def _by_skills(
         raise InputError(
             f"{arg('agent', player.name)} cannot learn. Give learner, learner:FILE, a model or py:FILE:NAME."
         )
-    _refuse_unused(settings, f"the learner, and {player.name} learns by skills", "learning_rate")
+    _refuse_unused(settings, f"the learner, and {player.name} learns by skills", "learning_rate", "entropy")
     inducer, source = ready.agents.model(_inducer(settings), "inducer"), ready.skill_source
     rollouts, pairs = settings.max_rollouts or MAX_ROLLOUTS, settings.check_skills or 0
     longest = max(most_steps(bare, ready.envs) for bare in (experiment.train[0], *experiment.generated[:1]))

@@ -18,11 +18,6 @@ from envrig.train.summary import (
     split_results,
 )
 
-_COMPARED: tuple[tuple[Arm, Arm], ...] = (
-    *(("rigged", "original"), ("rigged", "none"), ("original", "none")),
-    *(("rigged", "generated"), ("generated", "original"), ("generated", "none")),
-)
-
 
 @dataclass(frozen=True, slots=True)
 class EvolveResult:
@@ -65,11 +60,11 @@ def figures(experiment: ExperimentConfig, seeds: Sequence[Finished]) -> Mapping[
     paths = {arm: list(zip(*(seed.checkpoints[arm] for seed in seeds), strict=True)) for arm in experiment.arms}
     last = {arm: path[-1] for arm, path in paths.items()}
     arms = {arm: split_results(ends) for arm, ends in last.items()}
-    start = point(last["none"])
+    start = [point(last["none"])] if "none" in last else []
     return {
         "arms": arms,
-        "differences": {f"{a}-{b}": differences(last[a], last[b]) for a, b in _COMPARED if a in last and b in last},
-        "curves": {arm: [start, *map(point, paths[arm])] for arm in experiment.arms if arm != "none"},
+        "differences": {f"{a}-{b}": differences(last[a], last[b]) for a, b in _pairs(experiment.arms)},
+        "curves": {arm: [*start, *map(point, paths[arm])] for arm in experiment.arms if arm != "none"},
         "spent": {arm: mean_spent(ends) for arm, ends in last.items()},
         "learned": {arm: [seed.learned[arm] for seed in seeds] for arm in seeds[0].learned},
         "metric": experiment.metric,
@@ -79,3 +74,13 @@ def figures(experiment: ExperimentConfig, seeds: Sequence[Finished]) -> Mapping[
         "error_ranges": tuple(r for arm, path in paths.items() for r in error_ranges(arm, path, experiment.metric)),
         "errors": sum(on_split.errors for splits in arms.values() for on_split in splits.values()),
     }
+
+
+def _pairs(arms: Sequence[Arm]) -> list[tuple[Arm, Arm]]:
+    """`rigged` against every other arm, the others against `original`, and some against `none`."""
+    others = [arm for arm in arms if arm not in ("none", "original", "rigged")]
+    pairs: list[tuple[Arm, Arm]] = [("rigged", "original"), ("rigged", "none"), ("original", "none")]
+    for arm in others:
+        pairs += [("rigged", arm), (arm, "original")]
+        pairs += [(arm, "none")] if arm in ("generated", "harnessed") else []
+    return [(ours, theirs) for ours, theirs in pairs if ours in arms and theirs in arms]

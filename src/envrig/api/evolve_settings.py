@@ -3,17 +3,31 @@
 from collections.abc import Mapping
 from os import fspath
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, ValidationError
 
 from envrig.api.keywords import Option, faults_by_field, fields_in_order, problem_of
 from envrig.api.rigger import DesignerArg
-from envrig.api.settings import Count, ModelArg, NameOr, PathArg, Positive, Rates, RunSettings, Several, Word
+from envrig.api.settings import (
+    Count,
+    HarnessArg,
+    ModelArg,
+    NameOr,
+    PathArg,
+    Positive,
+    Rates,
+    RunSettings,
+    Several,
+    Weight,
+    Word,
+    listed,
+)
 from envrig.core.errors import InputError
 from envrig.core.wording import did_you_mean
 from envrig.design.brief import KINDS, Kind
 from envrig.system import yaml_text
+from envrig.train.config import ARMS, Arm, ChosenArm
 from envrig.train.trainer import Trainer
 
 FORMAT = 1
@@ -23,7 +37,7 @@ _NOT_IN_A_FILE = {
     *("concurrency", "workers", "ray", "max_tokens", "max_cost"),
 }
 """A file says what the experiment is, and not where it is kept or what it may cost."""
-_TEXT_KEYS = {"env", "split", "task", "held_out", "agent", "generated"}
+_TEXT_KEYS = {"env", "split", "task", "held_out", "agent", "generated", "harness", "arms"}
 
 
 class EvolveSettings(RunSettings):
@@ -31,8 +45,20 @@ class EvolveSettings(RunSettings):
     config: Annotated[
         PathArg | None, Option("a settings file, such as one of recipes/; what is given beside it wins", metavar="FILE")
     ] = None
+    arms: Annotated[
+        Several[Word[ChosenArm]],
+        Field(min_length=1),
+        Option(f"what to compare, from {', '.join(get_args(ChosenArm))}", nargs="+", metavar="NAME"),
+    ] = ARMS
+    harness: Annotated[
+        Several[HarnessArg] | None,
+        Option("add an arm that trains on these harnesses", action="extend", nargs="+", metavar="RUN_OR_DIR"),
+    ] = None
     seeds: Annotated[Count, Field(le=1000), Option("repeats of each arm, counted from the seed")] = 3
     steps: Annotated[Count, Option("the agent's steps for each arm and seed")] = 30_000
+    charge: Annotated[
+        Word[Literal["agent", "all"]], Option("all: replay and search steps count against the budget too")
+    ] = "agent"
     solutions: Annotated[bool, Option("whether rigging may call solution()")] = True
     held_out: Annotated[Several[str], Option("a split to test on (default: the environment's)", metavar="SPLIT")] = ()
     sample: Annotated[Count | None, Option("train on a fixed draw of this many tasks")] = None
@@ -47,6 +73,10 @@ class EvolveSettings(RunSettings):
     learning_rate: Annotated[
         Several[Positive], Field(max_length=2), Option("the learner's: for both arms, or original, rigged", nargs="+")
     ] = ()
+    entropy: Annotated[
+        Weight | None,
+        Option("the weight of an entropy bonus, in every arm (default: none for the learner)"),
+    ] = None
     generated: Annotated[
         Annotated[PathArg, AfterValidator(fspath), Field(min_length=1)] | None,
         Option("add an arm that trains on authored environments, such as duel author's", metavar="PATH"),
@@ -72,8 +102,14 @@ class EvolveSettings(RunSettings):
         return super().of(merged)
 
     @property
+    def all_arms(self) -> list[Arm]:
+        added: list[Arm] = ["generated"] if self.generated else []
+        added += ["harnessed"] if self.harness else []
+        return [*(arm for arm in get_args(ChosenArm) if arm in listed(self.arms)), *added]
+
+    @property
     def trained_arms(self) -> int:
-        return 3 if self.generated else 2
+        return sum(arm != "none" for arm in self.all_arms)
 
 
 def read_config(path: Path) -> dict[str, Any]:

@@ -71,6 +71,7 @@ NameOr: TypeAlias = Annotated[str | T, PlainValidator(_name_or_object)]
 Whole: TypeAlias = Annotated[int, BeforeValidator(_number)]
 Count: TypeAlias = Annotated[int, Field(gt=0), BeforeValidator(_number)]
 Positive: TypeAlias = Annotated[float, Field(gt=0), BeforeValidator(_number)]
+Weight: TypeAlias = Annotated[float, Field(ge=0, le=100), BeforeValidator(_number)]
 Dial: TypeAlias = Annotated[float, Field(ge=0, le=1), BeforeValidator(_number)]
 Rates: TypeAlias = Annotated[
     Sequence[Annotated[float, WrapValidator(_keep_int)]],

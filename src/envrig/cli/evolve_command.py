@@ -51,19 +51,21 @@ def _show(result: EvolveResult, output: Output) -> None:
     output.line()
     solutions = "solution() where there is one" if result.solutions else "the agent's own wins only"
     seeds = f"{result.seeds} seeds" if result.seeds > 1 else "1 seed, so the intervals leave out the luck of training"
-    output.line(f"Learned {result.method} on {result.training_tasks:,} tasks; rigged from {solutions}; {seeds}.")
+    helped = f"; help is cut from {solutions}" if {"rigged", "untargeted", "prefix"} & result.arms.keys() else ""
+    output.line(f"Learned {result.method} on {result.training_tasks:,} tasks{helped}; {seeds}.")
     output.line(f"Run: {result.run}")
 
 
 def _show_arms(result: EvolveResult, output: Output) -> None:
     by_score = result.metric == "score"
     rows: list[list[object]] = []
-    for split in result.arms["none"]:
+    first = next(iter(result.arms))
+    for split in result.arms[first]:
         for arm, splits in result.arms.items():
             own = splits[split]
             score = [share(own.mean_score, own.score_interval)] * by_score
             steps = "-" if own.mean_steps is None else f"{own.mean_steps:.1f}"
-            rows.append([split * (arm == "none"), arm, share(own.success_rate, own.interval), *score, steps])
+            rows.append([split * (arm == first), arm, share(own.success_rate, own.interval), *score, steps])
         for pair, gaps in result.differences.items():
             gap = gaps[split]
             score = [_signed(gap.mean_score, gap.score_interval, 2)] * by_score
@@ -82,7 +84,8 @@ def _show_curves(result: EvolveResult, output: Output) -> None:
         for arm, curve in result.curves.items()
         for point in curve
     ]
-    output.table(["curve", "agent steps ", "environments ", *(f"{split} " for split in result.arms["none"])], rows)
+    splits = next(iter(result.arms.values()))
+    output.table(["curve", "agent steps ", "environments ", *(f"{split} " for split in splits)], rows)
 
 
 def _signed(value: float | None, interval: tuple[float, float] | None, digits: int) -> str:

@@ -128,6 +128,11 @@ class Episode:
         return self.verdict.reward(metric)
 
     @property
+    def worked(self) -> tuple[Action, ...]:
+        """The agent's actions that the environment carried out."""
+        return tuple(step.action for step in self.steps if step.action is not None and step.worked)
+
+    @property
     def actions(self) -> list[Action]:
         """What the agent proposed, without its invalid turns: replaying these repeats the episode."""
         return [step.action for step in self.steps if step.action is not None and step.slip is None]

@@ -34,6 +34,8 @@ class RigConfig:
     rounds: int = 5
     metric: Metric = "success"
     components: Sequence[Kind] = KINDS
+    diagnoses: bool = True
+    """With False the designer is told nothing of why episodes are lost, which shows what the diagnosis is worth."""
     focus: str | None = None
     focus_weaknesses: tuple[str, ...] = ()
     profile: EnvProfile = field(default_factory=EnvProfile)

@@ -12,7 +12,8 @@ from envrig.core.types import Action, as_action
 from envrig.curriculum.certifier import TaskCertifier
 from envrig.curriculum.task import Task
 from envrig.design.brief import Aim
-from envrig.harness.spec import FileAction
+from envrig.harness.spec import FileAction, Harness
+from envrig.runtime.pool import EnvPool
 
 _ACTIONS: TypeAdapter[tuple[Action, ...]] = TypeAdapter(tuple[FileAction, ...])
 _RESETS = 4
@@ -42,14 +43,13 @@ async def find_reference(certifier: TaskCertifier, aim: Aim) -> tuple[Action, ..
 
 async def knows_a_win(task: Task) -> bool:
     """In training, whether the task has a reference. The environment, demonstrations and prover are asked once."""
-    state, traits = task.state, task.traits
+    state, envs = task.state, task.config.envs
     if not state.asked_for_solution:
         state.asked_for_solution = True
-        may_ask = traits.deterministic and not traits.secret
-        if may_ask and (solution := await run_in_thread(task.config.envs.inline, _solution, task)):
+        if solution := await run_in_thread(envs.inline, solution_of, task.bare.harness, envs):
             state.reference, state.shortened, task.shared.has_solutions = solution, True, True
         elif not state.reference and (wins := await TaskCertifier(task).find_wins(task.bare)):
-            state.reference = tuple(step.action for step in wins[0].steps if step.action and step.worked)
+            state.reference = wins[0].worked
     return bool(state.reference)
 
 
@@ -66,11 +66,13 @@ async def _without_search(certifier: TaskCertifier, aim: Aim) -> tuple[Action, .
     return state.reference or None
 
 
-def _solution(task: Task) -> tuple[Action, ...]:
-    bare = task.bare.harness
+def solution_of(bare: Harness, envs: EnvPool) -> tuple[Action, ...]:
+    """The environment's solution from the task's start. It is empty if that is secret or cannot be replayed."""
     try:
-        with task.config.envs.lease() as acquire:
+        with envs.lease() as acquire:
             env = acquire(bare.env, bare.options)
+            if env.secret_solution or not env.deterministic:
+                return ()
             env.reset(bare.task, bare.seed)
             return tuple(map(as_action, env.solution() or ()))
     except (InputError, RunStopped):
@@ -88,7 +90,7 @@ def _known_win(certifier: TaskCertifier, searching: int = 0) -> list[Action] | N
     if traits.deterministic and not traits.secret:
         witness = find_witness(bare, envs, recorded, certifier.hints, played=played, resets=searching or resets)
         return witness and shorten(witness)
-    wins = [[step.action for step in e.steps if step.action and step.worked] for e in recorded if e.won]
+    wins = [list(episode.worked) for episode in recorded if episode.won]
     if not wins:
         return None
     return shorten(min(wins, key=len)) if traits.deterministic else min(wins, key=len)

@@ -209,7 +209,7 @@ def _with_diagnosis(task: Task, brief: Brief) -> Brief:
     """The brief with the baseline's episodes and their diagnosis, which only a new draft needs."""
     stored = {episode_id: task.config.runner.store.episode(episode_id) for episode_id in task.state.episodes}
     episodes = task.rollouts.episodes(task.bare) | {episode_id: one for episode_id, one in stored.items() if one}
-    if episodes:
+    if episodes and task.config.diagnoses:
         task.state.findings, task.state.weak_step = diagnose_task(task, episodes, brief.reference)
     tools = task.toolbox.tools(brief.bare, episodes.values())
     return replace(brief, episodes=episodes, findings=task.state.findings, weak_step=task.state.weak_step, tools=tools)

@@ -84,8 +84,13 @@ class Scheduler:
         lap, place = divmod(shared.toured, len(tasks))
         shared.toured += 1
         if lap != self._tour[0]:
-            self._tour = lap, Random(seed_of(self._seed, "tour", lap)).sample(tasks, len(tasks))
+            self._tour = lap, tour(tasks, self._seed, lap)
         return self._tour[1][place]
+
+
+def tour(tasks: Sequence[T], seed: int, lap: int) -> list[T]:
+    """The order of one round through the tasks."""
+    return Random(seed_of(seed, "tour", lap)).sample(tasks, len(tasks))
 
 
 def waves(tasks: Sequence[T]) -> Iterator[Sequence[T]]:

@@ -43,7 +43,7 @@ class Toolbox:
     def tools(self, bare: Harness, episodes: Iterable[Episode]) -> tuple[Tool, ...]:
         """The task's tools, each with a role. A write is taken to finish if its name and its use both say so."""
         tools, profile = self._declared[bare.env, bare.task]
-        played = [[step.action.tool for step in episode.steps if step.action and step.worked] for episode in episodes]
+        played = [[action.tool for action in episode.worked] for episode in episodes]
         endings = {names[-1] for names in played if names}
         endings -= {name for names in played for name in names[:-1] if name != names[-1]}
 

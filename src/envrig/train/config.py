@@ -7,8 +7,10 @@ from typing import Literal, TypeAlias
 from envrig.core.episode import Metric
 from envrig.harness.spec import Harness
 
-Arm: TypeAlias = Literal["none", "original", "rigged", "generated"]
-ARMS: tuple[Arm, ...] = ("none", "original", "rigged")
+ChosenArm: TypeAlias = Literal["none", "original", "filtered", "learnability", "prefix", "untargeted", "rigged"]
+Arm: TypeAlias = Literal[ChosenArm, "generated", "harnessed"]
+"""The last two are added by giving what they train on."""
+ARMS: tuple[ChosenArm, ...] = ("none", "original", "rigged")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,11 +28,12 @@ class ExperimentConfig:
     metric: Metric = "success"
     solutions: bool = True
     generated: Sequence[Harness] = ()
-    """Tasks of authored environments. With any, a fourth arm trains on them as `original` does on `train`."""
-
-    @property
-    def arms(self) -> tuple[Arm, ...]:
-        return (*ARMS, "generated") if self.generated else ARMS
+    """Tasks of authored environments, on which the arm `generated` trains as `original` does on `train`."""
+    harnesses: Sequence[Harness] = ()
+    """What the arm `harnessed` plays in place of their tasks."""
+    arms: Sequence[Arm] = ARMS
+    counts_all_steps: bool = False
+    """Whether replay and search steps count against the budget too."""
 
     def tasks_of(self, arm: Arm) -> Sequence[Harness]:
         return self.generated if arm == "generated" else self.train
@@ -38,7 +41,7 @@ class ExperimentConfig:
 
 @dataclass(frozen=True, slots=True)
 class Spent:
-    """The steps and episodes that training has used so far. Only `agent_steps` count against the budget."""
+    """The steps and episodes that training has used so far."""
 
     agent_steps: float = 0
     replay_steps: float = 0

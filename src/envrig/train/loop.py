@@ -15,9 +15,10 @@ from envrig.curriculum.storage import Storage
 from envrig.runtime.error_limit import ErrorLimit
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.runner import Runner, all_of, harness_id
+from envrig.train.baselines import Filtered, FixedHarnesses, Learnability, PrefixSampling
 from envrig.train.config import Arm, ExperimentConfig, Spent
 from envrig.train.progress import Progress, read_progress, write_progress
-from envrig.train.trainer import GroupPlayer, Trainer
+from envrig.train.trainer import GroupPlayer, Sampler, Trainer
 
 TrainerFactory: TypeAlias = Callable[[Arm, int], tuple[Trainer, GroupPlayer]]
 """Makes the trainer of an arm and a seed, and the player of its groups."""
@@ -42,23 +43,18 @@ class Training:
         self.trainer, self.player = method.trainer(arm, seed)
         self._experiment, self._store, self._arm, self._seed = experiment, runner.store, arm, seed
         self._envs = MeteredPool(runner.envs, experiment.solutions)
-        config = method.rigging(self._envs)
-        tasks = {bare.task: bare for bare in experiment.tasks_of(arm)}
-        storage = Storage(runner.store, label=f"{arm}-seed{seed}")
-        # The other arms differ only in having no designer.
-        config = config if arm == "rigged" else replace(config, designer=None)
-        self.curriculum = BaseCurriculum(config, tasks, storage, seed=seed)
+        self.curriculum = self._sampler(method)
         self._progress = Progress()
-        if stored := read_progress(runner.store, arm, seed, list(tasks)):
+        if stored := read_progress(runner.store, arm, seed, [bare.task for bare in experiment.tasks_of(arm)]):
             self._progress, self._envs.steps = stored, int(stored.spent.search_steps)
             self.trainer.restore(stored.trainer)
             self.curriculum.restore(stored.curriculum)
         self._errors = ErrorLimit()
 
     async def train(self, steps: int) -> Spent:
-        """Train until the agent has taken `steps` in all, and never more than the experiment's."""
+        """Train until `steps` are used in all. The agent never takes a step beyond the experiment's budget."""
         progress, began = self._progress, self._progress.groups
-        while (spent := int(progress.spent.agent_steps)) < steps:
+        while (spent := self._charged()) < steps:
             if not (budgets := await self.player.budgets(steps - spent, self._experiment.steps - spent)):
                 break
             judged = await self._batch(budgets)
@@ -68,6 +64,29 @@ class Training:
         if progress.groups > began:
             self._save()
         return progress.spent
+
+    def _sampler(self, method: Method) -> Sampler:
+        experiment, arm = self._experiment, self._arm
+        tasks = experiment.tasks_of(arm)
+        common = tasks, self._seed, experiment.metric
+        match arm:
+            case "filtered":
+                return Filtered(*common)
+            case "learnability":
+                return Learnability(*common)
+            case "prefix":
+                return PrefixSampling(*common, self._envs)
+            case "harnessed":
+                return FixedHarnesses(*common, experiment.harnesses)
+        config = method.rigging(self._envs)
+        if arm != "rigged":
+            config = replace(config, diagnoses=False) if arm == "untargeted" else replace(config, designer=None)
+        storage = Storage(self._store, label=f"{arm}-seed{self._seed}")
+        return BaseCurriculum(config, {bare.task: bare for bare in tasks}, storage, seed=self._seed)
+
+    def _charged(self) -> int:
+        spent = self._progress.spent
+        return int(spent.agent_steps + self._experiment.counts_all_steps * (spent.replay_steps + spent.search_steps))
 
     async def _batch(self, budgets: Sequence[int]) -> bool:
         """Draw, play, report and train on one batch of groups. Return whether any episode had steps and a verdict."""

@@ -13,13 +13,13 @@ RATES: Mapping[Arm, float] = {"original": 0.5, "rigged": 0.5}
 
 
 class PolicyTrainer:
-    def __init__(self, start: Learner, rate: float, metric: Metric) -> None:
+    def __init__(self, start: Learner, rate: float, metric: Metric, entropy: float = 0.0) -> None:
         self.agent = Learner(start._policy.weights)
-        self._rate, self._metric = rate, metric
+        self._rate, self._metric, self._entropy = rate, metric, entropy
 
     async def update(self, groups: Sequence[Sequence[Episode]]) -> None:
         rewarded = [[replace(e, verdict=Verdict(e.won, e.reward(self._metric))) for e in group] for group in groups]
-        self.agent.update(rewarded, self._rate)
+        self.agent.update(rewarded, self._rate, self._entropy)
 
     def state(self) -> Mapping[str, float]:
         return self.agent._policy.weights

@@ -1,6 +1,6 @@
-"""The `Trainer` and `GroupPlayer` protocols."""
+"""The protocols of the training loop: what learns, what chooses its groups, and what plays them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -27,6 +27,21 @@ class Trainer(Protocol):
 
     def save(self, path: Path) -> str:
         """Write the final agent at `path`, which has no suffix yet, and return how to name it to `evaluate`."""
+
+
+class Sampler(Protocol):
+    """Chooses what each group plays: the curriculum, or a baseline that it is compared with."""
+
+    @property
+    def harnesses(self) -> list[Harness]: ...
+
+    async def draw(self, group: int) -> Harness: ...
+
+    async def report(self, group: int, episodes: Iterable[Episode] | Mapping[str, Episode]) -> list[Episode]: ...
+
+    def state(self) -> dict[str, Any]: ...
+
+    def restore(self, state: Mapping[str, Any]) -> None: ...
 
 
 class GroupPlayer(Protocol):

@@ -36,15 +36,19 @@ class Learner:
         while memory.choices and not session.done:
             memory.see(await session.step(self._choose(memory, session.random)))
 
-    def update(self, groups: Iterable[Sequence[Episode]], rate: float = 1.0) -> None:
+    def update(self, groups: Iterable[Sequence[Episode]], rate: float = 1.0, entropy: float = 0.0) -> None:
         """Take one step towards the better episodes of each group, which holds this learner's tries at one task.
 
-        Episodes with an error are left out, and so are steps whose action was not among the choices.
+        Episodes with an error are left out, and so are steps whose action was not among the choices. `entropy`
+        weighs a bonus for the mean entropy of a group's choices, which keeps the learner exploring.
         """
         gradient = Gradient(self._policy)
         for group in groups:
-            for episode, advantage in _advantages(group):
-                _add_gradient(gradient, episode, advantage)
+            judged = _advantages(group)
+            bonus = entropy / max(sum(len(episode.steps) for episode, _ in judged), 1)
+            for episode, advantage in judged:
+                if advantage or bonus:
+                    _add_gradient(gradient, episode, advantage, bonus)
         slopes = gradient.by_feature()
         if not slopes:
             return
@@ -84,22 +88,22 @@ class Learner:
 
 
 def _advantages(group: Sequence[Episode]) -> list[tuple[Episode, float]]:
-    """Return each episode's normalised advantage, divided by the group's size. Empty if all rewards are equal."""
+    """Return each episode's normalised advantage, divided by the group's size. It is 0 if all rewards are equal."""
     judged = [(e, e.verdict.score * _DISCOUNT ** len(e.steps)) for e in group if e.verdict is not None]
     rewards = [reward for _, reward in judged]
     if len(set(rewards)) < 2:
-        return []
+        return [(episode, 0.0) for episode, _ in judged]
     mean, scale = fmean(rewards), (pstdev(rewards) + _STD_FLOOR) * len(rewards)
     return [(episode, (reward - mean) / scale) for episode, reward in judged]
 
 
-def _add_gradient(gradient: Gradient, episode: Episode, advantage: float) -> None:
+def _add_gradient(gradient: Gradient, episode: Episode, advantage: float, bonus: float) -> None:
     memory = Memory(episode.goal, episode.first, episode.history)
     for step in episode.steps:
         if step.action is not None:
             view, label = memory.view(), label_of(step.action).lower()
             labels = [option.label for option in view.options]
             if label in labels:
-                gradient.add(view, labels.index(label), advantage)
+                gradient.add(view, labels.index(label), advantage, bonus)
             memory.did(step.action)
         memory.see(step.shown)

@@ -1,5 +1,7 @@
 """The features of a choice, as the names of their weights. An environment's words enter only through play."""
 
+from functools import lru_cache
+
 from envrig.agents.learner.memory import ChoiceStatus, Phase, StepContext
 from envrig.agents.learner.parsing import ENDING, SUBJECT, parse_goal
 
@@ -15,6 +17,7 @@ INITIAL_WEIGHTS = {
 """Prefer choices that the goal names, that are untried or that the text quotes; finish once the goal's end is shown."""
 
 
+@lru_cache(maxsize=2**16)
 def of_kind(phase: Phase, kind: str) -> list[str]:
     """Features that relate a choice's words to the goal's."""
     goal = parse_goal(phase.goal)
@@ -30,6 +33,7 @@ def of_kind(phase: Phase, kind: str) -> list[str]:
     return features
 
 
+@lru_cache(maxsize=2**16)
 def of_status(step_context: StepContext, status: ChoiceStatus) -> list[str]:
     """Features that relate a choice to the last action and observation."""
     shape, tried, mentioned = status

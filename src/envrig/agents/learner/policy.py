@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache, partial
+from operator import mul
 from typing import Any
 
 from envrig.agents.learner import features
@@ -47,13 +48,19 @@ class Gradient:
         self._kinds: dict[Phase, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         self._statuses: dict[StepContext, dict[ChoiceStatus, float]] = defaultdict(lambda: defaultdict(float))
 
-    def add(self, view: View, chosen: int, advantage: float) -> None:
+    def add(self, view: View, chosen: int, advantage: float, bonus: float = 0.0) -> None:
+        """Add the gradient of `advantage` times the choice's log-probability, plus `bonus` times the entropy."""
         kinds, statuses = self._kinds[view.phase], self._statuses[view.step_context]
         odds = self._policy.odds(view)
-        scale = advantage / sum(odds)
-        for option, status, share in zip(view.options, view.statuses, odds, strict=True):
-            kinds[option.kind] -= scale * share
-            statuses[status] -= scale * share
+        total = sum(odds)
+        slopes = [advantage / total * share for share in odds]
+        if bonus:
+            logs = list(map(math.log, odds))
+            mean = sum(map(mul, odds, logs)) / total
+            slopes = [(advantage + bonus * (log - mean)) / total * share for share, log in zip(odds, logs, strict=True)]
+        for option, status, slope in zip(view.options, view.statuses, slopes, strict=True):
+            kinds[option.kind] -= slope
+            statuses[status] -= slope
         kinds[view.options[chosen].kind] += advantage
         statuses[view.statuses[chosen]] += advantage
 

@@ -70,7 +70,7 @@ class Staircase:
                 return False
         if wins and not state.reference and not any(part.chain for part in setting.harness.components):
             staged = [effect.action for effect in wins[0].staged]
-            state.reference = (*staged, *(step.action for step in wins[0].steps if step.action and step.worked))
+            state.reference = (*staged, *wins[0].worked)
         active = self._draft_of(task, setting)
         if judged and (setting.is_bare or (active and active[1].blind)):
             self._record_baseline(task, judged)
