@@ -1,14 +1,18 @@
 """The `search` designer's interruptions and early endings."""
 
+import random
+import re
+
 import pytest
 from refunds import Refunds
 
 import envrig
-from envrig import Harness
+from envrig import Action, Harness
 from envrig.core.band import Band
 from envrig.design.brief import Aim, Brief, Neighbour
 from envrig.design.search import search_drafts
 from envrig.diagnosis import Finding
+from envrig.harness.branching import RESUMED
 
 
 @pytest.mark.parametrize(
@@ -35,3 +39,31 @@ def test_a_task_that_the_agent_wins_may_interrupt_this_one():
     (leg,) = draft.components[0].chain.then
     assert (leg.task, leg.interrupt.step) == ("kettle", 1)
     assert envrig.check(brief.harness(draft), env=Refunds).ok
+
+
+async def forgetful(session):
+    """Wins every plain task, and half the time drops one that was interrupted."""
+    chance, action = random.Random(session.seed), None
+    while not session.done:
+        text = session.observation.text
+        if RESUMED in text and chance.random() < 0.5:
+            await session.finish()
+            continue
+        if found := re.search(r"refund my (\w+)\.$", text):
+            action = Action("find_order", {"item": found[1]})
+        elif found := re.search(r'"order_id": "(\w+)"}$', text):
+            action = Action("refund", {"order_id": found[1]})
+        elif '"refunded"' in text:
+            action = Action("reply", {"text": "Done."})
+        await session.step(action)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("focus", [None, "missing_action"])
+def test_rig_accepts_an_interruption_for_the_first_task_of_a_run(focus, tmp_path):
+    result = envrig.rig(env=Refunds, agent=forgetful, focus=focus, seed=2, max_rollouts=60, out=tmp_path)
+    assert result.harnesses
+    for harness in result.harnesses:
+        (leg,) = harness.components[0].chain.then
+        assert (leg.interrupt.step, harness.weakness.name) == (1, "missing_action")
+        assert envrig.check(harness, env=Refunds).ok

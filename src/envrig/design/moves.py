@@ -101,17 +101,23 @@ def chain(brief: Brief, weakness: str) -> Component | None:
 
 
 def interruption(brief: Brief) -> Draft | None:
-    """A task that the agent mostly wins breaks into this one halfway, to see whether it takes this one up again."""
-    able = [other for other in brief.neighbours if other.rate >= brief.band.centre and other.reference]
-    if not able or not brief.reference:
+    """Another task breaks into this one halfway, to see whether the agent takes this one up again.
+
+    It is a task that the agent mostly wins or, for the first tasks of a run, this task under another seed.
+    """
+    if not brief.reference:
         return None
-    other = max(able, key=lambda other: other.rate)
-    leg = _leg(other, brief.bare.env).model_copy(
-        update={"interrupt": Interrupt(step=max(len(brief.reference) // 2, 1))}
-    )
+    able = [other for other in brief.neighbours if other.rate >= brief.band.centre and other.reference]
+    if other := max(able, key=lambda other: other.rate, default=None):
+        leg, win = _leg(other, brief.bare.env), other.reference
+    else:
+        leg, win = Leg(task=brief.bare.task, seed=brief.bare.seed + 1), brief.reference
+    leg = leg.model_copy(update={"interrupt": Interrupt(step=max(len(brief.reference) // 2, 1))})
     component = Component(chain=ChainSpec(then=(leg,), legs=Tied(easy=0, hard=1)))
+    # A task that is not taken up again is diagnosed as either of the two.
+    weakness = "missing_action" if "missing_action" in brief.focus_weaknesses else "stops_early"
     # The certifier moves the second win to where the interruption comes.
-    return Draft((component,), "stops_early", (*brief.reference, *(other.reference or ())))
+    return Draft((component,), weakness, (*brief.reference, *win))
 
 
 def early_end(finding: Finding | None) -> Component:
