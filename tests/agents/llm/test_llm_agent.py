@@ -242,13 +242,15 @@ def test_plain_replies_go_to_the_user_of_a_conversation(action_format):
         ('{"tool": "run", "args": 3}</action>', InvalidTurn.FORMAT),
         ('{"cmd": "ls"}</action>', InvalidTurn.FORMAT),
         ("ls</action>", InvalidTurn.FORMAT),
-        ('{"tool": "run"}', InvalidTurn.FORMAT),
+        ('{"tool": "run", "args": {"cmd": "ls"}}  \n<action>{"tool": "run", "args": {"cmd": "<name>"}}', None),
+        ('{"tool": "run", "args": {"cmd": "ls"}', InvalidTurn.FORMAT),
     ],
 )
 def test_tagged_text_calls_any_tool(written, slip):
     episode, requests = play(Shell(), [f"<action>{written}", FINISHED], "text")
     assert (slips(episode), episode.won) == ([slip], slip is None)
-    assert '- run: Run a command. Arguments: {"type": "object"' in requests[0]["messages"][0]["content"]
+    listed = '- run: Run a command. <action>{"tool": "run", "args": {"cmd": <string>}}</action>'
+    assert listed in requests[0]["messages"][0]["content"]
 
 
 def test_choices_may_be_actions():

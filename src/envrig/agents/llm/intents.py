@@ -1,5 +1,6 @@
 """Parses a model's reply that has no tool calls."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ ActionFormat: TypeAlias = Literal["tools", "text", "choice"]
 ACTION_FORMATS = get_args(ActionFormat)
 
 _ACTION = re.compile(r"<action>((?:(?!<action>).)*?)</action>", re.DOTALL | re.IGNORECASE)
+_OPENED_CALL = re.compile(r'<action>\s*(?=\{\s*"(?:tool|name)")', re.IGNORECASE)
 _FINISHED = re.compile(r"<finished\s?/?>(</finished>)?[\s.`*]*\Z", re.IGNORECASE)
 _UNPARSED = re.compile(r"<\W{0,2}(tool.calls?|function=|python_tag)|\[TOOL_CALLS\]")
 
@@ -71,6 +73,8 @@ def intent_of(reply: Reply, offer: Offer) -> Action | PlainText | Finished | Unr
             return Unreadable(InvalidTurn.PARSER, note("unparsed"), note("parser_warning"))
     elif tagged := _ACTION.findall(text):
         return _tagged(tagged[-1], offer)
+    elif call := _unclosed_call(text):
+        return _tagged(call, offer)
     elif "<action>" in text.lower():
         return Unreadable(InvalidTurn.FORMAT, note("bad_action", "It has no </action>", offer))
     if reply.reasoning and not text:
@@ -80,6 +84,20 @@ def intent_of(reply: Reply, offer: Offer) -> Action | PlainText | Finished | Unr
     if offer.form == "choice":
         return Unreadable(InvalidTurn.FORMAT, note("no_choice"), note("choice_warning"))
     return PlainText(text)
+
+
+def _unclosed_call(text: str) -> str | None:
+    """The first call after an <action> that is never closed, if its JSON is whole.
+
+    Small models leave the tag open and write on. Their later calls guess at results that they have not seen.
+    """
+    if not (opened := _OPENED_CALL.search(text)):
+        return None
+    try:
+        _, end = json.JSONDecoder(strict=False).raw_decode(text, opened.end())
+    except (ValueError, RecursionError):
+        return None
+    return text[opened.end() : end]
 
 
 def _tagged(written: str, offer: Offer) -> Action | Finished | Unreadable:

@@ -1,9 +1,9 @@
 """Fills in the files of `prompts/`."""
 
-import json
 from functools import cache
 from typing import TYPE_CHECKING
 
+from envrig.agents.llm.tool_list import describe_tool
 from envrig.core.args import arg
 
 if TYPE_CHECKING:
@@ -25,6 +25,5 @@ def _environment() -> "Environment":
 
     loader = PackageLoader("envrig.agents.llm", "prompts")
     environment = Environment(loader=loader, trim_blocks=True, lstrip_blocks=True, auto_reload=False)
-    environment.filters["json"] = lambda value: json.dumps(value, ensure_ascii=False, default=dict)
-    environment.globals["arg"] = arg
+    environment.globals.update(arg=arg, describe_tool=describe_tool)
     return environment
