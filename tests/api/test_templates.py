@@ -228,3 +228,16 @@ def test_more_templates_on_the_same_tasks_do_not_narrow_the_overall_interval():
     given = {"env": Refunds, "agent": "reference", "task": ["lamp", "kettle"]}
     stressed = envrig.evaluate(harness=[template("add_noise", lines=lines) for lines in (1, 2, 3)], **given)
     assert (stressed.episodes, stressed.interval) == (8, envrig.evaluate(**given).interval)
+
+
+@pytest.mark.parametrize("template", ["renamed_tool", "renamed_argument"])
+def test_a_renamed_call_is_diagnosed_as_the_call_that_it_stands_for(template, tmp_path):
+    async def refunds_the_kettle(session):
+        find, refund, _ = session.tools
+        for tool, value in ((find, "lamp"), (refund, "B42")):
+            await session.step(envrig.Action(tool.name, dict.fromkeys(tool.parameters["properties"], value)))
+        await session.reply("Done.")
+
+    run = envrig.evaluate(env=Refunds, agent=refunds_the_kettle, harness=f"stock:{template}", limit=1, out=tmp_path).run
+    causes = envrig.diagnose(run, env=Refunds).causes
+    assert [(cause.weakness, cause.step) for cause in causes] == [("wrong_arguments", 2)] * 2

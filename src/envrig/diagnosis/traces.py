@@ -119,7 +119,7 @@ def _legs(name: str, episode: Episode, normalize: _Normalize, later: Sequence[st
         action, shown = step.action, step.shown
         gave_up = action is not None and action.tool == NEXT_LEG.tool
         if not gave_up and step.slip not in SERVER_SLIPS:
-            normalized = _NO_ACTION if action is None else normalize(action)
+            normalized = _NO_ACTION if action is None else normalize(_under_original_names(action, step))
             steps.append(TraceStep(number, normalized, shown.text, _status(step, normalized)))
         if shown.goal is None or shown.done:
             continue
@@ -141,6 +141,15 @@ def _legs(name: str, episode: Episode, normalize: _Normalize, later: Sequence[st
     while interrupted:  # the episode ended before these were taken up again
         leg, task, goal, opening, effects, steps = interrupted.pop()
         yield trace(episode.stop, False)
+
+
+def _under_original_names(action: Action, step: Step) -> Action:
+    """The call as the environment got it, if a contract only changed its names, so that it compares with others."""
+    if not step.effects or step.blocked or (sent := step.effects[0].action) is action:
+        return action
+    # The `rename` contract adds to a tool's name. One that sends another tool has changed what the agent did.
+    renamed = action.tool.startswith(sent.tool) and list(sent.args.values()) == list(action.args.values())
+    return sent if renamed else action
 
 
 def _carried_out(effects: tuple[Effect, ...], normalize: _Normalize) -> tuple[NormalizedAction, ...]:
