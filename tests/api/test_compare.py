@@ -164,6 +164,13 @@ def test_fail_under_sets_the_exit_code(tmp_path, monkeypatch, capsys):
         main([*words, "idle", "--fail-under", "90"])
 
 
+def test_a_gate_that_passes_names_the_templates_below_its_rate(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(ROOT / "examples" / "support_desk", tmp_path / "desk"))
+    words = ["eval", "--env", "py:desk.py:Desk", "--agent", "py:hardened.py:before", "--limit", "1"]
+    assert main([*words, "--harness", "stock:pushy_user", "stock:noise", "--fail-under", "0.6"]) == 0
+    assert "these are below it: pushy_user (0.00)." in capsys.readouterr().err
+
+
 @pytest.mark.slow
 def test_the_commands_of_the_manual_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(shutil.copytree(ROOT / "examples/support_desk", tmp_path / "desk"))

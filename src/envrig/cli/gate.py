@@ -19,12 +19,23 @@ def add_fail_under(parser: ArgumentParser) -> None:
 def is_under(least: float | None, result: EvalResult, metric: str | None, output: Output) -> bool:
     """Whether the result misses the rate, which is then said. A run without any verdict misses every rate."""
     name, rate = ("mean score", result.mean_score) if metric == "score" else ("success rate", result.success_rate)
-    if least is None or (rate is not None and round(rate, 12) >= least):
+    if least is None:
+        return False
+    if rate is not None and round(rate, 12) >= least:
+        if metric != "score":
+            _name_weak_templates(least, result, output)
         return False
     output.complain(
         f"--fail-under {least:g}: " + (f"there is no {name}." if rate is None else f"the {name} is {rate:g}.")
     )
     return True
+
+
+def _name_weak_templates(least: float, result: EvalResult, output: Output) -> None:
+    """A gate on all episodes together can pass although the agent always loses under one template."""
+    rates = {one.name: one.success_rate for one in result.templates}
+    if weak := [f"{name} ({rate:.2f})" for name, rate in rates.items() if rate is not None and round(rate, 12) < least]:
+        output.complain(f"--fail-under {least:g} passes over all episodes, but these are below it: {', '.join(weak)}.")
 
 
 def _rate(text: str) -> float:
