@@ -1,8 +1,14 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import pytest
+from corridor import Corridor, careless
+
+import envrig
+
+V1 = Path(__file__).parents[1] / "formats/v1"
 
 
 @pytest.fixture(scope="session")
@@ -14,6 +20,22 @@ def data_of():
         return json.loads(re.search(r'id="data">(.*?)</script>', page, re.DOTALL)[1])
 
     return read
+
+
+@pytest.fixture(scope="session")
+def rigged(tmp_path_factory):
+    """A `rig` run's folder and result."""
+    out = tmp_path_factory.mktemp("rigged")
+    return out, envrig.rig(env=Corridor, agent=careless, task=["8-a", "9-b", "2-c"], max_rollouts=60, out=out)
+
+
+@pytest.fixture(scope="session")
+def stored(tmp_path_factory):
+    """The runs of the first release, with reports."""
+    folder = Path(shutil.copytree(V1, tmp_path_factory.mktemp("stored") / "v1"))
+    for command in ("rig", "evolve", "duel"):
+        envrig.write_report(folder / command)
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -31,15 +53,15 @@ def visit(browser):
     """Opens a run's report. A script's error, a dialog or a request for anything but the file fails the test."""
     contexts, troubles = [], []
 
-    def open_report(folder, **settings):
+    def open_report(folder, place="", **settings):
         contexts.append(browser.new_context(offline=True, **settings))
         page, address = contexts[-1].new_page(), (folder / "report.html").as_uri()
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: troubles.append(error))
         page.on("console", lambda message: troubles.append(message.text))
         page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda request: request.url == address or troubles.append(request.url))
-        page.goto(address)
+        page.on("request", lambda request: request.url.partition("#")[0] == address or troubles.append(request.url))
+        page.goto(address + place)
         return page
 
     yield open_report

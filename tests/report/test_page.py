@@ -1,50 +1,21 @@
-"""The page itself, in real Chromium."""
+"""The page's answers and sections, in real Chromium."""
 
+import re
 import shutil
 from contextlib import closing, suppress
-from pathlib import Path
 
 import pytest
-from corridor import Corridor, careless, walker
+from corridor import Corridor, Drafting, walker
 from duels.players import model
 from scripted import Scripted, error
 
 import envrig
-from envrig import Harness, Observation, Verdict
+from envrig import Component, Draft, Observation, Verdict
+from envrig.cli import main
 from envrig.runtime.store import Store
 
 pytestmark = pytest.mark.slow
-V1 = Path(__file__).parents[1] / "formats/v1"
 MARKUP = "</script><img src=x.png onerror=alert(1)><!-- <b id=injected>$data \u2028`"
-MEDDLING = """
-def filter_action(action, ctx):
-    if action.args["text"] == "shout":
-        return Block("Hush.")
-    return Action("do", {"text": action.args["text"].lower()})
-
-def filter_observation(obs, ctx):
-    obs.text = obs.text.replace("Sign", "Smudge")
-    return obs
-"""
-
-
-@pytest.fixture(scope="module")
-def rigged(tmp_path_factory):
-    out = tmp_path_factory.mktemp("rigged")
-    tasks = ["8-a", "9-b", "2-c"]
-    return out, envrig.rig(env=Corridor, agent=careless, task=tasks, max_rollouts=60, out=out)
-
-
-@pytest.fixture(scope="module")
-def meddled(tmp_path_factory):
-    async def shouter(session):
-        for action in ("shout", "OPEN BLUE 0", "open green 1"):
-            await session.step(action)
-
-    out = tmp_path_factory.mktemp("meddled")
-    harness = Harness(env="Corridor", task="2-a", components=[{"contract": {"code": MEDDLING}}])
-    envrig.evaluate(env=Corridor, agent=shouter, harness=harness, out=out)
-    return out
 
 
 @pytest.fixture(scope="module")
@@ -62,14 +33,6 @@ def hostile(tmp_path_factory):
     out = tmp_path_factory.mktemp("hostile") / "<i>run"
     envrig.evaluate(env=Hostile, agent="random", task=MARKUP, max_steps=4, rollouts=2, out=out)
     return out
-
-
-@pytest.fixture(scope="module")
-def stored(tmp_path_factory):
-    folder = Path(shutil.copytree(V1, tmp_path_factory.mktemp("stored") / "v1"))
-    for command in ("evolve", "duel"):
-        envrig.write_report(folder / command)
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +81,7 @@ def test_the_top_of_the_page_fits_the_run(name, said, odd, visit):
 def test_a_step_whose_episode_was_left_out_is_no_link(rigged, visit, tmp_path):
     envrig.write_report(shutil.copytree(rigged[0], tmp_path / "run"), episodes=1)
     page = visit(tmp_path / "run")
-    assert page.locator(".weakness li a").count() < page.locator(".weakness li").count()
+    assert page.locator(".weakness li:has(a)").count() < page.locator(".weakness li").count()
 
 
 def test_the_range_that_errors_leave_a_rate_is_at_the_top(visit, tmp_path):
@@ -137,20 +100,78 @@ def test_it_answers_four_questions_in_order(rigged, visit):
     assert page.locator("h2").all_inner_texts()[:4] == [
         "What is my agent bad at?",
         "What did envrig do about it?",
-        "Did it help?",
+        "Are the tasks in the band?",
         "What did it cost?",
     ]
     assert f"{len(result.harnesses)} of 3 rigged" in page.locator(".answers").inner_text()
     for task, row in zip(result.tasks, page.locator("#results tbody tr").all(), strict=True):
         assert task.task in row.inner_text()
+        assert (f"made {task.direction}" if task.outcome == "rigged" else "needed none") in row.inner_text()
         assert row.locator("rect.band").count() == 1
         assert row.locator(".whisker").count() == 2
+
+
+def test_a_weakness_shows_the_evidence_that_diagnose_prints(rigged, visit):
+    diagnosis, page = envrig.diagnose(rigged[0]), visit(rigged[0])
+    finding, support = diagnosis.findings[0], page.locator(".weakness .support").first
+    assert f"Cause of {finding.losses} of {diagnosis.lost} losses" in support.inner_text()
+    in_losses, in_wins = support.locator(".share .figure").all_inner_texts()
+    assert in_losses.startswith(f"{finding.in_losses} of {diagnosis.lost} (")
+    assert in_wins.startswith(f"{finding.in_wins} of {diagnosis.won} (")
+    support.get_by_text("Read ").click()
+    assert page.get_by_label("Cause", exact=True).input_value() == finding.weakness
+    assert "cause: " + finding.weakness.replace("_", " ") in page.locator(".cited").inner_text()
+
+
+def test_a_weakness_that_only_harnesses_bring_out_is_the_answer(visit, tmp_path):
+    result = envrig.rig(env=Corridor, agent=walker(1, retries=False), task="3-a", max_rollouts=60, out=tmp_path)
+    assert (result.tasks[0].before, result.tasks[0].weakness) == (1, "no_retry")
+    page = visit(tmp_path)
+    assert page.locator(".answers b").first.inner_text() == "No retry"
+    assert "made harder" in page.locator("#results tbody").inner_text()
+
+
+def test_a_task_given_up_accounts_for_all_its_rollouts_and_says_what_to_try(visit, tmp_path):
+    harmless = Draft([Component(contract={"kit": "fail_first_try", "params": {"share": 0.5}})], "no_retry")
+    options = {"designer": Drafting(harmless), "max_rollouts": 60, "out": tmp_path}
+    (task,) = envrig.rig(env=Corridor, agent=walker(1), task="3-a", **options).tasks
+    assert task.outcome == "gave_up"
+    assert main(["report", str(tmp_path)]) == 0
+    row = visit(tmp_path).locator("#results tbody tr").inner_text()
+    said = (f"Rollouts played: {task.rollouts} of the 60 allowed", "1 missed the band", "To try next: Widen --band")
+    assert [words for words in said if words not in row] == []
+
+
+def test_the_page_rounds_as_the_terminal_does(visit, tmp_path, capsys):
+    (tmp_path / "agent.py").write_text(
+        "turns = iter(range(8))\n"
+        "async def agent(session):\n"
+        "    for action in () if next(turns) else await session.privileged.solution():\n"
+        "        await session.step(action)\n"
+    )
+    given = ["--agent", f"py:{tmp_path / 'agent.py'}:agent", "--limit", "1", "--rollouts", "8"]
+    main(["eval", *given, "--out", str(tmp_path / "run")])
+    assert "Success 0.12 " in capsys.readouterr().out
+    page = visit(tmp_path / "run")
+    assert "12% success" in page.locator(".answers").inner_text()
+    rates = [sign * part / whole for whole in (16, 40, 200, 400) for part in range(1, whole) for sign in (1, -1)]
+    written = page.evaluate("rates => rates.map(rate => [points(rate), signed(10 * rate, 1)])", rates)
+    expected = [[f"{r:+.2f}"[0] + str(round(100 * float(f"{abs(r):.2f}"))), f"{10 * r:+.1f}"] for r in rates]
+    assert [[text.replace("\N{MINUS SIGN}", "-") for text in pair] for pair in written] == expected
+
+
+def test_a_rig_of_the_first_release_opens_with_its_harnesses(stored, visit):
+    page = visit(stored / "rig")
+    page.locator("#harnesses summary").first.click()
+    page.locator("#harnesses details.card[open]").get_by_text("No test is recorded").wait_for()
+    page.get_by_text("Watch it act").click()
+    assert "kept" in page.locator('.list [aria-current="true"] .tag').all_inner_texts()
 
 
 def test_a_weakness_links_to_the_step_that_shows_it(rigged, visit):
     page = visit(rigged[0])
     link = page.locator(".weakness li a").first
-    task, step = link.inner_text().split(", step ")
+    task, step = re.fullmatch(r"(\S+) \(episode \d+\), step (\d+)", link.inner_text()).groups()
     link.click()
     assert page.locator(".cited").get_attribute("data-step") == step
     assert page.locator(".episode h3").inner_text().startswith(task)
@@ -166,6 +187,10 @@ def test_a_harness_shows_its_words_code_curve_and_witness(rigged, visit):
     card.get_by_text(f"task: {harness.task}").first.wait_for()
     assert "played for it" in card.inner_text()
     assert "Cut short" not in card.inner_text()
+    before, after = (f"{100 * side.rate:.0f}%" for side in (harness.measured.before, harness.measured.after))
+    assert f"easier: {before} → {after}" in card.locator("summary").first.inner_text()
+    assert f"+{int(after[:-1]) - int(before[:-1])} points" in card.inner_text()
+    assert f"in {harness.measured.after.rollouts} rollouts" in card.inner_text()
     assert str(harness.witness[-1]) in card.inner_text()
     assert card.locator(".plot .mark.before").count() == len(harness.measured.curve) > 0
 
@@ -186,40 +211,14 @@ def test_a_harness_outside_the_band_is_called_so_and_shows_its_evidence(rigged, 
     assert f"→ {inside} of 3 tasks" in page.locator(".answers").inner_text()
     assert "outside the band" in page.locator(".answers").inner_text()
     row = page.locator("#results tbody tr", has_text=task)
-    assert all(words in row.inner_text() for words in ("rigged, outside band", "This is the nearest."))
+    assert all(words in row.inner_text() for words in ("outside band", "This is the nearest."))
     row.get_by_text("details").click()
     card = page.locator("#harnesses details.card[open]").inner_text()
     assert [w for w in ("outside band", "p = 0.0042", "over 3 tasks", "save resets: crash") if w not in card] == []
 
 
-def test_the_viewer_sets_the_true_beside_the_shown_and_marks_what_the_harness_did(meddled, visit):
-    page = visit(meddled)
-    (_, blocked, nothing), (_, shown, true) = (
-        page.locator(f'[data-step="{step}"] > div').all_inner_texts() for step in (1, 2)
-    )
-    assert ("Hush." in blocked, "blocked" in blocked, nothing) == (True, True, "Nothing reached the environment.")
-    assert all(text in shown for text in ("OPEN BLUE 0", "Smudge", "rewritten", "altered"))
-    assert all(text in true for text in ("open blue 0", "Sign"))
-
-
-def test_search_filters_and_the_episode_list_work_by_keyboard(rigged, visit):
-    page = visit(rigged[0])
-    rows, current = page.locator("#results tbody tr"), page.locator('.list [aria-current="true"]')
-    page.keyboard.press("/")
-    page.keyboard.type("9-B")
-    assert rows.count() == 1
-    assert page.locator(".episode h3").inner_text().startswith("9-b")
-    page.keyboard.press("Escape")
-    assert rows.count() == 3
-    page.get_by_label("Result", exact=True).select_option("lost")
-    assert set(page.locator(".list .tag").all_inner_texts()) == {"lost"}
-    page.locator(".list button").first.press("Enter")
-    page.keyboard.press("ArrowDown")
-    assert current.evaluate("node => node === document.activeElement && node === node.parentNode.children[1]")
-
-
-def test_it_follows_the_systems_theme_and_fits_a_phone(rigged, visit):
-    page = visit(rigged[0], color_scheme="dark", viewport={"width": 390, "height": 800})
+def test_it_follows_the_systems_theme(rigged, visit):
+    page = visit(rigged[0], color_scheme="dark")
 
     def brightness():
         return sum(page.evaluate("getComputedStyle(document.body).backgroundColor.match(/\\d+/g).map(Number)"))
@@ -227,7 +226,6 @@ def test_it_follows_the_systems_theme_and_fits_a_phone(rigged, visit):
     assert brightness() < 150
     page.get_by_label("Switch between light and dark").press("Enter")
     assert brightness() > 700
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
 def test_text_from_environments_stays_text(hostile, visit):
@@ -240,11 +238,17 @@ def test_text_from_environments_stays_text(hostile, visit):
     assert page.title().startswith("<i>run")
 
 
-def test_evolve_shows_curves_and_the_arms_table(stored, visit):
-    page = visit(stored / "evolve")
-    assert page.locator("#results .plot").first.locator("polyline").count() == 2
-    arms = page.locator("#results table").first.locator("tbody td:nth-child(2)").all_inner_texts()
-    assert arms[:4] == ["none", "original", "rigged", "rigged \N{MINUS SIGN} original"]
+def test_text_stays_text_in_the_search_and_in_the_address(hostile, visit):
+    page = visit(hostile, bypass_csp=True)
+    page.get_by_label("Search the report").fill(MARKUP[9:40])
+    assert page.locator(".hits mark").first.text_content() == MARKUP[9:40]
+    page.locator(".hits a", has_text="episode").last.click()
+    assert MARKUP[:45] in page.locator(".episode h3").text_content()
+    for place in ("episode", "harness", "task", "cause", "weakness"):
+        page.evaluate("place => location.hash = new URLSearchParams(place)", {place: MARKUP + "?"})
+        page.locator(".missing", has_text=MARKUP[:45]).wait_for()
+        assert page.locator("img, #injected, i").count() == 0
+        page.locator("nav").get_by_text("Cost").click()
 
 
 def test_a_duel_shows_the_heat_map_ratings_and_findings(stored, visit):

@@ -103,7 +103,7 @@ def test_moving_on_to_a_staged_leg_is_no_rewritten_action(tmp_path, data_of):
     with serving(env=Corridor, harness=harness, out=tmp_path) as url:
         play(url, [{"tool": "envrig_finish"}, "open green 1"])
     (episode,) = data_of(tmp_path)["episodes"]  # a server, too, ends by writing its report
-    assert [step[3] for step in episode["steps"]] == [["followed"], []]
+    assert [step[5] for step in episode["steps"]] == [["next_task", "followed"], []]
 
 
 def test_a_report_that_cannot_be_written_costs_no_result(tmp_path):
@@ -111,8 +111,8 @@ def test_a_report_that_cannot_be_written_costs_no_result(tmp_path):
     assert envrig.evaluate(**CORRIDOR, task="2-a", out=tmp_path).episodes == 1
 
 
-@pytest.mark.parametrize("command", ["rig", "evolve"])
-def test_runs_of_the_first_format_get_a_report(command, tmp_path, data_of):
-    out = Path(shutil.copytree(Path(__file__).parents[1] / "formats/v1" / command, tmp_path / command))
+@pytest.mark.parametrize(("run", "rate"), [("v1/rig", "after"), ("v1/evolve", "rigged"), ("v2/evolve", "none")])
+def test_runs_of_earlier_releases_get_a_report(run, rate, tmp_path, data_of):
+    out = Path(shutil.copytree(Path(__file__).parents[1] / "formats" / run, tmp_path / "run"))
     envrig.write_report(out)
-    assert data_of(out)["tasks"][0]["after"]["rollouts"] > 0
+    assert data_of(out)["tasks"][0][rate]["rollouts"] > 0

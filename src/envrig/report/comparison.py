@@ -9,7 +9,7 @@ from envrig.system.files import write_whole
 
 def write_comparison(path: Path, name: str, comparison: object) -> None:
     """Write the result of `compare`. The page holds no episode, so it cannot reveal a secret solution."""
-    page = html_page({"name": name, "settings": {}, "comparison": comparison}, ("dom", "charts", "comparison"))
+    page = html_page({"name": name, "settings": {}, "comparison": comparison}, ["comparison"])
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_whole(path, page.encode())

@@ -1,38 +1,40 @@
-"""Episodes for the viewer: what the agent and the environment saw at each step, with each text written once."""
+"""Chooses the viewer's episodes, and writes each as plain data: what the agent saw, and what lay behind it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache
 from itertools import chain, filterfalse
 
 from envrig.core.args import arg
-from envrig.core.episode import Effect, Episode, Step
+from envrig.core.episode import Step
 from envrig.core.errors import InputError
-from envrig.core.types import NEXT_LEG, Choice, Observation
+from envrig.core.types import Action
+from envrig.diagnosis.actions import Role
 from envrig.harness.describe import describe
+from envrig.report.changes import Change
 from envrig.report.run import Json, Run
 from envrig.report.sample import round_robin, take_within_budget
+from envrig.report.texts import LONGEST_TEXT, MOST_CHOICES, TextTable
 from envrig.runtime.store import Entry
 
-_LONGEST_TEXT = 6000
-_MOST_CHOICES = 200
 _CHARACTERS_AN_EPISODE = 8000
 
 
 def viewer(
     run: Run,
-    cited: Collection[str],
+    linked: Collection[str],
     kept: Collection[str],
-    cells: Mapping[str, Json],
+    labels: Mapping[str, Json],
     tasks: Collection[str],
     most: int,
 ) -> Json:
     """The viewer's data: up to `most` episodes, of `tasks` if any are given.
 
-    The `cited` episodes come first. Then wins, losses and errors are taken round-robin from each `kept` harness and
-    from each task's other drafts. `cells` holds a tournament's labels for its episodes.
+    The `linked` episodes, which other sections point to, come first. Then wins, losses and errors are taken
+    round-robin from each `kept` harness and from each task's other drafts. `labels` adds keys to episodes, by id.
     """
 
     def task_of(entry: Entry) -> str:
-        return str(cells[entry.id]["task"]) if entry.id in cells else entry.task
+        return str(labels.get(entry.id, {}).get("task", entry.task))
 
     wanted = [entry for entry in run.entries if not tasks or task_of(entry) in tasks]
     if unknown := set(tasks) - set(map(task_of, wanted)):
@@ -41,114 +43,93 @@ def viewer(
     def group(entry: Entry) -> object:
         return entry.harness if entry.harness in kept else entry.task, entry.success
 
-    evidence = [entry for entry in run.entries if entry.id in cited]
-    order = chain((e for e in evidence if not tasks or task_of(e) in tasks), round_robin(wanted, group), evidence)
+    first = list(_with_wins(run, linked))
+    order = chain((e for e in first if not tasks or task_of(e) in tasks), round_robin(wanted, group), first)
     if secret := sum(map(run.hides, run.entries)):
         run.left_out.append(f"{secret:,} episodes play a solution that is or may be secret, and are not shown.")
-    texts, shown = _TextTable(), []
-    words: dict[str, str] = {}
+    writer, shown = _EpisodeWriter(run), []
     for entry in take_within_budget(filterfalse(run.hides, order), most):
-        if texts.characters > most * _CHARACTERS_AN_EPISODE:
+        if writer.texts.characters > most * _CHARACTERS_AN_EPISODE:
             break
-        if entry.harness not in words:
-            words[entry.harness] = "" if run.is_bare(entry.harness) else describe(run.harness(entry.harness))
-        named = {"words": words[entry.harness], **cells.get(entry.id, {})}
-        shown.append(_episode(entry, run.episode(entry), texts) | named)
+        shown.append(writer.episode(entry) | {"kept": entry.harness in kept} | labels.get(entry.id, {}))
     if len(shown) < len(run.entries) - secret:
         run.left_out.append(
-            f"The viewer holds {len(shown):,} of {len(run.entries):,} episodes: those that the weaknesses cite, then "
+            f"The viewer holds {len(shown):,} of {len(run.entries):,} episodes: those that the page links to, then "
             "each task's wins, losses and errors in turn. `envrig report RUN --task T --episodes N` picks others."
         )
-    if texts.cut:
+    if writer.texts.cut:
         run.left_out.append(
-            f"{texts.cut:,} texts are cut to {_LONGEST_TEXT:,} characters or lists to {_MOST_CHOICES} choices, where "
-            "it says so. `envrig export` writes what the agent saw in full."
+            f"{writer.texts.cut:,} texts are cut to {LONGEST_TEXT:,} characters or lists to {MOST_CHOICES} choices, "
+            "where it says so. `envrig export` writes what the agent saw in full."
         )
     shown.sort(key=_order)
-    return {"episodes": shown, "texts": list(texts.indices), "lists": texts.lists}
+    return {"episodes": shown, "texts": list(writer.texts.indices), "lists": writer.texts.lists}
+
+
+def _with_wins(run: Run, ids: Collection[str]) -> Iterator[Entry]:
+    """Those episodes, and then a win under the harness of each loss among them, to compare it with."""
+    entries = [entry for entry in run.entries if entry.id in ids]
+    yield from entries
+    for key in dict.fromkeys(entry.harness for entry in entries if not entry.success):
+        yield from [entry for entry in run.by_harness[key] if entry.success and not entry.hunts_witness][:1]
 
 
 def _order(episode: Json) -> tuple[object, ...]:
-    group = episode["task"], episode.get("cell", ""), bool(episode["words"]), episode["harness"], episode["purpose"]
-    return *group, len(episode["id"]), episode["id"]
+    harness = bool(episode["words"]), not episode["kept"], episode["harness"]
+    return episode["task"], episode.get("cell", ""), *harness, episode["purpose"], len(episode["id"]), episode["id"]
 
 
-class _TextTable:
-    """Stores each distinct text and list of choices once. Episodes refer to them by index."""
+class _EpisodeWriter:
+    """Writes episodes with their texts as indices into one table. assets/episodes.js reads them."""
 
-    def __init__(self) -> None:
-        self.indices: dict[str, int] = {}
-        self.lists: list[list[int]] = []
-        self._listed: dict[tuple[Choice, ...], int] = {}
-        self.characters = self.cut = 0
+    def __init__(self, run: Run) -> None:
+        self.texts = TextTable()
+        self._run = run
+        self._describe = cache(lambda key: "" if run.is_bare(key) else describe(run.harness(key)))
+        self._action_key = cache(self._key_of)
+        self._keys: dict[str, int] = {}
 
-    def index(self, thing: object) -> int:
-        text, half = str(thing), _LONGEST_TEXT // 2
-        if long := len(text) > _LONGEST_TEXT:
-            text = f"{text[:half]}\n[… {len(text) - _LONGEST_TEXT:,} characters left out …]\n{text[-half:]}"
-        if text not in self.indices:
-            self.indices[text] = len(self.indices)
-            self.characters += len(text)
-            self.cut += long
-        return self.indices[text]
+    def episode(self, entry: Entry) -> Json:
+        episode, texts = self._run.episode(entry), self.texts
+        opening, *changes = self._run.changes(entry)
+        start = Step(None, episode.first, episode.staged)
+        return {
+            "id": entry.id,
+            "task": entry.task,
+            "harness": entry.harness,
+            "seed": self._run.harnesses.get(entry.harness, {}).get("seed", 0),
+            "words": self._describe(entry.harness),
+            "purpose": entry.purpose,
+            "kind": entry.kind,
+            "hunts": entry.hunts_witness,
+            "result": "error" if episode.verdict is None else "won" if episode.won else "lost",
+            "score": entry.score,
+            "stop": episode.stop,
+            "error": texts.optional(episode.error),
+            "tokens": sum((call.input or 0) + (call.output or 0) for call in episode.tokens) or None,
+            "instructions": texts.optional(episode.instructions or None),
+            "start": self._step(start, opening, episode.goal),
+            "steps": [self._step(s, change, s.shown.goal) for s, change in zip(episode.steps, changes, strict=True)],
+        }
 
-    def observation(self, seen: Observation) -> list[int | None]:
-        """The indices of its text and of its choices."""
-        if seen.choices is None:
-            return [self.index(seen.text), None]
-        if (choices := tuple(seen.choices)) not in self._listed:
-            more = [f"[… {len(choices) - _MOST_CHOICES:,} more …]"] * (len(choices) > _MOST_CHOICES)
-            self.cut += len(more)
-            self._listed[choices] = len(self.lists)
-            self.lists.append(list(map(self.index, [*choices[:_MOST_CHOICES], *more])))
-        return [self.index(seen.text), self._listed[choices]]
+    def _step(self, step: Step, change: Change, goal: str | None) -> list[object]:
+        texts = self.texts
+        row: list[object] = [
+            texts.optional(step.action),
+            step.action and self._action_key(step.action),
+            *texts.observation(step.shown),
+            texts.effects(step.effects),
+            change.marks,
+            texts.choices(change.true_choices) if "choices_changed" in change.marks else None,
+            texts.optional(goal),
+            texts.optional(change.true_opening),
+        ]
+        while row[-1] is None:  # most steps have none of the last three
+            row.pop()
+        return row
 
-    def effects(self, effects: Sequence[Effect]) -> list[object]:
-        return [[self.index(action), self.observation(answer), answer.refused] for action, answer in effects]
-
-
-def _episode(entry: Entry, episode: Episode, texts: _TextTable) -> Json:
-    counted = [(call.input or 0) + (call.output or 0) for call in episode.tokens]
-    return {
-        "id": entry.id,
-        "task": entry.task,
-        "harness": entry.harness,
-        "purpose": entry.purpose,
-        "kind": entry.kind,
-        "hunts": entry.hunts_witness,
-        "result": "error" if episode.verdict is None else "won" if episode.won else "lost",
-        "score": entry.score,
-        "stop": episode.stop,
-        "error": episode.error and texts.index(episode.error),
-        "tokens": sum(counted) or None,
-        "goal": texts.index(episode.goal),
-        "staged": texts.effects(episode.staged),
-        "first": texts.observation(episode.first),
-        "steps": [_step(step, texts) for step in episode.steps],
-    }
-
-
-def _step(step: Step, texts: _TextTable) -> list[object]:
-    action = None if step.action is None else texts.index(step.action)
-    goal = None if step.shown.goal is None else texts.index(step.shown.goal)
-    return [action, texts.observation(step.shown), texts.effects(step.effects), _marks(step), goal]
-
-
-def _marks(step: Step) -> list[str]:
-    """Labels for what the harness did to a step. They are computed here, before the texts are shortened."""
-    if step.slip:
-        return [step.slip.value]
-    if not step.effects:
-        return ["blocked"] if step.blocked else []
-    if step.action == NEXT_LEG:  # its effects are the next leg's Stage
-        return ["followed"]
-    done, true = step.effects[0].action, step.effects[-1].observation
-    same = true.text == step.shown.text and list(true.choices or ()) == list(step.shown.choices or ())
-    marks = {
-        "blocked": step.blocked,
-        "rewritten": done != step.action,
-        "followed": len(step.effects) > 1,
-        "altered": not same and step.shown.goal is None,
-        "refused": step.refused,
-    }
-    return [mark for mark, holds in marks.items() if holds]
+    def _key_of(self, action: Action) -> int:
+        """A number that is the same for actions that differ only in their prose, such as two replies to a user."""
+        normal = self._run.profile.normalizer(action)
+        key = normal.kind if normal.role is Role.SPEAK else normal.text if normal.is_script else normal.key
+        return self._keys.setdefault(key, len(self._keys))

@@ -1,4 +1,4 @@
-"""Describes a harness in plain words, and gives its file's text."""
+"""A harness's card: its components in plain words, its measurements, its file and the refused drafts."""
 
 from collections.abc import Sequence
 
@@ -52,7 +52,7 @@ def _kinds(components: Sequence[Component]) -> str:
     return " + ".join(names).replace("_", " ") or "no draft"
 
 
-def _leg(leg: Leg) -> str:
+def _later_task(leg: Leg) -> str:
     if at := leg.interrupt:
         moment = f"after step {at.step}" if at.step else f"after an action that matches {at.pattern}"
         return f"{leg.task}, which interrupts the task before it {moment}"
@@ -67,7 +67,7 @@ def _component(component: Component) -> Json:
     if chain := component.chain:
         budget = f", within {chain.max_steps} steps in all" if chain.max_steps else ""
         words = f"After this task the agent must also win these{budget}." if chain.then else f"One task{budget}."
-        return {"kind": "Chain", "words": words, "items": list(map(_leg, chain.then))}
+        return {"kind": "Chain", "words": words, "items": list(map(_later_task, chain.then))}
     if (contract := component.contract) and contract.kit:
         try:
             return {"kind": "Contract", "words": from_kit(contract.kit, contract.params, 1).explain()}

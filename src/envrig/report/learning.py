@@ -1,8 +1,7 @@
 """The arms and curves of an `evolve` run, from its checkpoints."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import combinations
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from pydantic import TypeAdapter
@@ -17,43 +16,62 @@ from envrig.train.summary import differences, error_ranges, mean_spent, point, s
 _Paths: TypeAlias = dict[str, dict[int, list[Checkpoint]]]
 """By arm and seed, in the order of training."""
 _CHECKPOINT = TypeAdapter(Checkpoint)
-_ORDER = ("none", "original", "generated", "rigged")
+_ORDER = ("none", "original", "generated", "filtered", "learnability", "prefix", "untargeted", "harnessed", "rigged")
+"""The last of a run's arms is the one that the page sets against the others."""
 
 
 def evolve_section(run: Run) -> Json:
     """The page's data for `evolve`, over the seeds that every arm has finished, or else the first seed so far."""
-    paths = _paths(run)
-    arms = [arm for arm in _ORDER if arm in paths or arm != "generated" or run.settings.get("generated")]
-    begun = sorted({seed for by_seed in paths.values() for seed in by_seed})
+    paths, planned = _paths(run), _planned_arms(run)
+    begun = sorted({seed for arm in planned for seed in paths.get(arm, ())})
 
     def finished(arm: str, seed: int) -> bool:
         path = paths.get(arm, {}).get(seed)
         return path is not None and path[-1].budget == (0 if arm == "none" else run.settings["steps"])
 
-    whole = [seed for seed in begun if all(finished(arm, seed) for arm in arms)]
+    whole = [seed for seed in begun if all(finished(arm, seed) for arm in planned)]
     if len(whole) < len(begun):
         run.left_out.append(
             f"{len(begun) - len(whole)} of the {len(begun)} seeds begun are not finished in every arm. A final "
             "evaluation with errors is unfinished until the command is repeated."
         )
     seeds = whole or begun[:1]
+    earlier = {arm for arm in paths if seeds and all(finished(arm, seed) for seed in seeds)}
+    arms = sorted({*planned, *earlier}, key=lambda arm: (_ORDER.index(arm) if arm in _ORDER else 1, arm))
+    if dropped := sorted(paths.keys() - set(arms)):
+        run.left_out.append(f"Arms of an earlier command that have not finished these seeds: {', '.join(dropped)}.")
     steps = {arm: list(zip(*(paths[arm].get(s, ()) for s in seeds), strict=True)) for arm in arms if arm in paths}
     last = {arm: path[-1] for arm, path in steps.items() if path and finished(arm, seeds[0])}
     start = [point(last["none"])] if "none" in last else []
+    subject = arms[-1]
+
+    def others(than: str) -> list[str]:
+        return [arm for arm in last if arm != than and than in last]
+
     return {
         "progress": None if whole and whole == begun else [len(whole), max(len(begun), 1), "seeds begun"],
         "error_ranges": [r for arm, path in steps.items() for r in error_ranges(arm, path, run.settings["metric"])],
         "evolve": {
             "seeds": len(seeds),
+            "finished": bool(whole),
+            "subject": subject,
             "arms": {arm: split_results(ends) for arm, ends in last.items()},
-            "differences": {f"{a} - {b}": differences(last[a], last[b]) for a, b in combinations(reversed(last), 2)},
+            "differences": {arm: differences(last[subject], last[arm]) for arm in others(subject)},
+            "over_original": {arm: differences(last[arm], last["original"]) for arm in others("original")},
             "curves": {arm: start + list(map(point, path)) for arm, path in steps.items() if arm != "none"},
             "spent": {arm: mean_spent(ends) for arm, ends in last.items() if arm != "none"},
         },
-        "tasks": _held_out(run, last["none"], last.get("rigged", ())) if "none" in last else [],
+        "tasks": _held_out(run, last) if last else [],
         "harnesses": _harnesses(run),
-        "kept": [key for key in run.harnesses if run.is_bare(key)],
+        "kept": list(run.harnesses),
     }
+
+
+def _planned_arms(run: Run) -> list[str]:
+    """The arms that the run's latest command asked for. Runs that do not say had no choice."""
+    if note := run.store.versioned("run", "arms"):
+        return list(note["arms"])
+    return ["none", "original", "rigged", *["generated"] * bool(run.settings.get("generated"))]
 
 
 def _paths(run: Run) -> _Paths:
@@ -64,15 +82,17 @@ def _paths(run: Run) -> _Paths:
     return {arm: dict(by_seed) for arm, by_seed in paths.items()}
 
 
-def _held_out(run: Run, before: Sequence[Checkpoint], after: Sequence[Checkpoint]) -> list[Json]:
+def _held_out(run: Run, last: Mapping[str, Sequence[Checkpoint]]) -> list[Json]:
+    """A row for each held-out task, with its rate under the name of each arm."""
+
     def rate(ends: Sequence[Checkpoint], split: str, place: int) -> Json | None:
-        marks = [end.marks[split][place] for end in ends]
-        total = sum(mark.score if run.settings["metric"] == "score" else mark.wins for mark in marks)
-        return rate_of(total, sum(mark.episodes for mark in marks))
+        totals = [end.marks[split][place] for end in ends]
+        won = sum(one.score if run.settings["metric"] == "score" else one.wins for one in totals)
+        return rate_of(won, sum(one.episodes for one in totals))
 
     return [
-        {"task": task, "outcome": split, "before": rate(before, split, place), "after": rate(after, split, place)}
-        for split in before[0].marks
+        {"task": task, "outcome": split, **{arm: rate(ends, split, place) for arm, ends in last.items()}}
+        for split in next(iter(last.values()))[0].marks
         for place, task in enumerate(run.settings[f"held-out {split}"])
     ]
 

@@ -17,6 +17,7 @@ from pydantic import BaseModel
 from envrig.report.cost import cost
 from envrig.report.duel import duel_section
 from envrig.report.episodes import viewer
+from envrig.report.examples import examples
 from envrig.report.learning import evolve_section
 from envrig.report.run import Json, Run
 from envrig.report.tasks import eval_section, rig_section
@@ -33,17 +34,12 @@ _BY_COMMAND: dict[str, Callable[[Run], Json]] = {
     "duel": duel_section,
     "author": duel_section,
 }
+_STYLES = ("theme", "page", "tables", "charts", "weaknesses", "viewer", "search")
+_SHARED_SCRIPTS = ("dom", "format", "lists", "charts", "frame")
 _SCRIPTS = (
-    "dom",
-    "charts",
-    "weaknesses",
-    "harnesses",
-    "tasks",
-    "templates",
-    "learning",
-    "duel",
-    "cost",
-    "viewer",
+    *("address", "history", "query", "highlight", "search"),
+    *("episodes", "transcript", "alignment", "pair", "viewer"),
+    *("weaknesses", "harness_card", "harnesses", "tasks", "templates", "learning", "duel", "audits", "cost", "about"),
     "main",
 )
 
@@ -61,13 +57,19 @@ def write_page(folder: Path, tasks: Collection[str] = (), episodes: int = EPISOD
 
 def _gather(run: Run, tasks: Collection[str], episodes: int) -> Json:
     data = _BY_COMMAND.get(run.settings.get("command", ""), eval_section)(run)
-    cited: set[str] = set()
+    data["examples"] = examples(run, [card["id"] for card in data["harnesses"]])
+    linked = {example["episode"] for example in data["examples"].values()}
+    labels = data.pop("cells", {})
     if "duel" not in data:  # a tournament mixes many agents, so it gets no diagnosis
         data["diagnosis"] = weaknesses(run)
-        cited = {evidence.episode for finding in data["diagnosis"]["findings"] for evidence in finding.evidence}
+        linked |= {evidence.episode for finding in data["diagnosis"]["findings"] for evidence in finding.evidence}
+        labels = {
+            cause.episode: {"cause": {"weakness": cause.weakness, "step": cause.step, "summary": cause.summary}}
+            for cause in data["diagnosis"].pop("causes")
+        }
     settings = {name: _abbreviated(value) for name, value in run.settings.items() if value not in (None, {}, [])}
     return {
-        **viewer(run, cited, set(data.pop("kept")), data.pop("cells", {}), tasks, episodes),
+        **viewer(run, linked, set(data.pop("kept")), labels, tasks, episodes),
         **data,
         "error_ranges": describe_ranges(data["error_ranges"]),
         "name": run.folder.resolve().name,
@@ -84,8 +86,9 @@ def _abbreviated(value: object) -> object:
 def html_page(data: Json, scripts: Collection[str]) -> str:
     """A page that holds `data`, and the named scripts of assets/ that lay it out."""
     assets = files(__package__) / "assets"
-    style = (assets / "style.css").read_text("utf-8")
-    script = '"use strict";\n' + "\n".join((assets / f"{name}.js").read_text("utf-8") for name in scripts)
+    style = "\n".join((assets / f"{name}.css").read_text("utf-8") for name in _STYLES)
+    sources = [(assets / f"{name}.js").read_text("utf-8") for name in (*_SHARED_SCRIPTS, *scripts)]
+    script = "\n".join(['"use strict";', *sources])
     # With no `<` in it, no text can end its element. The policy is a second guard: only our own script may run.
     payload = json.dumps(data, default=_to_json, separators=(",", ":")).replace("<", "\\u003c")
     return Template((assets / "page.html").read_text("utf-8")).substitute(

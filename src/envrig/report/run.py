@@ -1,5 +1,6 @@
 """What every part of the report reads from a run."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,12 +9,17 @@ from typing import Any, TypeAlias
 
 from envrig.core.episode import Episode
 from envrig.core.rates import wilson
-from envrig.core.types import Verdict
+from envrig.core.types import Observation, Verdict
+from envrig.diagnosis import EnvProfile
+from envrig.diagnosis.stored import stored_profile
 from envrig.harness.spec import Harness
+from envrig.report.changes import Change, changes
+from envrig.runtime.runner import harness_id
 from envrig.runtime.store import Entry, Store
 from envrig.runtime.template_result import stored_pairings
 
 Json: TypeAlias = dict[str, Any]
+_OPENINGS_COMPARED = 3
 
 
 @dataclass
@@ -24,6 +30,8 @@ class Run:
     store: Store
     left_out: list[str] = field(default_factory=list)
     _records: dict[str, Episode] = field(default_factory=dict)
+    _parsed: dict[str, Harness] = field(default_factory=dict)
+    _bare_openings: dict[str, Observation | None] = field(default_factory=dict)
 
     @cached_property
     def settings(self) -> Json:
@@ -32,6 +40,17 @@ class Run:
     @cached_property
     def entries(self) -> list[Entry]:
         return self.store.entries()
+
+    @cached_property
+    def by_harness(self) -> dict[str, list[Entry]]:
+        groups = defaultdict(list)
+        for entry in self.entries:
+            groups[entry.harness].append(entry)
+        return dict(groups)
+
+    @cached_property
+    def profile(self) -> EnvProfile:
+        return stored_profile(self.store)
 
     @cached_property
     def harnesses(self) -> dict[str, Json]:
@@ -54,16 +73,35 @@ class Run:
         """Whether the episode may play a secret solution. Such episodes are hidden, since reports get shared."""
         return self._may_be_secret and (entry.hunts_witness or self.settings.get("agent") == "reference")
 
-    def harness(self, harness_id: str) -> Harness:
-        return Harness.model_validate(self.harnesses[harness_id])
+    def harness(self, key: str) -> Harness:
+        if key not in self._parsed:
+            self._parsed[key] = Harness.model_validate(self.harnesses[key])
+        return self._parsed[key]
 
-    def is_bare(self, harness_id: str) -> bool:
-        return not self.harnesses.get(harness_id, {}).get("components")
+    def is_bare(self, key: str) -> bool:
+        """Whether the harness with this id has no components, and so is the task as it comes."""
+        return not self.harnesses.get(key, {}).get("components")
 
     def episode(self, entry: Entry) -> Episode:
         if entry.id not in self._records:
             self._records[entry.id] = self.store.record(entry)
         return self._records[entry.id]
+
+    def changes(self, entry: Entry) -> list[Change]:
+        """What the episode's harness changed in its opening, and at each step."""
+        if self.is_bare(entry.harness):
+            return changes(self.episode(entry), None, None)
+        return changes(self.episode(entry), self.harness(entry.harness), self._bare_opening(entry.harness))
+
+    def _bare_opening(self, key: str) -> Observation | None:
+        """How a harness's task opens without it, if this run played it so more than once and it opened the same way."""
+        if key not in self._bare_openings:
+            bare = harness_id(self.harness(key).model_copy(update={"components": (), "dial": 1.0}))
+            entries = [entry for entry in self.by_harness.get(bare, ())[:_OPENINGS_COMPARED] if entry.error is None]
+            openings = [self.episode(entry).first for entry in entries]
+            agree = len(openings) > 1 and openings.count(openings[0]) == len(openings)
+            self._bare_openings[key] = openings[0] if agree else None
+        return self._bare_openings[key]
 
 
 def rate_of(total: float, episodes: int) -> Json | None:

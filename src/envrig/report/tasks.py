@@ -5,21 +5,22 @@ from collections import defaultdict
 from envrig.core.rates import clustered
 from envrig.curriculum.outcome import Outcome, error_ranges
 from envrig.harness.describe import describe
+from envrig.report.gave_up import explanation
 from envrig.report.harnesses import MOST_HARNESSES, card
 from envrig.report.run import Json, Run, rate_of_entries
 from envrig.runtime.error_ranges import error_range
 from envrig.runtime.runner import harness_id
 from envrig.runtime.store import Entry
-from envrig.runtime.template_result import template_results
+from envrig.runtime.template_result import stored_pairings, template_results
 
 
 def rig_section(run: Run) -> Json:
     """The page's data for `rig`. A task that has no outcome yet shows its baseline so far."""
     outcomes = {o.bare.task: o for o in map(Outcome.model_validate, run.store.notes("outcome").values())}
-    baselines = _grouped([entry for entry in run.entries if entry.purpose == "baseline"], "task")
+    baselines = _by_task([entry for entry in run.entries if entry.purpose == "baseline"])
     tasks = run.settings.get("tasks", [])
     rows = [
-        _row(outcomes[task])
+        _row(outcomes[task], run.settings)
         if task in outcomes
         else {"task": task, "outcome": "unfinished", "before": rate_of_entries(baselines[task], run.settings["metric"])}
         for task in tasks
@@ -37,7 +38,7 @@ def rig_section(run: Run) -> Json:
 
 def eval_section(run: Run) -> Json:
     """A row for each task or harness. A harness's row has a `before` if the run played its bare task too."""
-    groups = _grouped(run.entries, "harness")
+    groups = run.by_harness
 
     def start(key: str) -> tuple[str, int]:
         return groups[key][0].task, run.harnesses.get(key, {}).get("seed", 0)
@@ -45,13 +46,14 @@ def eval_section(run: Run) -> Json:
     bare = {start(key): rate_of_entries(entries, "success") for key, entries in groups.items() if run.is_bare(key)}
     rows, harnesses = [], []
     for key, entries in groups.items():
-        row: Json = {"task": entries[0].task, "outcome": "played", "before": rate_of_entries(entries, "success")}
+        rate = rate_of_entries(entries, "success")
+        row: Json = {"task": entries[0].task, "outcome": "played", "harness": key, "before": rate}
         if not run.is_bare(key):
             harnesses.append(harness := run.harness(key))
-            row |= {"before": bare.get(start(key)), "after": row["before"], "harness": key, "words": describe(harness)}
+            row |= {"before": bare.get(start(key)), "after": rate, "words": describe(harness)}
         rows.append(row)
     _note_if_truncated(run, len(harnesses))
-    by_task = _grouped(run.entries, "task").values()
+    by_task = _by_task(run.entries).values()
     tallies = [(sum(bool(e.success) for e in g), sum(e.success is not None for e in g)) for g in by_task]
     overall = rate_of_entries(run.entries, "success")
     wins, judged = sum(won for won, _ in tallies), sum(count for _, count in tallies)
@@ -64,11 +66,16 @@ def eval_section(run: Run) -> Json:
         "tasks": sorted(rows, key=lambda row: row["task"]),
         "harnesses": [card(harness, harness) for harness in harnesses[:MOST_HARNESSES]],
         "templates": template_results(run.store),
+        "template_of": {
+            pairing.harness: name
+            for name, pairings in stored_pairings(run.store).items()
+            for pairing in pairings.certified.values()
+        },
         "kept": list(groups),
     }
 
 
-def _row(outcome: Outcome) -> Json:
+def _row(outcome: Outcome, settings: Json) -> Json:
     harness = outcome.harness
     return {
         "task": outcome.bare.task,
@@ -81,13 +88,14 @@ def _row(outcome: Outcome) -> Json:
         "weakness": harness and harness.weakness and harness.weakness.name,
         "reason": outcome.reason,
         "outside_band": outcome.kind == "rigged" and outcome.reason is not None,
+        **(explanation(outcome, settings) if outcome.kind == "gave_up" else {}),
     }
 
 
-def _grouped(entries: list[Entry], field: str) -> defaultdict[str, list[Entry]]:
+def _by_task(entries: list[Entry]) -> defaultdict[str, list[Entry]]:
     groups = defaultdict(list)
     for entry in entries:
-        groups[getattr(entry, field)].append(entry)
+        groups[entry.task].append(entry)
     return groups
 
 

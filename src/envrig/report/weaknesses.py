@@ -1,8 +1,10 @@
-"""What the agent is bad at."""
+"""The page's diagnosis: the agent's weaknesses, and the cause of each loss."""
+
+from collections import Counter, defaultdict
 
 from envrig.diagnosis import UNEXPLAINED, Analysis
 from envrig.diagnosis.finding import BASES
-from envrig.diagnosis.stored import stored_profile, stored_references
+from envrig.diagnosis.stored import stored_references
 from envrig.report.run import Json, Run
 from envrig.report.sample import round_robin, take_within_budget
 from envrig.runtime.store import Entry
@@ -12,24 +14,28 @@ _MOST_EPISODES = 1000
 
 def weaknesses(run: Run) -> Json:
     """The diagnosis of `envrig diagnose`, over a sample where the run is large."""
-    telling = [entry for entry in run.entries if _shows_the_agent(run, entry)]
-    chosen = sorted(take_within_budget(round_robin(telling, lambda entry: entry.harness), _MOST_EPISODES))
-    if len(chosen) < len(telling):
+    relevant = [entry for entry in run.entries if _shows_the_agent(run, entry)]
+    chosen = sorted(take_within_budget(round_robin(relevant, lambda entry: entry.harness), _MOST_EPISODES))
+    if len(chosen) < len(relevant):
         run.left_out.append(
-            f"Weaknesses come from {len(chosen):,} of {len(telling):,} episodes, drawn evenly from the tasks. "
+            f"Weaknesses come from {len(chosen):,} of {len(relevant):,} episodes, drawn evenly from the tasks. "
             "`envrig diagnose` reads them all."
         )
     if earlier := run.settings.get("baseline"):
         run.left_out.append(f"{earlier:,} baseline episodes are in the run given as `--baseline`, and in its report.")
-    profile = stored_profile(run.store)
-    analysis = Analysis({entry.id: run.episode(entry) for entry in chosen}, stored_references(run.store), profile)
+    analysis = Analysis({entry.id: run.episode(entry) for entry in chosen}, stored_references(run.store), run.profile)
+    bases: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for cause in analysis.causes:
+        if cause.basis:
+            bases[cause.weakness][BASES[cause.basis]] += 1
     return {
         "episodes": len(chosen),
         "lost": len(analysis.causes),
         "unexplained": sum(cause.weakness == UNEXPLAINED for cause in analysis.causes),
         "findings": analysis.findings,
-        "meanings": profile.weaknesses,
-        "bases": dict(BASES),
+        "meanings": run.profile.weaknesses,
+        "bases": {weakness: counts.most_common() for weakness, counts in bases.items()},
+        "causes": analysis.causes,
         "why_none": None if chosen else _why_none(run),
     }
 
@@ -47,5 +53,5 @@ def _shows_the_agent(run: Run, entry: Entry) -> bool:
     if entry.error is not None or entry.hunts_witness or run.hides(entry):
         return False
     if run.settings.get("generated") and run.harnesses[entry.harness]["env"] == "generated":
-        return False  # that arm of `evolve` trains in other worlds than the one that the page is about
+        return False  # that arm of `evolve` trains on other environments than the one that the page is about
     return entry.purpose == "eval" or run.is_bare(entry.harness)

@@ -3,10 +3,10 @@
 const compared = run.comparison;
 const TONES = { better: "good", worse: "bad", went: "good", fell: "good", came: "bad", rose: "bad" };
 const toScale = (difference) => (difference + 1) / 2;
-const differenceAxis = () => stripAxis(["−1", "0", "+1"]);
+const differenceAxis = () => stripAxis(["−100", "0", "+100"]);
 const differenceStrip = ({ difference, interval }) =>
   strip([["after", toScale(difference), interval.map(toScale)]], null, `${points(difference)} points`);
-const relative = (before, after) => (before && after != null ? `${points(after / before - 1)}%` : "–");
+const relative = (before, after) => (before && after != null ? `${signed(100 * (after / before - 1))}%` : "–");
 
 function verdictView() {
   const { a, b, verdict, difference, interval, summary, advice, settings } = compared;
@@ -33,13 +33,13 @@ function tasksView() {
     withInterval(task.difference, task.interval, points),
   ];
   const rows = table(["task", "won, A → B ", differenceAxis(), "points [95%] "], [], "pairs");
-  const shown = chooser("Show", distinct(tasks, change), () => pager.refresh());
-  const pager = paged(tasks, (task) => shown.admits(change(task)) && found(task), rows.body, (task) => rows.row(cells(task)), ["pair"], 25);
+  const filters = [chooser("Show", tasks, change), textFilter("Search the tasks", (task) => `${task.task} ${task.description}`)];
+  const pager = paged({ items: tasks, filters, into: rows.body, draw: (task) => rows.row(cells(task)), nouns: ["pair"], size: 25 });
   const [better, worse] = ["better", "worse"].map((verdict) => tasks.filter((task) => task.verdict === verdict).length);
   const unpaired = () => table(["task", "harness", "why"], compared.unpaired.map((task) => [task.task, task.description, task.reason]));
   const content = [
     h("p.soft", `Each interval is for one pair alone. “Better” and “worse” allow for having looked at ${count(tasks.length, "pair")}.`),
-    h("div.controls", shown),
+    h("div.controls", filters),
     rows,
     pager,
     compared.unpaired.length > 0 && folded("more", `${number(compared.unpaired.length)} unpaired, and not in the difference`, unpaired),
@@ -65,7 +65,7 @@ function weaknessesView() {
 function costView() {
   const { a, b } = compared;
   const figures = [
-    ["cost", a.mean_cost, b.mean_cost, (n) => `$${number(n, 4)}`],
+    ["cost", a.mean_cost, b.mean_cost, dollars],
     ["tokens", a.mean_tokens, b.mean_tokens, number],
     ["steps", a.mean_steps, b.mean_steps, (n) => number(n, 1)],
   ].filter(([name]) => name === "steps" || a.spending.length || b.spending.length);
@@ -74,30 +74,14 @@ function costView() {
   return { answer: [`${change} ${name}`, `${before} → ${after} an episode`], content: table(["an episode", "A ", "B ", "change "], figures.map(row)) };
 }
 
-const asked = [
-  ["verdict", "Is B better than A?", verdictView()],
-  ["tasks", "Which tasks changed?", tasksView()],
-  ["weaknesses", "Which weaknesses changed?", weaknessesView()],
-  ["cost", "How did the cost change?", costView()],
-];
-const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-const followTheme = () => (document.documentElement.dataset.theme = prefersDark.matches ? "dark" : "light");
-function searchTasks(event) {
-  searched = event.target.value.toLowerCase().split(/\s+/).filter(Boolean);
-  for (const refresh of onSearch) refresh();
-}
-followTheme();
-prefersDark.addEventListener("change", followTheme);
-document.body.append(
-  h("nav", h("div", h("b", "envrig"), asked.map(([id]) => h("a", { href: `#${id}` }, titled(id))),
-    h("input", { type: "search", placeholder: "Search the tasks", "aria-label": "Search the tasks", oninput: searchTasks }))),
-  h(
-    "header",
-    h("h1", "envrig compare"),
-    h("p.soft", `A is ${compared.a.run}, and B is ${compared.b.run}`),
-    compared.warnings.map((warning) => h("p.card.notice", withCode(warning))),
-    h("div.answers", asked.map(([id, question, { answer }]) =>
-      h("a.card", { href: `#${id}` }, h("span.small.soft", question), h("b", answer[0]), h("span.small", answer[1])))),
-  ),
-  h("main", asked.map(([id, question, view]) => h("section", { id }, h("h2", question), view.content))),
-);
+layOut({
+  title: "envrig compare",
+  subtitle: `A is ${compared.a.run}, and B is ${compared.b.run}`,
+  notices: compared.warnings.map((warning) => h("p.card.notice", withCode(warning))),
+  sections: [
+    ["verdict", "Is B better than A?", verdictView()],
+    ["tasks", "Which tasks changed?", tasksView()],
+    ["weaknesses", "Which weaknesses changed?", weaknessesView()],
+    ["cost", "How did the cost change?", costView()],
+  ],
+});

@@ -1,15 +1,14 @@
-// What did it cost?
+// The section on what the run cost, and on its errors.
 
 const PURPOSES = new Map([
-  ["baseline", "watching the agent on bare tasks"],
+  ["baseline", "measuring the agent without a harness"],
   ["measure", "measuring drafts"],
   ["prove", "the prover's search for witnesses"],
   ["demonstration", "replaying demonstrations"],
   ["replay", "replaying known wins"],
   ["eval", "evaluation"],
-  ["held-out", "examining on held-out tasks"],
+  ["held-out", "evaluation on held-out tasks"],
 ]);
-const dollars = (cost) => (cost == null ? "unknown" : `$${number(cost, cost < 1 ? 4 : 2)}`);
 
 function costView() {
   const { spending, work, errors } = run.cost;
@@ -39,6 +38,7 @@ function costView() {
       table(["episodes ", "error"], errors.map(([message, times]) => [number(times), h("pre", message)])),
     ],
   ];
+  makeSearchable("Errors", () => errors.map(([message, times]) => ({ title: count(times, "episode"), place: "cost", texts: message })));
   return { answer: costAnswer(spent), content };
 }
 
@@ -55,17 +55,4 @@ function costAnswer(spent) {
   const tokens = count(sum(spending, (row) => row.input_tokens + row.output_tokens), "token");
   if (spending.some((row) => row.cost == null)) return [atLeast + tokens, `${calls}; price unknown`];
   return [atLeast + dollars(sum(spending, (row) => row.cost)), `${tokens}, ${calls}`];
-}
-
-function aboutTheRun() {
-  const text = (value) => (typeof value === "object" ? JSON.stringify(value) : String(value));
-  const tries = Object.entries(run.cost.tries).map(([time, versions]) => [
-    `started ${time.slice(0, 19).replace("T", " ")} UTC`,
-    Object.entries(versions).map((pair) => pair.join(" ")).join(", "),
-  ]);
-  const settings = Object.entries(run.settings).map(([name, value]) => [spaced(name), text(value)]);
-  return [
-    run.left_out.length ? h("ul", run.left_out.map((note) => h("li", withCode(note)))) : h("p.soft", "Nothing was left out."),
-    folded("more", "Settings and versions", () => table(["setting", "value"], [...settings, ...tries])),
-  ];
 }

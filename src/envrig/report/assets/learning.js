@@ -1,53 +1,98 @@
-// Did it help? The arms and curves of an evolve run.
+// The section on an evolve run's arms. One arm, the `subject`, is set against each of the others.
+
+const [VALUE, INTERVAL] = run.settings.metric === "score" ? ["mean_score", "score_interval"] : ["success_rate", "interval"];
+const METRIC = run.settings.metric === "score" ? "mean score" : "success";
+
+// The subject and `none` have colours of their own, and the rest take the next in turn.
+function armClasses(arm) {
+  const others = Object.keys(run.evolve.curves).filter((name) => name !== run.evolve.subject);
+  return arm === run.evolve.subject ? "subject" : arm === "none" ? "untrained" : `rival-${others.indexOf(arm) % 8}`;
+}
+
+// The other arm with the highest rate. In a tie, one that was trained comes before `none`.
+function bestRival(split) {
+  const rate = (arm) => run.evolve.arms[arm][split][VALUE] ?? -1;
+  return Object.keys(run.evolve.differences).sort((a, b) => rate(b) - rate(a) || (a === "none") - (b === "none"))[0];
+}
 
 function learningView() {
-  const { arms, differences, curves, seeds } = run.evolve;
-  const [value, interval] = run.settings.metric === "score" ? ["mean_score", "score_interval"] : ["success_rate", "interval"];
-  const metric = value === "mean_score" ? "mean score" : "success";
-  const splits = Object.keys(arms.none ?? {});
-
-  const chart = (split) => {
-    const path = (curve) =>
-      curve.map((at) => [at.steps, at.splits[split][value], at.splits[split][interval]]).filter(([, rate]) => rate != null);
-    const paths = Object.fromEntries(Object.entries(curves).map(([arm, curve]) => [arm, path(curve)]));
-    const key = Object.keys(curves).map((arm) => h(`b.small.arm-${arm}`, `${{ rigged: "──", original: "– –" }[arm] ?? "···"} ${arm}`));
-    const label = `${metric} on ${split} by training steps, for each arm`;
-    return h("div", h("div.controls", h("b", `${titled(metric)} on ${split}`), key), learningCurves(paths, "agent steps in training", label));
-  };
-  const rows = (split) => [
-    ...Object.entries(arms).map(([arm, { [split]: own }], place) => [
-      place === 0 && h("b", split),
-      arm,
-      own[value] != null && strip([[`arm-${arm}`, own[value], own[interval]]], null, `${arm} ${percent(own[value])}`),
-      withInterval(own[value], own[interval]),
-      number(own.mean_steps, 1),
-    ]),
-    ...Object.entries(differences).map(([pair, { [split]: gap }]) => [
-      "",
-      pair.replace(" - ", " − "),
-      verdictOf(gap[interval]),
-      withInterval(gap[value], gap[interval], points),
-      withInterval(gap.mean_steps, gap.steps_interval, (n) => signed(n, 1)),
-    ]),
-  ];
-
-  const split = splits.at(-1);
-  const gap = differences["rigged - original"]?.[split];
-  const answer = gap?.[interval]
-    ? [`${points(gap[value])} points`, `rigged over original on ${split}; 95% interval ${gap[interval].map(points).join(" to ")}`]
-    : ["Too early", "The arms have not all finished a seed."];
+  const { arms, subject, seeds } = run.evolve;
+  const splits = Object.keys(Object.values(arms)[0] ?? {});
+  const answer = learningAnswer(splits.at(-1));
+  if (!splits.length) return { answer, content: h("p", answer[1]) };
   const over = seeds > 1 ? `${seeds} seeds` : "one seed, so they leave out the luck of training";
-  const content = splits.length > 0 && [
+  const compared = new Set(["none", "original", ...splits.map(bestRival), subject]);
+  const columns = Object.keys(arms).filter((arm) => compared.has(arm)).map((arm) => ({ key: arm, name: arm, classes: armClasses(arm) }));
+  const content = [
     h("p.soft", `Held-out tasks, with no harness. Intervals are 95%, over tasks and ${over}. Differences are paired.`),
-    h("div.card.columns", splits.map(chart)),
-    table(["held out", "arm", stripAxis(["0%", "50%", "100%"]), `${metric} [95%] `, "steps "], splits.flatMap(rows)),
+    h("div.card.columns", splits.map(learningChart)),
+    splits.map(armTable),
+    Object.keys(run.evolve.over_original).length > 0 && folded("more", "Each arm against original", () => overOriginal(splits)),
     h("h3", "Each held-out task"),
-    taskTable("none", "rigged"),
+    taskTable(columns),
   ];
-  return { answer, content: content || h("p", answer[1]) };
+  return { answer, content };
+}
+
+function learningAnswer(split) {
+  const { arms, differences, subject, seeds, finished } = run.evolve;
+  if (!split || !finished) return ["Too early", "The arms have not all finished a seed."];
+  const rival = bestRival(split);
+  const gap = differences[rival]?.[split];
+  if (!gap?.[INTERVAL]) return ["Nothing to compare", `${subject} has no other arm with a rate.`];
+  const [low, high] = gap[INTERVAL];
+  const rivals = Object.keys(differences).length;
+  const rate = (arm) => `${arm} ${percent(arms[arm][split][VALUE])}`;
+  const best = rivals > 1 ? `, the best of ${rivals} other arms` : "";
+  const detail = `On ${split}, ${rate(subject)} against ${rate(rival)}${best}: ${points(gap[VALUE])} points, 95% interval ${points(low)} to ${points(high)}.`;
+  const verdict = low > 0 ? `Yes: ${points(gap[VALUE])} points` : high < 0 ? `No: ${points(gap[VALUE])} points` : "Unclear";
+  return [verdict, detail + (seeds === 1 ? " One seed only." : "")];
+}
+
+function learningChart(split) {
+  const { curves, subject } = run.evolve;
+  const shaded = [subject, bestRival(split)];
+  const lines = Object.entries(curves).map(([name, curve]) => ({
+    name,
+    classes: armClasses(name),
+    shaded: shaded.includes(name),
+    path: curve.map((at) => [at.steps, at.splits[split][VALUE], at.splits[split][INTERVAL]]).filter(([, rate]) => rate != null),
+  }));
+  const withShade = lines.filter((line) => line.shaded).map(({ name }) => name);
+  return h(
+    "div",
+    h("b", `${titled(METRIC)} on ${split}`),
+    h("div.controls", lines.map(curveKey)),
+    learningCurves(lines, "agent steps in training", `${METRIC} on ${split} by training steps, for each arm`),
+    withShade.length > 0 && h("p.small.soft", `Shaded: the 95% interval of ${withShade.join(" and ")}.`),
+  );
+}
+
+function armTable(split) {
+  const { arms, differences, subject } = run.evolve;
+  const row = ([arm, { [split]: own }]) => {
+    const gap = differences[arm]?.[split];
+    return [
+      [h("b", arm), Object.keys(differences).length > 1 && arm === bestRival(split) && [" ", tag("best rival")]],
+      own[VALUE] != null && strip([[armClasses(arm), own[VALUE], own[INTERVAL]]], null, `${arm} ${percent(own[VALUE])}`),
+      withInterval(own[VALUE], own[INTERVAL]),
+      gap && withInterval(gap[VALUE], gap[INTERVAL], points),
+      verdictOf(gap?.[INTERVAL]),
+      number(own.mean_steps, 1),
+      gap && withInterval(gap.mean_steps, gap.steps_interval, (n) => signed(n, 1)),
+    ];
+  };
+  const headings = [`arm, on ${split}`, rateAxis(), `${METRIC} [95%] `, `${subject} − arm, points `, "", "steps ", `${subject} − arm, steps `];
+  return table(headings, Object.entries(arms).map(row), "arms");
+}
+
+function overOriginal(splits) {
+  const row = ([arm, gaps]) => [arm, ...splits.map((split) => withInterval(gaps[split][VALUE], gaps[split][INTERVAL], points))];
+  return table(["arm − original", ...splits.map((split) => `points on ${split} [95%] `)], Object.entries(run.evolve.over_original).map(row));
 }
 
 function verdictOf(interval) {
   if (!interval) return null;
-  return interval[0] > 0 ? tag("better", "good") : interval[1] < 0 ? tag("worse", "bad") : tag("within the noise");
+  const { subject } = run.evolve;
+  return interval[0] > 0 ? tag(`${subject} is better`, "good") : interval[1] < 0 ? tag(`${subject} is worse`, "bad") : tag("could be chance");
 }

@@ -1,151 +1,147 @@
-// The episode viewer: what the agent did and was shown, beside what the environment did and said.
-
-const MARKS = {
-  blocked: ["warn", "A contract stopped the action."],
-  rewritten: ["warn", "A contract sent another action in its place."],
-  followed: ["warn", "The harness played further actions."],
-  altered: ["warn", "The agent was not shown the true observation."],
-  refused: ["bad", "The environment turned the action down."],
-  invalid: ["bad", "An unknown tool, or arguments that do not fit."],
-  format: ["bad", "No action could be read from the reply."],
-  cut_off: ["bad", "The reply met the token limit."],
-  parser: ["plain", "The server left a tool call unparsed."],
-};
+// The episode viewer: a list to choose from, and a pane for one episode or a pair. The address follows it.
 
 function episodeView() {
-  if (!run.episodes.length) return h("p.soft", "There is no episode to show.");
+  const sayNotHere = (what) => sayMissing(`The link is to ${what}, which is not in this page. “What is left out”, at its end, says how to get other episodes.`);
+  if (!run.episodes.length) {
+    routes.set("episode", (place) => sayNotHere(`the episode “${place.get("episode")}”`));
+    return { content: h("p.soft", "There is no episode to show.") };
+  }
   const list = h("div.list", { role: "group", "aria-label": "Episodes", onkeydown: move });
   const pane = h("div.episode", { tabindex: 0, role: "region", "aria-label": "The episode" });
-  const marksOf = (episode) => (episode.marks ??= [...new Set(episode.steps.flatMap((step) => step[3]))]);
-  const kindOf = (episode) => (episode.words ? "harnessed" : "bare");
-  const reselect = () => show(pager.matching.includes(current) ? current : pager.matching[0]);
-  const refresh = () => {
-    pager.refresh();
-    reselect();
-  };
-  const result = chooser("Result", distinct(run.episodes, (episode) => episode.result), refresh);
-  const kind = chooser("Task", distinct(run.episodes, kindOf), refresh);
-  const mark = chooser("With a step", distinct(run.episodes, marksOf), refresh);
-  mark.hidden = mark.select.length < 2;
-  const solver = chooser("Solver", distinct(run.episodes, (episode) => episode.solver), refresh);
-  const admits = (e) => result.admits(e.result) && solver.admits(e.solver) && kind.admits(kindOf(e)) && mark.admits(...marksOf(e)) && mentions(e);
+  const mark = chooser("Mark", run.episodes, marksOf);
+  const cause = chooser("Cause", run.episodes, (episode) => episode.cause?.weakness);
+  const filters = [
+    chooser("Task", run.episodes, (episode) => episode.task),
+    chooser("Result", run.episodes, (episode) => episode.result),
+    chooser("Harness", run.episodes, harnessStatus),
+    chooser("Solver", run.episodes, (episode) => episode.solver),
+    mark,
+    cause,
+  ];
   const item = (episode) =>
     h(
       "button",
-      { tabindex: -1, onclick: () => show(episode) },
-      h("div", episode.task),
-      h("div.small.soft", tag(episode.result, TONES[episode.result]), ` ${count(episode.steps.length, "step")} · ${episode.hunts ? "witness · " : ""}${episode.cell ?? (episode.words || "bare")}`),
+      { tabindex: -1, onclick: () => choose(episode), title: episode.words || null },
+      h("div", taskName(episode.task)),
+      h("div.small.soft", resultTag(episode), ` ${count(episode.steps.length, "step")} · ${episode.hunts ? "witness · " : ""}`, harnessLabel(episode)),
     );
-  const pager = paged(run.episodes, admits, list, item, ["episode"], 60);
-  let current = null;
+  const admits = (episode) => !query || matchingSteps(episode);
+  const pager = paged({ items: run.episodes, filters, admits, into: list, draw: item, nouns: ["episode"], size: 60 });
+  let shown = {};
 
-  function show(episode) {
-    current = episode;
-    const index = pager.matching.indexOf(episode);
-    pager.reach(index + 20);
-    [...list.children].forEach((button, place) => filled(button, { "aria-current": `${place === index}`, tabindex: place === index ? 0 : -1 }, []));
-    const button = list.children[index];
-    if (button && Math.abs(button.offsetTop - list.scrollTop - list.clientHeight / 2) > list.clientHeight / 2 - 50) {
-      list.scrollTop = button.offsetTop - list.clientHeight / 2;
+  // Draws a place, which has the ids `episode` and `versus` and the number `step`. Returns the step's element.
+  function show(place) {
+    const [episode, versus] = [place.episode, place.versus].map((id) => episodeById.get(id));
+    const isNew = !pane.firstChild || place.episode !== shown.episode || place.versus !== shown.versus;
+    shown = place;
+    if (isNew) {
+      pane.replaceChildren(!episode ? h("p.soft", "No episode is open.") : versus ? pairView(episode, versus) : transcript(episode));
+      pane.scrollTop = 0;
     }
-    pane.replaceChildren(episode ? transcript(episode) : h("p.soft", "No episode matches."));
-    pane.scrollTop = 0;
+    markCurrent();
+    pane.querySelector(".cited")?.classList.remove("cited");
+    const step = [...pane.querySelectorAll("[data-step]")].find(({ dataset }) => dataset.episode === place.episode && dataset.step === `${place.step}`);
+    step?.classList.add("cited");
+    const row = step ?? pane.querySelector(".parting");
+    if (row) scrollWithin(pane, row);
+    return row;
+  }
+
+  function markCurrent() {
+    const episode = episodeById.get(shown.episode);
+    const index = pager.matching.indexOf(episode);
+    pager.showFirst(index + 20);
+    [...list.children].forEach((button, place) => filled(button, { "aria-current": `${place === index}`, tabindex: place === Math.max(index, 0) ? 0 : -1 }));
+    if (index >= 0) scrollWithin(list, list.children[index]);
+  }
+
+  function listMatches() {
+    const episode = episodeById.get(shown.episode);
+    const steps = (query && episode && matchingSteps(episode)) || [];
+    const links = steps.map(({ number: step }) => linkTo({ episode: episode.id, step }, step || "start"));
+    pane.querySelector(".matches")?.replaceChildren(...(links.length ? ["The search matches at: ", ...separated(links, ", ")] : []));
+  }
+
+  // Shows an episode that was picked in the list, at the first step that matches the search or the filters.
+  function choose(episode, options) {
+    const [step] = query ? matchingSteps(episode) : stepsOf(episode).filter(({ marks }) => marks.includes(mark.field.value));
+    const place = { episode: episode.id, step: step?.number ?? (cause.field.value ? episode.cause.step : null) };
+    setAddress(addressOf(place), options);
+    sayMissing(null);
+    show(place);
+    listMatches();
   }
 
   function move(event) {
     const by = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1 }[event.key];
-    const index = pager.matching.indexOf(current) + by;
+    const index = pager.matching.indexOf(episodeById.get(shown.episode)) + by;
     if (!by || event.ctrlKey || event.metaKey || event.altKey) return;
     event.preventDefault();
     if (!pager.matching[index]) return;
-    show(pager.matching[index]);
+    choose(pager.matching[index], { replace: location.hash.startsWith("#episode=") });
     list.children[index].focus({ preventScroll: true });
   }
 
-  function open(episode, step) {
-    if (!episode) return;
-    if (!pager.matching.includes(episode)) {
-      for (const one of [result, kind, mark, solver]) one.select.value = "";
-      search("");
-    }
-    show(episode);
-    reveal(document.getElementById("episodes"));
-    const row = [...pane.querySelectorAll("[data-step]")].find((node) => node.dataset.step === step);
-    row?.classList.add("cited");
-    pane.scrollTop = row ? row.offsetTop - pane.clientHeight / 3 : 0;
-    (row ?? list.querySelector('[tabindex="0"]')).focus({ preventScroll: true });
+  function open(place) {
+    const missing = [place.episode, place.versus].find((id) => id != null && !episodeById.has(id));
+    if (episodeById.has(place.episode)) pager.include(episodeById.get(place.episode));
+    const row = show(place);
+    listMatches();
+    if (missing != null) sayNotHere(`the episode “${missing}”`);
+    else if (place.step != null && !pane.querySelector(".cited")) sayMissing(`The link is to step “${place.step}”, which this episode does not have.`);
+    pane.scrollIntoView({ block: "nearest" });
+    filled(row ?? pane, { tabindex: row ? -1 : 0 }).focus({ preventScroll: true });
+    return row ?? pane;
   }
 
-  routes.episode = (place) => open(run.episodes.find(({ id }) => id === place.get("episode")), place.get("step"));
-  routes.task = (place) => open(run.episodes.find(({ task }) => task === place.get("task")));
-  onSearch.push(reselect);
-  list.addEventListener("scroll", () => {
-    if (list.scrollTop + 2 * list.clientHeight > list.scrollHeight) pager.reach(list.children.length + 60);
+  // Opens the first episode that passes the test, and puts that episode's own address in place of the link's.
+  function openFirst(test, what) {
+    const episode = run.episodes.find(test);
+    if (!episode) return sayNotHere(what);
+    const place = { episode: episode.id, step: cause.field.value ? episode.cause?.step : null };
+    setAddress(addressOf(place), { replace: true });
+    return open(place);
+  }
+
+  routes.set("episode", (place) => open(Object.fromEntries(["episode", "versus", "step"].map((key) => [key, place.get(key) ?? undefined]))));
+  routes.set("task", (place) => openFirst(({ task }) => task === place.get("task"), `the task “${place.get("task")}”`));
+  routes.set("cause", (place) => {
+    for (const filter of filters) filter.field.value = filter === cause ? place.get("cause") : "";
+    pager.refresh();
+    return openFirst((episode) => episode.cause?.weakness === place.get("cause"), `losses to “${place.get("cause")}”`);
   });
-  show(pager.matching[0]);
-  return [h("div.controls", result, kind, solver, mark, h("span.small.soft", "↑ ↓ move through the list")), h("div.card.viewer", list, pane), pager];
-}
-
-let lowered = null;
-
-// Whether each searched word is somewhere in the episode: its names, its goal, an action or an observation.
-function mentions(episode) {
-  if (!searched.length) return true;
-  lowered ??= run.texts.map((text) => text.toLowerCase());
-  const ofEffects = (effects) => effects.flatMap(([action, [text]]) => [action, text]);
-  episode.places ??= [
-    ...new Set([episode.goal, episode.error, episode.first[0], ...ofEffects(episode.staged)]),
-    ...new Set(episode.steps.flatMap(([action, [text], effects]) => [action, text, ...ofEffects(effects)])),
-  ];
-  const names = [episode.id, episode.task, episode.words, episode.cell, episode.result].join(" ").toLowerCase();
-  return searched.every((word) => names.includes(word) || episode.places.some((place) => lowered[place]?.includes(word)));
-}
-
-function transcript(episode) {
-  const { texts } = run;
-  const facts = [
-    episode.score != null && `score ${number(episode.score, 2)}`,
-    count(episode.steps.length, "step"),
-    `ended: ${spaced(episode.stop)}`,
-    episode.tokens && count(episode.tokens, "token"),
-    episode.cell ?? `played for ${PURPOSES.get(episode.kind) ?? episode.kind}${episode.hunts ? ", not by the agent" : ""}`,
-    episode.words,
-  ];
-  const row = (label, shown, truth, attributes = {}) => h("div.sides", attributes, h("div", label), h("div", shown), h("div", truth));
-  const acted = (action) => h("pre.action", `› ${action == null ? "(no action)" : texts[action]}`);
-  const effect = ([action, [text]]) => [acted(action), h("pre", texts[text])];
-  const step = ([action, [text, choices], effects, marks, goal], place) => {
-    const harnessed = marks.some((name) => MARKS[name][0] === "warn");
-    const shown = [
-      acted(action),
-      h("pre", texts[text]),
-      goal != null && h("p", h("b", "New goal: "), texts[goal]),
-      marks.map((name) => tag(spaced(name), ...MARKS[name])),
-      choiceList(choices, effects.length ? effects.at(-1)[1][1] : choices),
-    ];
-    const truth = effects.length ? effects.map(effect) : h("span.soft.small", "Nothing reached the environment.");
-    const attributes = { class: harnessed ? "sides marked" : "sides", "data-step": place + 1, tabindex: -1 };
-    return row(place + 1, shown, h(harnessed || goal != null ? "div" : "div.same", truth), attributes);
+  routes.set("episodes", () => {
+    if (episodeById.has(shown.episode)) setAddress(addressOf(shown), { replace: true });
+    return reveal(document.getElementById("episodes"));
+  });
+  finders.push(["Episodes", episodeHits]);
+  onQuery.push(pager.refresh, markCurrent, listMatches);
+  for (const { field } of filters) {
+    field.addEventListener("input", () => {
+      const stays = !pager.matching.length || pager.matching.includes(episodeById.get(shown.episode));
+      if (stays) markCurrent();
+      else choose(pager.matching[0], { replace: location.hash.startsWith("#episode=") });
+    });
+  }
+  list.addEventListener("scroll", () => {
+    if (list.scrollTop + 2 * list.clientHeight > list.scrollHeight) pager.showFirst(list.children.length + 60);
+  });
+  remembered.viewer = {
+    save: () => shown,
+    restore(place) {
+      show(place);
+      listMatches();
+    },
   };
-  return h(
-    "div",
-    h("h3", episode.task, " ", tag(episode.result, TONES[episode.result])),
-    h("p.small.soft", facts.filter(Boolean).join(" · ")),
-    h("p", h("b", "Goal: "), texts[episode.goal]),
-    episode.error != null && h("pre.card.notice", texts[episode.error]),
-    h("div.sides.heads", h("div", "step"), h("div", "Shown: what the agent did and saw"), h("div", "True: what the environment did and said")),
-    episode.staged.length > 0 && row("stage", h("span.soft.small", "Played before the agent's first turn."), episode.staged.map(effect), { class: "sides marked" }),
-    row("start", [h("pre", texts[episode.first[0]]), choiceList(episode.first[1], episode.first[1])], null),
-    episode.steps.map(step),
-  );
+  const card = h("div.card.viewer", list, pane);
+  show({ episode: run.episodes[0].id });
+  return { content: [h("div.controls", filters), card, pager] };
 }
 
-function choiceList(shownList, trueList) {
-  const [shown, truth] = [shownList, trueList].map((place) => run.lists[place] ?? []);
-  if (!shown.length && !truth.length) return null;
-  const hidden = truth.filter((choice) => !shown.includes(choice));
-  const line = (kind, choice) => h("li", h(kind, run.texts[choice]));
-  return folded("more", count(shown.length, "choice") + (hidden.length ? `, ${hidden.length} hidden` : ""), () =>
-    h("ul.mono", shown.map((choice) => line(truth.includes(choice) ? "span" : "ins", choice)), hidden.map((choice) => line("del", choice))),
-  );
+// Scrolls a box to a child that is not in full view, and leaves the page where it is.
+function scrollWithin(box, child) {
+  if (!box.isConnected) return;
+  const top = child.getBoundingClientRect().top - box.getBoundingClientRect().top;
+  const covered = box.querySelector(".heads")?.offsetHeight ?? 0;
+  if (top < covered || top + Math.min(child.offsetHeight, box.clientHeight / 2) > box.clientHeight) box.scrollTop += top - box.clientHeight / 4;
 }

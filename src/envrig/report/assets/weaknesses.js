@@ -1,70 +1,101 @@
-// What is my agent bad at? Each view gives its `answer` for the top of the page, and its `content`.
+// The section on the agent's weaknesses, each with its evidence.
+
+const EVIDENCE_SHOWN = 3;
+const losses = (n) => count(n, "loss", "losses");
 
 function weaknessView() {
-  const { findings, episodes, lost, unexplained, meanings, bases, why_none: whyNone } = run.diagnosis;
+  const { findings, episodes, lost, unexplained, meanings, why_none: whyNone } = run.diagnosis;
   if (!episodes && run.evolve && !run.settings.inducer) return hardestTasksView();
-  if (!findings.length) {
-    const clean = lost
-      ? ["No pattern found", `It lost ${number(lost)} of ${count(episodes, "episode")}, for no reason that envrig can name.`]
-      : ["Nothing found", `No weakness shows in ${count(episodes, "episode")}.`];
-    const answer = episodes ? clean : ["No diagnosis", whyNone];
-    return { answer, content: h("p", answer[1]) };
-  }
+  const exposed = episodes ? exposedByHarnesses() : [];
+  const answer = weaknessAnswer(exposed) ?? ["No diagnosis", whyNone];
   const list = h("div");
-  const viewable = new Set(run.episodes.map(({ id }) => id));
-  const cited = ({ episode, task, step, text }) => {
-    const place = `${task}, step ${step}`;
-    return h("li", viewable.has(episode) ? linkTo({ episode, step }, place) : place, " ", h("span.soft", { title: text }, text));
-  };
-  const draw = (finding) => {
-    const aimed = run.tasks.filter((task) => task.weakness === finding.weakness).length;
-    return h(
-      "article.card.weakness",
-      h("div.rank", findings.indexOf(finding) + 1),
-      h(
-        "div",
-        h("h3", { title: `The agent ${meanings[finding.weakness]}.` }, titled(finding.weakness)),
-        h("p", finding.summary),
-        h("ul", finding.evidence.slice(0, 3).map(cited)),
-        finding.evidence.length > 3 && folded("more", "More steps", () => h("ul", finding.evidence.slice(3).map(cited))),
-      ),
-      h(
-        "div.small",
-        finding.losses
-          ? h("div", "Cause of ", h("b", number(finding.losses)), ` of ${count(lost, "loss", "losses")}: ${bases[finding.basis]}`)
-          : h("div", "Not shown to cause a loss"),
-        h("div.meter", h("div", { style: { width: percent(finding.losses / (lost || 1)) } })),
-        h(
-          "div.soft",
-          `Seen in ${number(finding.in_losses)} of ${count(lost, "loss", "losses")}`,
-          ` and ${number(finding.in_wins)} of ${count(episodes - lost, "win")}`,
-        ),
-        finding.wasted_steps > 0 && h("div.soft", `${count(finding.wasted_steps, "step")} wasted`),
-        aimed > 0 && linkTo({ aim: finding.weakness }, `${count(aimed, "harness", "harnesses")} aimed at it`),
-      ),
-    );
-  };
-  const pager = paged(findings, found, list, draw, ["weakness", "weaknesses"], 20);
-  const [worst] = findings;
-  const cost = worst.losses
-    ? `the cause of ${number(worst.losses)} of ${count(lost, "loss", "losses")}`
-    : `seen in ${count(worst.episodes, "episode")}, and not shown to cause a loss`;
-  const rest = unexplained ? ` The evidence supports no cause for ${number(unexplained)} of ${count(lost, "loss", "losses")}.` : "";
-  const basis = `From ${count(episodes, "episode")}${run.evolve ? " of all arms" : ""}, ranked by the losses and then `;
-  return {
-    answer: [titled(worst.weakness), cost],
-    content: [h("p.soft", basis, "by the steps that each costs. A link opens the step that shows it.", rest), list, pager],
-  };
+  const pager = paged({ items: findings, into: list, draw: weaknessCard, nouns: ["weakness", "weaknesses"], size: 20 });
+  const texts = (finding) => [finding.summary, meanings[finding.weakness], finding.evidence.map(({ text, task }) => [text, task])];
+  makeLinkable(pager, { name: "weakness", section: "Weaknesses", key: (f) => f.weakness, title: (f) => titled(f.weakness), texts });
+  const source = run.settings.command === "rig" ? " without a harness" : run.evolve ? " of training without a harness" : "";
+  const intro = [
+    `From ${count(episodes, "episode")}${source}, ranked by the losses and then by the steps that each weakness costs.`,
+    unexplained > 0 && ` The evidence supports no cause for ${number(unexplained)} of ${losses(lost)}.`,
+  ];
+  const content = [
+    findings.length ? [h("p.soft", intro), list, findings.length > 20 && pager] : h("p", exposed.length ? `No weakness shows in ${count(episodes, "episode")}${source}.` : answer[1]),
+    exposed.length > 0 && [h("h3", "Brought out by harnesses"), exposed.map(exposedCard)],
+  ];
+  return { answer, content };
+}
+
+function weaknessAnswer(exposed) {
+  const { findings: [worst], episodes, lost, unexplained } = run.diagnosis;
+  if (!episodes) return null;
+  if (worst?.losses) {
+    const rest = unexplained ? `; ${number(unexplained)} unexplained` : "";
+    return [titled(worst.weakness), `the cause of ${number(worst.losses)} of ${losses(lost)}${rest}`];
+  }
+  if (exposed.length) {
+    const [name, harnesses] = exposed[0];
+    return [titled(name), `the main cause of losses under ${count(harnesses.length, "harness", "harnesses")}, and of none without`];
+  }
+  if (lost) return ["No cause found", `It lost ${number(lost)} of ${count(episodes, "episode")}, for no reason that the evidence supports.`];
+  return ["Nothing found", worst ? `It lost none of ${count(episodes, "episode")}. Habit: ${spaced(worst.weakness)}.` : `No weakness shows in ${count(episodes, "episode")}.`];
+}
+
+// [name, harnesses] for each weakness that causes losses under tested harnesses and none without, the commonest first.
+function exposedByHarnesses() {
+  const known = run.diagnosis.findings.filter((finding) => finding.losses).map((finding) => finding.weakness);
+  const tested = run.harnesses.filter((harness) => harness.measured?.effect && harness.weakness && !known.includes(harness.weakness.name));
+  const groups = distinct(tested, (harness) => harness.weakness.name).map((name) => [name, tested.filter((harness) => harness.weakness.name === name)]);
+  return groups.sort((a, b) => b[1].length - a[1].length);
+}
+
+function exposedCard([name, harnesses]) {
+  const [{ task, weakness }] = harnesses;
+  return h("article.card", h("b", titled(name)), h("p", `Under the harness for ${task}: ${weakness.summary}`), aimedLink(name, harnesses.length));
+}
+
+const aimedLink = (aim, harnesses) => linkTo({ aim }, `${count(harnesses, "harness", "harnesses")} aimed at it`);
+
+function weaknessCard(finding) {
+  const { findings, episodes, lost, meanings, bases } = run.diagnosis;
+  const { weakness, evidence } = finding;
+  const aimed = run.harnesses.filter((harness) => harness.weakness?.name === weakness).length;
+  const viewable = run.episodes.filter((episode) => episode.cause?.weakness === weakness).length;
+  const support = finding.losses ? bases[weakness] : [];
+  return h(
+    "article.card.weakness",
+    h("div.rank", findings.indexOf(finding) + 1),
+    h(
+      "div",
+      h("h3", { title: `The agent ${meanings[weakness]}.` }, titled(weakness)),
+      h("p", finding.summary),
+      h("ul", evidence.slice(0, EVIDENCE_SHOWN).map(citation)),
+      evidence.length > EVIDENCE_SHOWN && folded("more", "More steps", () => h("ul", evidence.slice(EVIDENCE_SHOWN).map(citation))),
+    ),
+    h(
+      "div.small.support",
+      h("b", finding.losses ? `Cause of ${number(finding.losses)} of ${losses(lost)}` : "Not shown to cause a loss"),
+      support.map(([basis, times]) => h("div.soft", support.length > 1 ? `In ${number(times)}, ${basis}.` : `${titled(basis)}.`)),
+      shareBar("Seen in losses", finding.in_losses, lost, "bad"),
+      shareBar("Seen in wins", finding.in_wins, episodes - lost, "good"),
+      finding.wasted_steps > 0 && h("div.soft", `${count(finding.wasted_steps, "step")} wasted`),
+      h("div", separated([viewable > 0 && linkTo({ cause: weakness }, `Read ${losses(viewable)}`), aimed > 0 && aimedLink(weakness, aimed)])),
+    ),
+  );
+}
+
+function citation({ episode: id, task, step, text }) {
+  const episode = episodeById.get(id);
+  const words = `${taskName(task)} (${nameOf(id)}), step ${step}`;
+  const compare = episode?.result === "lost" && compareLink(episode, "compare with a win");
+  return h("li", h("div", separated([episode ? linkTo({ episode: id, step }, words) : words, compare])), h("div.soft", text));
 }
 
 function hardestTasksView() {
-  const rate = (task) => (task.after ?? task.before)?.rate;
-  const never = run.tasks.filter((task) => rate(task) === 0);
-  const stage = run.tasks.some((task) => task.after) ? "after training on rigged tasks" : "before training";
-  const words = `of ${count(run.tasks.length, "held-out task")} are never won ${stage}`;
+  const arm = Object.keys(run.evolve.arms).at(-1);
+  const never = run.tasks.filter((task) => task[arm]?.rate === 0);
+  const words = `of ${count(run.tasks.length, "held-out task")} are never won ${arm === "none" ? "before training" : `after training in the ${arm} arm`}`;
   const advice = "The learner's episodes are not kept. To see its weaknesses, run `envrig eval --agent learner:FILE` ";
   return {
-    answer: run.tasks.length ? [count(never.length, "task"), words] : ["Nothing yet", "No arm has been examined."],
+    answer: run.tasks.length ? [count(never.length, "task"), words] : ["Nothing yet", "No arm has been evaluated."],
     content: [
       run.tasks.length > 0 && h("p", `${number(never.length)} ${words}.`),
       never.length > 0 && folded("more", "Which ones", () => numbered(never.map((task) => task.task))),
