@@ -24,7 +24,7 @@ nav:
       - guides/rig.md
       - guides/test.md
       - guides/harnesses.md
-      - report.md
+      - guides/report.md
       - evolve.md
       - curriculum.md
       - trl.md

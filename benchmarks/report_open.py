@@ -1,4 +1,4 @@
-"""How long a report takes to write and to open in Chromium, for 10,000 episodes against 100.
+"""How much CPU time a report takes to write and to open in Chromium, for 10,000 episodes against 100.
 
 python benchmarks/report_open.py
 """
@@ -14,15 +14,19 @@ from playwright.sync_api import Browser, sync_playwright
 import envrig
 
 TASKS = 100
-PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"
+PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 
 
 def seconds_to_open(browser: Browser, report: Path) -> float:
-    """From the start of navigation to the first frame after the page is laid out, in a new tab."""
+    """The CPU time of a new tab's main thread, up to the first frame after the page is laid out."""
     with browser.new_context() as context:
         page = context.new_page()
+        devtools = context.new_cdp_session(page)
+        devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
         page.goto(report.as_uri())
-        return float(page.evaluate(PAINTED)) / 1000
+        page.evaluate(PAINTED)
+        metrics = devtools.send("Performance.getMetrics")["metrics"]
+        return float(next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration"))
 
 
 def main() -> None:
@@ -30,8 +34,8 @@ def main() -> None:
         written = {}
         for episodes in (100, 10_000):
             envrig.evaluate(limit=TASKS, rollouts=episodes // TASKS, out=(out := Path(folder, str(episodes))))
-            start = time.perf_counter()
-            written[episodes] = envrig.write_report(out), time.perf_counter() - start
+            start = time.process_time()
+            written[episodes] = envrig.write_report(out), time.process_time() - start
         with sync_playwright() as playwright:
             program = shutil.which("chromium")
             browser = playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])

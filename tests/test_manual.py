@@ -127,7 +127,7 @@ def test_the_components_shown_stack():
     ("page", "written"),
     [
         ("docs/index.md", "runs/mug/harnesses/wash-mug-table-large.yaml"),
-        ("docs/report.md", "runs/look/report.html"),
+        ("docs/guides/report.md", "runs/look/report.html"),
     ],
 )
 def test_the_commands_of_a_walk_through_run(page, written):

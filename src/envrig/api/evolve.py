@@ -51,6 +51,7 @@ async def evolve_async(settings: EvolveSettings) -> EvolveResult:
         )
         stored, free, method = method_for(ready, settings, experiment)
         with ready.run("evolve", {**_stored(settings, experiment), **stored, **kept}, free) as (runner, folder):
+            runner.store.put_versioned("run", "arms", {"arms": list(experiment.arms)})  # for the report
             return await _run_arms(experiment, method(runner), runner, folder, ready.reporter)
 
 
