@@ -259,7 +259,7 @@ def test_help_shows_every_keyword_with_its_default():
     [lambda: envrig.rig(env=Corridor, agent=careless, limit=1), lambda: envrig.evolve(env=Post, seeds=1, steps=200)],
 )
 def test_rig_and_evolve_report_to_it(command, monkeypatch):
-    (base,), reported = Curriculum.__bases__, []
+    base, reported = Curriculum.__mro__[-2], []
     report = base.report
 
     async def spy(self, group, episodes):

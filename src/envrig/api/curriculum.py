@@ -13,10 +13,11 @@ from envrig.api.rig import PAID_ROLLOUTS
 from envrig.api.rigger import Rigger, RiggerSettings, require_clean_resets, rule_for
 from envrig.api.run import prepare
 from envrig.api.settings import BudgetSettings, Count, FolderSettings, Metric, RunSettings, Several, TaskSettings, Word
+from envrig.core.args import arg
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError
 from envrig.core.rates import seed_of
-from envrig.curriculum.loop import BaseCurriculum
+from envrig.curriculum.background import BackgroundCurriculum
 from envrig.curriculum.metered import MeteredPool
 from envrig.curriculum.rollouts import Setting
 from envrig.curriculum.storage import Storage
@@ -40,6 +41,9 @@ class CurriculumSettings(RiggerSettings, TaskSettings, FolderSettings, BudgetSet
     components: Annotated[Several[Word[Kind]], Option("the kinds that harnesses may use")] = KINDS
     solutions: Annotated[bool, Option("whether rigging may call solution()")] = True
     metric: Annotated[Metric, Option("what rates and bands measure")] = "success"
+    background: Annotated[
+        bool, Option("draft and certify between your calls, while draw() hands out each task's last harness")
+    ] = False
 
 
 class _PlaySettings(Settings):
@@ -58,7 +62,7 @@ def _checked(settings: CurriculumSettings) -> CurriculumSettings:
     return settings
 
 
-class Curriculum(BaseCurriculum):
+class Curriculum(BackgroundCurriculum):
     __doc__ = _checked.__doc__
     __signature__ = signature_of(CurriculumSettings)
 
@@ -134,6 +138,9 @@ class Curriculum(BaseCurriculum):
     async def _open(self, tasks: Mapping[str, Harness] | None, agent: str = "agent") -> None:
         """Given `tasks`, the caller keeps `state()`, and the run's folder holds only what that refers to."""
         settings, keeps = self._settings, tasks is None and bool(self._settings.out or self._settings.runs)
+        rule = rule_for(settings.rule, settings.objective)
+        if settings.background and rule.settles:
+            raise InputError(f"{arg('background')} needs the staircase rule, with {arg('objective', 'band')}.")
         async with AsyncExitStack() as stack:
             playing = settings.as_a(RunSettings).replace(agent="idle")
             ready = self._ready = await stack.enter_async_context(prepare(playing, list((tasks or {}).values())))
@@ -144,8 +151,10 @@ class Curriculum(BaseCurriculum):
             stored = {**rigger.stored(), **{name: getattr(settings, name) for name in _STORED}, "tasks": list(tasks)}
             runner, self._folder = stack.enter_context(ready.run("curriculum", stored, free=False))
             limits = {"max_rollouts": settings.max_rollouts, "components": settings.components}
-            config = rigger.config(runner, envs, rule_for(settings.rule, settings.objective), agent, **limits)
+            config = rigger.config(runner, envs, rule, agent, **limits)
             config = replace(config, warn=self._warn)
             super().__init__(config, tasks, Storage(runner.store, groups=keeps, outcomes=keeps), seed=settings.seed)
+            if settings.background:
+                self._work_in_background()
             stack.push_async_callback(self._stop)
             self._closing, self._is_open = stack.pop_all(), True

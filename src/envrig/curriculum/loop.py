@@ -2,23 +2,23 @@
 
 import asyncio
 import json
-import operator
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from envrig.core.episode import Episode
 from envrig.core.errors import EpisodeError, InputError
+from envrig.curriculum.certifier import TaskCertifier
 from envrig.curriculum.config import RigConfig
 from envrig.curriculum.outcome import Outcome
 from envrig.curriculum.rigger import OtherTasks, measure_partner, rig_task
 from envrig.curriculum.rollouts import Setting
 from envrig.curriculum.rules.staircase import Staircase
-from envrig.curriculum.schedule import Pick, Scheduler, waves
+from envrig.curriculum.schedule import Pick, Rig, Scheduler, waves
 from envrig.curriculum.state import FORMAT, SharedState, Snapshot, TaskState
-from envrig.curriculum.storage import Group, Storage
+from envrig.curriculum.storage import Group, Storage, key_of
 from envrig.curriculum.task import Task, Traits
 from envrig.curriculum.toolbox import Toolbox
 from envrig.design.brief import Neighbour
@@ -26,6 +26,17 @@ from envrig.harness.spec import Harness
 from envrig.runtime.runner import harness_id
 
 _NEIGHBOURS = 24
+
+
+class Reported(NamedTuple):
+    """A group with its episodes, by their ids in the run store."""
+
+    key: str
+    group: Group
+    task: Task
+    setting: Setting
+    played: Mapping[str, Episode]
+    is_stored: bool
 
 
 class BaseCurriculum:
@@ -41,7 +52,7 @@ class BaseCurriculum:
         partners: Sequence[Harness] = (),
     ) -> None:
         """`tasks` are bare. `partners` are tasks of further environments, which only Chains use."""
-        self._config, self._storage = config, storage
+        self._config, self._storage, self._seed = config, storage, seed
         self._shared = SharedState()
         self._toolbox = Toolbox(config.envs, config.profile)
         self._traits: dict[str, Traits] = {}
@@ -51,7 +62,7 @@ class BaseCurriculum:
         self._scheduler = Scheduler(config, self._tasks, self._shared, seed)
         self._groups: dict[str, Group] = {}
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        """For each group that is being drawn or reported."""
+        """For each group that is being drawn or reported, and each setting that is being certified by a win."""
         self._latest: dict[str, Task] = {}
         """The tasks that were reported last, oldest first."""
         self._load(storage.snapshot())
@@ -81,13 +92,13 @@ class BaseCurriculum:
         `group` is a key of your own: a string, a number or a tuple of them. With `task`, you choose the task. With
         `design=False`, no new draft is written for it.
         """
-        key = _key(group)
+        key = key_of(group)
         if task is not None:
             self._named(task)
         async with self._locks.setdefault(key, asyncio.Lock()):
             if (drawn := self._group(key)) is None:
                 number = self._shared.turn = self._shared.turn + 1
-                pick = await self._pick(task, design)
+                pick = await self._choose(task, design)
                 drawn = self._groups[key] = Group(
                     number=number, task=pick.task.name, harness=pick.setting.harness, helped=pick.helped
                 )
@@ -100,21 +111,9 @@ class BaseCurriculum:
         That leaves out episodes that ended in an error, and all of them if the harness has no certificate. Groups may
         be reported in any order, or never. A second report of a group changes nothing.
         """
-        key = _key(group)
-        if (drawn := self._group(key)) is None:
-            raise InputError(f"The group {group!r:.100} was never drawn. Call draw() with that key first.")
-        task, setting = self._named(drawn.task), Setting.of(drawn.harness)
-        # A mapping comes from the run's own runner, which has stored the episodes under those ids.
-        unstored = {} if isinstance(episodes, Mapping) else self._storage.identify(drawn, setting, episodes)
-        played = episodes if isinstance(episodes, Mapping) else unstored
-        async with self._locks.setdefault(key, asyncio.Lock()):
-            if drawn.trainable is None:
-                drawn.trainable = await self._record(task, setting, played, drawn.helped)
-                drawn.steps_at_report = self._shared.steps
-                self._storage.save(key, drawn, self._shared, task, unstored)
-                if self._config.rule.settles:
-                    await self._rig(task)
-        return [episode for episode in played.values() if episode.verdict and drawn.trainable]
+        reported = self._reported(group, episodes)
+        trainable = await self._take(reported)
+        return [episode for episode in reported.played.values() if episode.verdict and trainable]
 
     def state(self) -> dict[str, Any]:
         """What the staircase rule has learnt, as JSON data to keep with a checkpoint of the agent."""
@@ -160,8 +159,19 @@ class BaseCurriculum:
 
     def _group(self, key: str) -> Group | None:
         if key not in self._groups and (stored := self._storage.group(key)):
+            if stored.trainable is not None:  # nothing changes it any more, so it need not stay in memory
+                return stored
             self._groups[key] = stored
         return self._groups.get(key)
+
+    def _reported(self, group: Hashable, episodes: Iterable[Episode] | Mapping[str, Episode]) -> Reported:
+        key = key_of(group)
+        if (drawn := self._group(key)) is None:
+            raise InputError(f"The group {group!r:.100} was never drawn. Call draw() with that key first.")
+        task, setting = self._named(drawn.task), Setting.of(drawn.harness)
+        if isinstance(episodes, Mapping):  # from the run's own runner, which has stored them under those ids
+            return Reported(key, drawn, task, setting, episodes, is_stored=True)
+        return Reported(key, drawn, task, setting, self._storage.identify(drawn, setting, episodes), is_stored=False)
 
     def _load(self, snapshot: Snapshot) -> None:
         for name, value in snapshot.shared:
@@ -171,8 +181,10 @@ class BaseCurriculum:
         reported = sorted((task for task in self._all() if task.state.rate), key=lambda task: task.state.reported_at)
         self._latest = {task.name: task for task in reported[-_NEIGHBOURS:]}
 
-    async def _pick(self, name: str | None, design: bool) -> Pick:
-        rig = partial(self._rig, design=design)
+    async def _choose(self, name: str | None, design: bool) -> Pick:
+        return await self._pick(name, partial(self._rig, design=design))
+
+    async def _pick(self, name: str | None, rig: Rig) -> Pick:
         if name is not None:
             return await self._scheduler.pick_for(self._named(name), rig)
         for wave in self._waves if self._config.rule.settles else ():
@@ -223,6 +235,49 @@ class BaseCurriculum:
         for task in settled:
             task.rollouts.forget()
 
+    async def _take(self, reported: Reported) -> bool:
+        """Learn from a group and store it, once. Returns whether its harness may be trained on."""
+        key, drawn, task, setting, played, is_stored = reported
+        async with self._locks.setdefault(key, asyncio.Lock()):
+            if drawn.trainable is None:
+                drawn.trainable = await self._record(task, setting, played, drawn.helped)
+                drawn.steps_at_report = self._shared.steps
+                self._storage.save(key, drawn, self._shared, task, {} if is_stored else played)
+                if self._storage.keeps_groups:
+                    self._groups.pop(key, None)
+                if self._config.rule.settles:
+                    await self._rig(task)
+        return drawn.trainable
+
+    async def _certified(self, task: Task, setting: Setting, episodes: Collection[Episode]) -> bool | None:
+        """Whether a setting has a certificate, given these episodes of it. None until a win can serve as witness."""
+        if setting.is_bare:
+            return True
+        if any(episode.error and episode.harness_broke for episode in episodes):
+            return False
+        if setting.id not in task.state.checks and (wins := [episode for episode in episodes if episode.won]):
+            try:
+                async with self._locks.setdefault(f"check {setting.id}", asyncio.Lock()):
+                    await TaskCertifier(task).check(setting, [min(wins, key=lambda episode: len(episode.steps))])
+            except EpisodeError:  # the environment crashed in a check, which a later win may pass
+                return False
+        check = task.state.checks.get(setting.id)
+        return None if check is None else check.ok
+
+    async def _may_train(self, group: Hashable, episode: Episode) -> bool:
+        """Whether one episode may be trained on, before the rest of its group is known.
+
+        Until a harness has a witness, only episodes without reward may: a later win needs them as its baseline.
+        """
+        _, _, task, setting, *_ = self._reported(group, [episode])
+        certified = await self._certified(task, setting, [episode])
+        return episode.verdict is not None and (
+            not episode.reward(self._config.metric) if certified is None else certified
+        )
+
+    def _is_recorded(self, group: Hashable) -> bool:
+        return (drawn := self._group(key_of(group))) is not None and drawn.trainable is not None
+
     async def _record(self, task: Task, setting: Setting, played: Mapping[str, Episode], helped: bool) -> bool:
         shared, rule = self._shared, self._config.rule
         steps = sum(len(episode.steps) for episode in played.values())
@@ -256,10 +311,3 @@ class BaseCurriculum:
 
 def _neighbour(outcome: Outcome) -> Neighbour:
     return Neighbour(outcome.bare, outcome.goal, outcome.before.rate, outcome.findings, outcome.reference or ())
-
-
-def _key(group: Hashable) -> str:
-    try:
-        return json.dumps(group, allow_nan=False, default=operator.index)  # which takes numpy's integers
-    except (TypeError, ValueError):
-        raise InputError(f"A group's key is a string, a number or a tuple of them, not {group!r:.100}.") from None

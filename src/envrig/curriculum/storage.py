@@ -1,6 +1,8 @@
 """What a curriculum keeps in the run store, so that it resumes."""
 
-from collections.abc import Iterable, Mapping
+import json
+import operator
+from collections.abc import Hashable, Iterable, Mapping
 
 from pydantic import BaseModel
 
@@ -14,6 +16,16 @@ from envrig.harness.spec import Harness
 from envrig.runtime.keys import EpisodeKey
 from envrig.runtime.runner import note_harness
 from envrig.runtime.store import Store
+
+_KEYS = json.JSONEncoder(allow_nan=False, default=operator.index)  # which takes numpy's integers
+
+
+def key_of(group: Hashable) -> str:
+    """A caller's key for a group, as the text under which it is stored."""
+    try:
+        return _KEYS.encode(group)
+    except (TypeError, ValueError):
+        raise InputError(f"A group's key is a string, a number or a tuple of them, not {group!r:.100}.") from None
 
 
 class Group(BaseModel):
@@ -43,6 +55,10 @@ class Storage:
 
     def __init__(self, store: Store, *, groups: bool = False, outcomes: bool = False, label: str = "") -> None:
         self._store, self._groups, self._outcomes, self._label = store, groups, outcomes, label
+
+    @property
+    def keeps_groups(self) -> bool:
+        return self._groups
 
     def snapshot(self) -> Snapshot:
         if self._groups and (shared := self._store.note("curriculum", "shared")):
