@@ -105,6 +105,9 @@ class RunContext:
         report()
 
     def _concurrency(self, free: bool) -> int:
+        with suppress(InputError, TypeError), self.envs.lease() as acquire:
+            if acquire(self.envs.main.name)._one_episode_at_a_time:  # more would only wait, and time out
+                return 1
         if free and is_free(self.settings.agent):
             return self.settings.concurrency or _FREE_CONCURRENCY * (self.workers.size if self.workers else 1)
         return self.settings.concurrency or _CONCURRENCY

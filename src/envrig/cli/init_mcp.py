@@ -40,7 +40,9 @@ def draft_file(server: str, directory: Path) -> Draft:
     """Ask the server, given as a command or an address, for its tools. The file is to go into `directory`."""
     url = server.strip() if is_address(server.strip()) else None
     if url and ("@" in urlsplit(url).netloc or urlsplit(url).query):
-        raise InputError("--mcp: the address may hold a secret. Leave that out here, and add it to the file as ${NAME}.")
+        raise InputError(
+            "--mcp: the address may hold a secret. Leave that out here, and add it to the file as ${NAME}."
+        )
     try:
         words = [] if url else [os.path.expanduser(word) for word in split_command(server)]  # noqa: PTH111
         tools = list_tools(words, url)
@@ -77,6 +79,11 @@ def draft_file(server: str, directory: Path) -> Draft:
 def _add_command(draft: Draft, words: list[str], directory: Path) -> None:
     """Point the command's data at the episode's folder, so that no episode changes the user's own."""
     paths = {n: path for n, word in enumerate(words) if (path := _path_in(word, is_program=n == 0))}
+    variables = "# env: {TOKEN: '${TOKEN}'}"
+    if "-m" in words[1:-1] and Path(words[0]).name.startswith("python"):
+        paths.pop(module := words.index("-m") + 1, None)
+        if any(os.path.exists(words[module].partition(".")[0] + ending) for ending in ("", ".py")):  # noqa: PTH110
+            variables = _entry("env", {"PYTHONPATH": _anchored(Path.cwd(), directory)})
     data = {n: path.resolve() for n, path in paths.items() if n and not (path.is_file() and path.suffix in _PROGRAMS)}
     folder = next((path for path in reversed(data.values()) if path.is_dir()), None)
     holds_file = folder is not None and directory.is_relative_to(folder)
@@ -98,7 +105,7 @@ def _add_command(draft: Draft, words: list[str], directory: Path) -> None:
         _entry("setup", copies) if copies else "# setup: COMMAND  # run in the copy before each episode",
         "# reset: COMMAND  # needed if the server keeps any state outside that folder. Episodes then take turns",
         "# keep_server: true  # saves a start per episode, if the server holds no state in memory and no file open",
-        "# env: {TOKEN: '${TOKEN}'}",
+        variables,
     ]
 
 

@@ -30,6 +30,8 @@ class Env(ABC):
     """The tool, of one string argument, that receives the agent's plain replies."""
     _instances_take_turns: bool = False
     """Whether a second instance may have to wait until the first is returned to the pool."""
+    _one_episode_at_a_time: bool = False
+    """Whether it always has to, since all instances share one state."""
     judges_reads: bool = False
     """Whether the verifier wants the reads of `solution()` too, so that one left out or made wrongly loses the task."""
     policy_rules: Sequence[Mapping[str, Any]] = ()

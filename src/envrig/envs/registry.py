@@ -17,13 +17,14 @@ BUILT_IN = {
     "webarena": "envrig.envs.browser:WebArena",
     "gym": "envrig.envs.gym:open_gym",
     "openenv": "envrig.envs.openenv:OpenEnv",
+    "mcp": "envrig.envs.mcp:Mcp",
     "authored": "envrig.duels.pool:open_authored",
 }
 ENTRY_POINTS = "envrig.envs"
 
 CHOICES_OPTIONS = {"authored": {"choices": True}}
 """Options that make an environment offer choices, which it otherwise withholds since they show much of a solution."""
-DIGESTS = {"authored": "envrig.duels.pool:digest_of"}
+DIGESTS = {"authored": "envrig.duels.pool:digest_of", "mcp": "envrig.envs.mcp:digest_of"}
 """For environments whose files the user may edit: a function from the `WHERE` of `NAME:WHERE` to a digest of them."""
 _CLASSES = {
     **{name: BUILT_IN[name] for name in ("house", "toy24", "bfcl")},

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from envrig.core.env import Acquire, Env
+from envrig.core.errors import ContractError
 from envrig.core.rates import seed_of
 from envrig.core.types import Verdict
 from envrig.harness.arrivals import RememberedStage
@@ -76,6 +77,8 @@ class _Builder:
         if options is None and name.lower() == self.harness.env.lower():
             options = self.harness.options
         env = self.acquire(name, options, instance) if instance else self.acquire(name, options)
+        if instance and env._one_episode_at_a_time:
+            raise ContractError(f"{name} plays one episode at a time, so a leg cannot interrupt another.", "invalid")
         return self.stack(env, leg.components, seed, instance), leg.task, leg.seed
 
 

@@ -120,7 +120,10 @@ class _Composer(yaml.BaseLoader):
         if problem := _exceeded_limit(self._values, self._depth):
             raise yaml.composer.ComposerError(problem=problem, problem_mark=self.get_mark(), note="limit")
         self._depth += 1
+        has_bare_tag = getattr(self.peek_event(), "tag", None) == "!"  # type: ignore[no-untyped-call]
         node = super().compose_node(parent, index)
+        if node and has_bare_tag:  # YAML would silently drop the ! of `! grep ...`
+            node.tag = "!"
         self._depth -= 1
         return node
 

@@ -183,7 +183,9 @@ def read_file(where: str | PathLike[str]) -> McpFile:
     path = Path(where).expanduser()
     document = yaml_text.read(path, _TEXT_KEYS + _TEXT_KEYS_OF_TASKS)
     if not isinstance(document.data, dict):
-        raise document.fault(document.lines[()], "is not an MCP environment, which has keys such as `command`, `tasks`.")
+        raise document.fault(
+            document.lines[()], "is not an MCP environment, which has keys such as `command`, `tasks`."
+        )
     document.data = _with_lower_keys(document, document.data, (), ())
     check_format(document, FORMAT)
     try:
@@ -253,7 +255,9 @@ def _check_folder(file: McpFile) -> None:
     if not folder.is_dir():
         raise file.fault(("folder",), f"{folder} is not a folder.")
     if file.directory.resolve().is_relative_to(folder):
-        raise file.fault(("folder",), "the folder holds this file, so the agent could read the checks. Move one of them.")
+        raise file.fault(
+            ("folder",), "the folder holds this file, so the agent could read the checks. Move one of them."
+        )
     for parent, folders, files in os.walk(folder):
         for link in filter(Path.is_symlink, (Path(parent, name) for name in (*folders, *files))):
             if link.readlink().is_absolute() or not Path(os.path.realpath(link)).is_relative_to(folder):

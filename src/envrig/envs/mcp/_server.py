@@ -76,11 +76,12 @@ class Server:
         from mcp.types import CallToolResult, TextContent
 
         try:
-            return self._portal.call(self._client.call_tool, name, args)
+            result: CallToolResult = self._portal.call(self._client.call_tool, name, args)
         except Exception as error:
             if not self._is_rejection(error):
                 raise self._fault(f"failed in a call of {name}", error) from None
             return CallToolResult(content=[TextContent(text=str(error))], is_error=True)
+        return result
 
     def close(self) -> None:
         with suppress(Exception):  # the fault of a broken connection has been reported by the call that met it

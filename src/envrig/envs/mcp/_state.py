@@ -118,7 +118,9 @@ class ServerState:
             if source := self._file.folder:
                 shutil.copytree(source, self.folder, symlinks=True, dirs_exist_ok=True)
         except OSError as error:
-            raise EpisodeError(f"{self._file.where('folder')}: the folder could not be copied: {error!s:.300}") from None
+            raise EpisodeError(
+                f"{self._file.where('folder')}: the folder could not be copied: {error!s:.300}"
+            ) from None
 
     def _target(self) -> Target:
         settings = self._settings

@@ -100,7 +100,8 @@ def _check(env: Env, another: Callable[[], Env], tasks: Sequence[str] | None, fo
             require_same(
                 env, played, fresh_start(env, task, _SEED, " after other tasks"), "Other tasks change it", LEAK_ADVICE
             )
-            _check_instances(env, another(), task, tasks[-1], played)
+            if not env._one_episode_at_a_time:
+                _check_instances(env, another(), task, tasks[-1], played)
 
 
 def _sample_tasks(env: Env, found: _Findings) -> list[str]:
