@@ -61,13 +61,14 @@ def _valid_script(script: str) -> str:
     return script
 
 
-def _not_blank(text: str) -> str:
-    if not text.strip():
+def _not_empty(value: Any) -> Any:
+    if not (value.strip() if isinstance(value, str) else value):
         raise ValueError("it is empty")
-    return text
+    return value
 
 
-Text: TypeAlias = Annotated[str, AfterValidator(_not_blank)]
+_NOT_EMPTY = AfterValidator(_not_empty)  # min_length would also blame a list for each item that is wrong
+Text: TypeAlias = Annotated[str, _NOT_EMPTY]
 Scripts: TypeAlias = Annotated[
     tuple[Annotated[Text, AfterValidator(_valid_script)], ...],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
@@ -91,7 +92,7 @@ class Call(_Data):
 class Task(_Data):
     id: Text
     goal: Text
-    check: Scripts = Field(min_length=1)
+    check: Annotated[Scripts, _NOT_EMPTY]
     setup: Scripts = ()
     reference: tuple[Call, ...] | None = None
     split: Annotated[Text, AfterValidator(str.lower)] = "train"
@@ -113,9 +114,9 @@ class Settings(_Data):
     timeout: float = Field(120, gt=0, le=86_400)
     max_steps: int = Field(30, gt=0)
     instructions: str | None = None
-    tools: Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
+    tools: Annotated[tuple[Text, ...], _NOT_EMPTY] | None = None
     roles: dict[str, Role] = {}
-    tasks: tuple[Task, ...] = Field(min_length=1)
+    tasks: Annotated[tuple[Task, ...], _NOT_EMPTY]
 
 
 @dataclass(frozen=True, slots=True)
