@@ -44,11 +44,13 @@ def run(given: dict[str, Any], output: Output) -> int:
     if "mcp" in given:
         from envrig.cli.init_mcp import CAUTION, START, draft_file
 
+        if folder.is_file():
+            raise InputError(f"{folder} is a file, not a folder. If it is part of the command, put that in quotes.")
         draft = draft_file(given["mcp"], folder)
         _write(folder, {_MCP_FILE: "\n".join([*draft.lines, ""]).encode()}, [START] * draft.uses_start)
         state = f"put the server's starting files in {folder / START}, " * draft.uses_start
         steps, notes = _MCP_NEXT, CAUTION
-        lead = f"Next, {state}fill in {', '.join(f'`{key}`' for key in draft.blanks)}, and run:"
+        lead = f"Next, {state}fill in the blank keys ({', '.join(draft.blanks)}), and run:"
     else:
         _write(folder, {name: (files("envrig.cli") / "starter" / f"{name}.txt").read_bytes() for name in _FILES})
         steps, notes, lead = _NEXT, (), "Next:"

@@ -62,7 +62,7 @@ def draft_file(server: str, directory: Path) -> Draft:
         _add_command(draft, words, directory.resolve())
     draft.lines += ["deterministic: true  # false if answers hold times or random ids", "tools:  # those on offer"]
     draft.lines += map(_tool_line, tools)
-    example = next((tool for tool in tools if annotated_role(tool) != "read"), tools[0])
+    example = next((t for t in tools if (annotated_role(t) or role_by_name(t.name)) == "write"), tools[0])
     call = {"tool": example.name, "args": dict.fromkeys(example.input_schema.get("required") or (), "...")}
     draft.lines += [
         "# roles: {TOOL: check}  # to correct a role: read, write, check, finish or speak",

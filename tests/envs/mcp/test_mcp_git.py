@@ -32,15 +32,16 @@ def run(capsys):
     return run
 
 
-def test_a_left_out_checkout_is_measured_diagnosed_and_rigged(run):
-    measured = run("eval", "--task", "typo", "--rollouts", "8", "--out", "bare", agent="stays_on_main")
+def test_a_forgotten_commit_is_measured_diagnosed_and_rigged(run):
+    measured = run("eval", "--task", "typo", "--rollouts", "8", "--out", "bare", agent="forgets_commit")
     assert measured["success_rate"] < 0.5
     causes = run("diagnose", "bare")["causes"]
-    assert {cause["weakness"] for cause in causes} == {"missing_action"}
-    (task,) = run("rig", "--task", "typo", "--out", "rigged", agent="stays_on_main")["tasks"]
-    weakness = envrig.load_harness(task["harness"]).weakness
-    assert weakness.name == "missing_action"
-    assert "git_checkout" in weakness.summary
+    assert {cause["weakness"] for cause in causes} == {"stops_early"}
+    # On one task alone, 30 rollouts are too few to show this effect.
+    rigged = [task["harness"] for task in run("rig", "--out", "rigged", agent="forgets_commit")["tasks"]]
+    weaknesses = [envrig.load_harness(file).weakness for file in rigged if file]
+    assert {weakness.name for weakness in weaknesses} == {"stops_early"}
+    assert all("git_commit" in weakness.summary for weakness in weaknesses)
 
 
 def test_the_stock_templates_and_the_rigger_find_an_agent_that_never_retries(run):

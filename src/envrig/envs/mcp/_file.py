@@ -38,7 +38,7 @@ def split_command(text: str) -> list[str]:
     if not words:
         raise ValueError("it is empty")
     if re.match(r"\w+=", words[0]):
-        raise ValueError(f"no shell runs it, so set {words[0].partition('=')[0]} under `env`")
+        raise ValueError(f"no shell runs it, so set {words[0].partition('=')[0]} under `env` in the file")
     if operator := next((word for word in words if word in _OPERATORS), None):
         raise ValueError(f"no shell runs it, so {operator} has no meaning. Write sh -c '...' if you need one")
     return words

@@ -1,5 +1,6 @@
 """A blocking connection to an MCP server, through the official client."""
 
+import os
 import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, closing, suppress
@@ -145,8 +146,8 @@ class Server:
 
 
 def list_tools(command: Sequence[str], url: str | None, timeout: float = 120) -> "list[McpTool]":
-    """The tools of a server, which is started in the current folder. None of them is called."""
-    with closing(Server(Target(command, url=url), timeout)) as server:
+    """The tools of a server, which is started as the user's shell would start it. None of them is called."""
+    with closing(Server(Target(command, os.environ, url=url), timeout)) as server:
         return server.list_tools()
 
 
