@@ -19,6 +19,8 @@ URL = "url: http://localhost/mcp"
         ("", [("goal: Add eggs to the list.", "goal:")], "line 5: `goal` is missing.$"),
         ("", [(CHECK, "check: ! grep -q milk list")], "line 6: YAML tags such as ! are not read"),
         ("", [(CHECK, 'check: grep -q "Fix #12" list')], "line 6: `check`: sh cannot parse"),
+        ("", [(CHECK, "check: grep -q\xa0eggs list")], "line 6: `check`: it has a no-break space"),
+        ("", [(COMMAND, "command: server\xa0.")], "line 1: `command`: it has a no-break space"),
         ("", [(CHECK, "check: ''")], "line 6: `check`: it is empty"),
         ("", [(CHECK, "check: []")], "line 6: `check`: it is empty"),
         ("  - {id: eggs, goal: Again., check: exit 1}\n", [], "line 10: an earlier task has the id 'eggs'"),
@@ -48,6 +50,14 @@ def test_a_link_that_leaves_the_folder_is_refused(write):
     digest_of(write())
     Path("start/outside").symlink_to("../mcp.yaml")
     with pytest.raises(InputError, match=r"outside would lead outside, and episodes would share"):
+        digest_of("mcp.yaml")
+
+
+def test_a_git_worktree_is_refused_since_its_copies_would_commit_to_the_users_repository(write):
+    Path("start/.git").write_text("gitdir: modules/notes\n")
+    digest_of(write())
+    Path("start/.git").write_text(f"gitdir: {Path.cwd()}/.git/worktrees/start\n")
+    with pytest.raises(InputError, match=r"line 2: .*\.git would lead outside.*Use a clone"):
         digest_of("mcp.yaml")
 
 

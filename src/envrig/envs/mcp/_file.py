@@ -25,6 +25,7 @@ from envrig.system.yaml_text import Document, Place
 FORMAT = 1
 EPISODE_DIR, FILE_DIR = "ENVRIG_EPISODE_DIR", "ENVRIG_FILE_DIR"
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 _OPERATORS = ("&&", "||", "|", ";", "&", ">", "<")
 _SECRET_LENGTH = 8
 """A variable's value is hidden in messages from this length on. A shorter one would match ordinary text."""
@@ -34,6 +35,7 @@ _TEXT_KEYS_OF_TASKS = ("id", "goal", "check", "split", "tool")
 
 def split_command(text: str) -> list[str]:
     """Split a command line into words as a shell would. Raises ValueError for what only a shell could run."""
+    _require_plain_spaces(text)
     words = shlex.split(text)
     if not words:
         raise ValueError("it is empty")
@@ -42,6 +44,12 @@ def split_command(text: str) -> list[str]:
     if operator := next((word for word in words if word in _OPERATORS), None):
         raise ValueError(f"no shell runs it, so {operator} has no meaning. Write sh -c '...' if you need one")
     return words
+
+
+def _require_plain_spaces(command: str) -> None:
+    """A no-break space joins two words, and a check with one would fail in every episode."""
+    if "\xa0" in _QUOTED.sub("", command):
+        raise ValueError("it has a no-break space, as text copied from a web page does. Type a plain space there")
 
 
 def is_address(text: str) -> bool:
@@ -55,6 +63,7 @@ def is_address(text: str) -> bool:
 @lru_cache(maxsize=4096)
 def _valid_script(script: str) -> str:
     """A syntax error would exit with 2, which a check's caller could not tell from a lost episode."""
+    _require_plain_spaces(script)
     parsed = subprocess.run(["sh", "-nc", "--", script], capture_output=True, text=True, errors="replace")
     if parsed.returncode:
         raise ValueError(f"sh cannot parse {script!r:.100} ({parsed.stderr.strip()})")
@@ -260,10 +269,14 @@ def _check_folder(file: McpFile) -> None:
             ("folder",), "the folder holds this file, so the agent could read the checks. Move one of them."
         )
     for parent, folders, files in os.walk(folder):
-        for link in filter(Path.is_symlink, (Path(parent, name) for name in (*folders, *files))):
-            if link.readlink().is_absolute() or not Path(os.path.realpath(link)).is_relative_to(folder):
-                raise file.fault(
-                    ("folder",),
-                    f"in a copy of the folder, the link {link} would lead outside, and episodes would share its "
-                    "target. Replace it with a copy or a relative link.",
-                )
+        for path in (Path(parent, name) for name in (*folders, *files)):
+            if path.is_symlink():
+                target, advice = path.readlink(), "Replace it with a copy or a relative link."
+            elif path.name == ".git" and path.is_file():  # it names the repository of a worktree or submodule
+                target = Path(os.fsdecode(path.read_bytes()).removeprefix("gitdir:").strip())
+                advice = "Use a clone, not a worktree or submodule."
+            else:
+                continue
+            if target.is_absolute() or not Path(os.path.realpath(parent / target)).is_relative_to(folder):
+                problem = f"in a copy of the folder, {path} would lead outside, and episodes would share its target."
+                raise file.fault(("folder",), f"{problem} {advice}")
