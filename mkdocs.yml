@@ -31,6 +31,7 @@ nav:
       - guides/skills.md
       - guides/agents.md
       - guides/benchmarks.md
+      - guides/mcp.md
       - guides/duels.md
       - guides/connect.md
       - guides/runs.md

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from elsewhere import is_running
 from engines import eventually
 
 import envrig
@@ -31,10 +32,6 @@ def misbehave(how):
 def started(env):
     env.reset("eggs", 0)
     return env
-
-
-def is_alive(pid):
-    return subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True).stdout.strip()[:1] not in b"Z"
 
 
 def test_the_tools_come_from_every_page_with_their_roles_and_names_that_models_accept(write, opened):
@@ -122,7 +119,7 @@ def test_a_server_that_hangs_is_an_error_and_is_killed_with_its_children(write, 
     env = started(opened(write(f"timeout: 3\nenv: {{PIDS: {Path.cwd()}/pids}}\n")))
     with pytest.raises(EpisodeError, match="no answer within the `timeout` of 3 s"):
         env.step(misbehave("hang"))
-    eventually(lambda: not any(map(is_alive, Path("pids").read_text().split()[:3])))
+    eventually(lambda: not any(map(is_running, Path("pids").read_text().split()[:3])))
 
 
 @pytest.mark.parametrize(
@@ -166,9 +163,9 @@ def test_no_server_or_folder_outlives_a_run_that_is_killed(write):
     with subprocess.Popen([sys.executable, "-m", "envrig", *arguments]) as run:
         eventually(lambda: run.poll() is not None or (Path("pids").exists() and Path("pids").read_text()))
         *pids, folder = Path("pids").read_text().split()
-        assert all(map(is_alive, pids))
+        assert all(map(is_running, pids))
         run.kill()
-    eventually(lambda: not any(map(is_alive, pids)))
+    eventually(lambda: not any(map(is_running, pids)))
     assert not Path(folder).parent.exists()
 
 
