@@ -11,6 +11,8 @@ from refunds import Refunds
 import envrig
 from envrig import Action, Harness, InputError, Observation
 from envrig.harness.stock import STOCK
+from envrig.report.run import Run
+from envrig.report.tasks import eval_section
 from envrig.runtime.store import Store
 from envrig.runtime.template_result import stored_pairings
 
@@ -57,11 +59,42 @@ def test_templates_come_worst_first_against_the_same_tasks_and_an_unwinnable_pai
     result = envrig.evaluate(env=NoSolution, agent=only_lamps, harness=given, rollouts=2)
     timeout, noise, blocked = result.templates
     assert (timeout.name, timeout.bare_rate, timeout.success_rate, timeout.difference) == ("timeout", 1, 0, -1)
-    assert (noise.difference, noise.tasks, noise.note) == (0, 1, "Left out: 1 unsolved.")
+    assert (noise.difference, noise.tasks, noise.note) == (
+        0,
+        1,
+        "Left out: 1 unsolved. The rest were played bare again.",
+    )
     assert "never won the bare task" in noise.left_out[0].message
     assert blocked.success_rate is None
     assert len(blocked.left_out) == 2
     assert result.episodes == 2 * (2 + 1 + 1)
+
+
+class ManyLamps(NoSolution):
+    def tasks(self, split):
+        return [f"lamp-{number}" for number in range(24)]
+
+    def reset(self, task, seed):
+        return super().reset("lamp", seed)
+
+
+async def tosses_a_coin(session):
+    if session.random.random() < 0.5:
+        await only_lamps(session)
+
+
+@pytest.mark.slow
+def test_the_wins_that_chose_the_tasks_do_not_make_a_harmless_template_look_harmful(tmp_path):
+    given = {"env": ManyLamps, "agent": tosses_a_coin, "harness": "stock:noise", "out": tmp_path}
+    result = envrig.evaluate(**given)
+    (noise,) = result.templates
+    assert noise.difference_interval[0] < 0 < noise.difference_interval[1]
+    assert noise.bare_rate < 0.8
+    assert result.episodes == 24 + noise.tasks
+    assert envrig.evaluate(**given) == result
+    with closing(Store.read(tmp_path)) as store:
+        assert store.count() == 24 + 2 * noise.tasks
+        assert eval_section(Run(tmp_path, store))["progress"] == [result.episodes, result.episodes, "episodes"]
 
 
 def test_a_template_that_does_not_apply_says_so():

@@ -97,6 +97,7 @@ async def evaluate_async(settings: EvalSettings) -> EvalResult:
                     harnesses += [h for h in await pairings.certified(ready.reporter) if harness_id(h) not in played]
                     chosen += [(None, harness) for harness in harnesses[start:]]
                     endings += [Counter() for _ in harnesses[start:]]
+                    await pairings.play_controls(ready.reporter)
                     await play(start)
                     pairings.count_changes()
             except RunStopped as stop:

@@ -23,9 +23,9 @@ from envrig.harness.spec import Harness
 from envrig.harness.stock import STOCK, Template
 from envrig.runtime.eval_result import stored_episodes
 from envrig.runtime.pool import EnvPool
-from envrig.runtime.runner import NamedAgent, Runner, harness_id
+from envrig.runtime.runner import NamedAgent, Runner, all_of, harness_id
 from envrig.runtime.tasks import read_harnesses
-from envrig.runtime.template_result import NOT_APPLICABLE, LeftOut, Pairing, Pairings, stored_pairings
+from envrig.runtime.template_result import CONTROL, NOT_APPLICABLE, LeftOut, Pairing, Pairings, stored_pairings
 
 _RESETS = 40
 """For certifying one pairing."""
@@ -87,7 +87,7 @@ class TemplateRun:
         self, templates: Sequence[Template], bares: Sequence[Harness], runner: Runner, player: NamedAgent, rollouts: int
     ) -> None:
         self._templates, self._bares, self._runner = templates, bares, runner
-        self._variant, self._rollouts = player.variant, rollouts
+        self._player, self._rollouts = player, rollouts
         stored = stored_pairings(runner.store)
         self._notes = {t.name: stored.get(t.name) or Pairings(name=t.name, about=t.about) for t in templates}
         self._save()
@@ -116,6 +116,26 @@ class TemplateRun:
                 self._save()
         return [harness for harness, _ in self._pairings()]
 
+    async def play_controls(self, reporter: Reporter) -> None:
+        """Play the certified tasks bare again, if others were left out for want of a win.
+
+        The first episodes then chose the tasks. As the bare rate they would count the agent's luck, and every template
+        would seem to do harm.
+        """
+        notes = self._notes.values()
+        unsolved = {key for note in notes for key, why in note.left_out.items() if why.kind == "unsolved"}
+        bares = {harness_id(bare): bare for bare in self._bares}
+        never_won = {key for key in unsolved if not any(episode.won for episode in self._episodes(bares[key]))}
+        chosen = {key for note in notes if never_won & note.left_out.keys() for key in note.certified}
+
+        async def play(bare: Harness) -> None:
+            await self._runner.play(bare, self._player, CONTROL, range(self._rollouts))
+            reporter.advance()
+
+        if chosen:
+            with reporter.counting("bare tasks again", len(chosen)):
+                await all_of(play(bare) for key, bare in bares.items() if key in chosen)
+
     def count_changes(self) -> None:
         """Note how many episodes each template changed, so that one which never came up is not called harmless."""
         for harness, pairing in self._pairings():
@@ -130,7 +150,7 @@ class TemplateRun:
                     yield applied(template, bare), pairing
 
     def _episodes(self, harness: Harness) -> list[Episode]:
-        return list(stored_episodes(self._runner.store, [harness], self._variant, self._rollouts))
+        return list(stored_episodes(self._runner.store, [harness], self._player.variant, self._rollouts))
 
     def _unmet_needs(self, bare: Harness) -> dict[str, LeftOut]:
         with self._runner.envs.lease() as acquire:

@@ -11,7 +11,7 @@ from envrig.report.run import Json, Run, rate_of_entries
 from envrig.runtime.error_ranges import error_range
 from envrig.runtime.runner import harness_id
 from envrig.runtime.store import Entry
-from envrig.runtime.template_result import stored_pairings, template_results
+from envrig.runtime.template_result import CONTROL, stored_pairings, template_results
 
 
 def rig_section(run: Run) -> Json:
@@ -53,16 +53,17 @@ def eval_section(run: Run) -> Json:
             row |= {"before": bare.get(start(key)), "after": rate, "words": describe(harness)}
         rows.append(row)
     _note_if_truncated(run, len(harnesses))
-    by_task = _by_task(run.entries).values()
+    measured = [entry for entry in run.entries if entry.kind != CONTROL]
+    by_task = _by_task(measured).values()
     tallies = [(sum(bool(e.success) for e in g), sum(e.success is not None for e in g)) for g in by_task]
-    overall = rate_of_entries(run.entries, "success")
+    overall = rate_of_entries(measured, "success")
     wins, judged = sum(won for won, _ in tallies), sum(count for _, count in tallies)
     planned = len(run.planned) * run.settings.get("rollouts", 0)
     return {
         "progress": [overall["rollouts"] if overall else 0, planned, "episodes"] if planned else None,
         "error_ranges": error_range("success", wins, judged, run.store.errors().total()),
         "overall": overall and overall | {"interval": clustered(tallies)},
-        "mean_score": (scores := rate_of_entries(run.entries, "score")) and scores["rate"],
+        "mean_score": (scores := rate_of_entries(measured, "score")) and scores["rate"],
         "tasks": sorted(rows, key=lambda row: row["task"]),
         "harnesses": [card(harness, harness) for harness in harnesses[:MOST_HARNESSES]],
         "templates": template_results(run.store),

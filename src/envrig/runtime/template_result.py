@@ -1,7 +1,7 @@
 """Which tasks a template was paired with in a run, and the agent's rate under it against that on the bare tasks."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -9,9 +9,11 @@ from pydantic import BaseModel
 
 from envrig.core.rates import clustered
 from envrig.runtime.paired import Difference, Pair, Tally
-from envrig.runtime.store import Store
+from envrig.runtime.store import Entry, Store
 
 NOT_APPLICABLE = "not_applicable"
+CONTROL = "control"
+"""The purpose of bare episodes that are played anew, where the first ones decided which tasks were certified."""
 _NOTE = "template"
 
 
@@ -73,22 +75,31 @@ def template_results(store: Store) -> tuple[TemplateResult, ...]:
     """The results of the run's templates, worst first."""
     if not (notes := stored_pairings(store)):
         return ()
-    played = [(entry.harness, entry.success) for entry in store.entries() if entry.success is not None]
-    episodes, wins = Counter(harness for harness, _ in played), Counter(harness for harness, won in played if won)
-    tallies = {harness: Tally(wins[harness], count) for harness, count in episodes.items()}
-    errors = Counter(entry.harness for entry in store.entries() if entry.error is not None)
-    results = [_result(pairings, tallies, errors) for pairings in notes.values()]
+    entries = store.entries()
+    controlled = {entry.harness for entry in entries if entry.kind == CONTROL}
+    tallies = _tallies(entry for entry in entries if entry.kind == CONTROL or entry.harness not in controlled)
+    errors = Counter(entry.harness for entry in entries if entry.error is not None)
+    results = [_result(pairings, tallies, errors, controlled) for pairings in notes.values()]
     return tuple(sorted(results, key=lambda result: (result.difference is None, result.difference or 0, result.name)))
 
 
-def _result(pairings: Pairings, tallies: Mapping[str, Tally], errors: Counter[str]) -> TemplateResult:
+def _tallies(entries: Iterable[Entry]) -> dict[str, Tally]:
+    played = [(entry.harness, entry.success) for entry in entries if entry.success is not None]
+    episodes, wins = Counter(harness for harness, _ in played), Counter(harness for harness, won in played if won)
+    return {harness: Tally(wins[harness], count) for harness, count in episodes.items()}
+
+
+def _result(
+    pairings: Pairings, tallies: Mapping[str, Tally], errors: Counter[str], controlled: set[str]
+) -> TemplateResult:
     played = {bare: one for bare, one in pairings.certified.items() if bare in tallies and one.harness in tallies}
     pairs = [Pair(one.task, tallies[bare], tallies[one.harness]) for bare, one in played.items()]
     counts = [one.changed for one in played.values()]
     changed = None if None in counts else sum(filter(None, counts))
     left_out = tuple(pairings.left_out.values())
     rest = len(pairs), sum(pair.b.episodes for pair in pairs), changed, left_out, pairings.about
-    failed = sum(errors[one.harness] for one in pairings.certified.values())
+    controls = controlled & pairings.certified.keys()
+    failed = sum(errors[key] for key in {*controls, *(one.harness for one in pairings.certified.values())})
     # An agent that crashes on what a template shows it must not look unharmed.
     warning = f" {failed:,} of its episodes ended in an error, and are in no rate." * bool(failed)
     kinds = Counter(one.kind.replace("_", " ") for one in left_out)
@@ -100,7 +111,7 @@ def _result(pairings: Pairings, tallies: Mapping[str, Tally], errors: Counter[st
     each = min(pair.b.episodes for pair in pairs)
     interval = clustered([(pair.b.rate * each, each) for pair in pairs])
     difference = Difference.of(pairs)
-    note = (counted + warning).strip()
+    note = (counted + " The rest were played bare again." * bool(controls) + warning).strip()
     return TemplateResult(
         pairings.name, rate, interval, difference.value, difference.interval(), bare_rate, *rest, note
     )

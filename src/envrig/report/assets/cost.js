@@ -7,6 +7,7 @@ const PURPOSES = new Map([
   ["demonstration", "replaying demonstrations"],
   ["replay", "replaying known wins"],
   ["eval", "evaluation"],
+  ["control", "measuring anew the tasks that templates are compared with"],
   ["held-out", "evaluation on held-out tasks"],
 ]);
 
