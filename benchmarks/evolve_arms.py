@@ -1,18 +1,19 @@
-"""The learner's experiment on ALFWorld: tuning, the main result with its cloning control, long curves and ablations.
+"""The learner's experiments: `rigged` against its rivals, with and without search and replay steps charged.
 
-    python benchmarks/evolve_alfworld.py DIR --out FOLDER --tuning --seeds 4 original@0.25 original@0.5 solutions@0.5
-    python benchmarks/evolve_alfworld.py DIR --out FOLDER --seeds 20 none original solutions own cloned
+    python benchmarks/evolve_arms.py alfworld:DIR --out FOLDER original@0.5,0.3 learnability rigged rigged+solutions
+    python benchmarks/evolve_arms.py alfworld:DIR --out FOLDER --harness RUN --steps 30000 original harnessed
 
-A variant is BASE[-CHANGE][@RATE]. `solutions` and `own` (--no-solutions) are rigged arms, whose CHANGE leaves out
-`stage`, `contract`, `chain` or `rerig`. That of `original` is the one split to train on, and that of `cloned` a number
-of epochs. All but `cloned` are arms of `envrig evolve`, run one by one so that they can share an original arm. With
---tuning, every fourth training game is held out, and the games of valid_seen and valid_unseen are never opened.
-Several processes may share one FOLDER.
+A variant is ARM[+solutions][@RATE[,ENTROPY]]. It is that arm of `envrig evolve --no-solutions`, or with `+solutions` of
+plain `envrig evolve`, run alone so that each can have its own rate and entropy bonus. `cloned` is a control that imitates
+the solutions. An arm is examined when all of its steps reach the budget, as with `--charge all`, and again when the
+agent's do. With --tuning, every fourth training task is examined, and no held-out task is opened. Several processes may
+share one FOLDER.
 """
 
 import argparse
 import asyncio
 import gc
+import json
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -24,20 +25,22 @@ from pydantic import TypeAdapter
 from envrig.agents.learner import Learner
 from envrig.agents.learner.memory import Memory
 from envrig.agents.learner.policy import Gradient, Policy
-from envrig.api.environments import bare_tasks, open_envs
-from envrig.api.settings import TaskSettings
+from envrig.api.environments import open_envs
+from envrig.api.evolve_harnessed import read_given
+from envrig.api.evolve_settings import EvolveSettings
+from envrig.api.evolve_tasks import divide
 from envrig.core.band import Band
 from envrig.core.types import as_action
 from envrig.curriculum.config import RigConfig
 from envrig.curriculum.rules.staircase import Staircase
-from envrig.design.brief import KINDS
 from envrig.design.search import SearchDesigner
+from envrig.runtime.default_learner import practised
 from envrig.runtime.ledger import Ledger
 from envrig.runtime.runner import Runner
 from envrig.runtime.store import Store
 from envrig.train.config import ExperimentConfig
 from envrig.train.direct import DirectPlayer
-from envrig.train.experiment import Checkpoint, checkpoints
+from envrig.train.experiment import Checkpoint, _evaluate
 from envrig.train.loop import Method, Training
 from envrig.train.policy import RATES, PolicyTrainer
 from envrig.train.summary import differences, mean_spent, point
@@ -46,23 +49,21 @@ PATH = TypeAdapter(list[Checkpoint])
 CLONING_RATE, CLONING_EPOCHS = 0.1, 30
 
 
-def experiment_of(envs, args):
-    def tasks(*splits):
-        return bare_tasks(envs, envs.main, TaskSettings(split=splits))
-
-    train = tasks("train", "valid_train")
-    experiment = ExperimentConfig(train, {}, range(args.seeds), args.steps, args.checkpoints)
+def experiment_of(envs, settings, given, args):
+    train, held_out = divide(envs, settings)
     if args.tuning:
-        rest = [bare for place, bare in enumerate(train) if place % 4]
-        return replace(experiment, train=rest, held_out={"tuning": train[::4]}, rollouts=2)
-    return replace(experiment, held_out={split: tasks(split) for split in args.held_out})
+        every = divide(envs, settings.replace(task=(), split=()))[0]
+        chosen = train if len(train) < len(every) else [bare for place, bare in enumerate(train) if place % 4]
+        unused = [bare for bare in every if bare not in chosen and not (given and bare.task.startswith("train/"))]
+        train, held_out = chosen, {"tuning": unused[:: max(len(unused) // 64, 1)]}
+    return ExperimentConfig(train, held_out, range(args.seeds), args.steps, rollouts=args.rollouts, harnesses=given)
 
 
 @cache
 def demonstration(envs, task):
     """What the learner would see at each step of the solution, and the place of the solution's choice in it."""
     with envs.lease() as acquire:
-        env = acquire("alfworld")
+        env = acquire(envs.main.name)
         first = env.reset(task, 0)
         memory, steps = Memory(first.goal, first), []
         for command in env.solution():
@@ -86,36 +87,38 @@ def cloned(envs, experiment, seed, rate, epochs):
 
 
 async def train(variant, seed, experiment, runner):
-    name, _, rate = variant.partition("@")
-    base, _, change = name.partition("-")
-    start, arm = Learner(), base if base in ("none", "original") else "rigged"
-    if base == "cloned":
-        start, arm = (
-            cloned(runner.envs, experiment, seed, float(rate or CLONING_RATE), int(change or CLONING_EPOCHS)),
-            "none",
-        )
-    if base == "original" and change:
-        experiment = replace(
-            experiment, train=[bare for bare in experiment.train if bare.task.startswith(f"{change}/")]
-        )
-    kinds = [kind for kind in KINDS if kind != change]
-    experiment = replace(experiment, solutions=base != "own")
+    name, _, numbers = variant.partition("@")
+    arm, _, solutions = name.partition("+")
+    rate, entropy = [*map(float, numbers.split(",")), 0][:2] if numbers else (RATES["original"], 0)
+    start = practised(runner.envs) if experiment.harnesses else Learner()
+    if arm == "cloned":
+        start, arm = cloned(runner.envs, experiment, seed, CLONING_RATE, CLONING_EPOCHS), "none"
+    experiment = replace(experiment, solutions=bool(solutions))
 
     def trainer(arm, seed):
-        policy = PolicyTrainer(start, float(rate) if rate else RATES.get(arm, 0), "success")
+        policy = PolicyTrainer(start, rate, "success", entropy)
         return policy, DirectPlayer(runner, policy, seed)
 
     def rigging(envs):
-        rigger = {"designer": SearchDesigner(envs), "rule": Staircase(follows=change != "rerig"), "components": kinds}
+        rigger = {"designer": SearchDesigner(envs), "rule": Staircase()}
         return RigConfig(runner=runner, envs=envs, agent="learner", band=Band(0.3, 0.7), warn=print, **rigger)
 
     training = Training(experiment, Method("weights", "learners", trainer, rigging), runner, arm, seed)
-    return [checkpoint async for checkpoint in checkpoints(experiment, training, arm, seed, runner.store)]
+    path = []
+    for counted in (("agent_steps", "replay_steps", "search_steps"), ("agent_steps",)):
+        while arm != "none" and sum(getattr(training._progress.spent, key) for key in counted) < experiment.steps:
+            await training._batch([experiment.steps - int(training._progress.spent.agent_steps)])
+        spent = training._progress.spent
+        same = path and path[0].spent == spent
+        path.append(path[0] if same else Checkpoint(0, spent, await _evaluate(experiment, training, 1, print)))
+    return path
 
 
 async def run(args):
-    with open_envs(TaskSettings(env=f"alfworld:{args.games}")) as envs:
-        experiment = experiment_of(envs, args)
+    chosen = {"env": args.env, "split": args.split, "held_out": args.held_out, "harness": args.harness}
+    settings, given = read_given(EvolveSettings.of(chosen | {"options": args.options}))
+    with open_envs(settings, given) as envs:
+        experiment = experiment_of(envs, settings, given, args)
         for seed in experiment.seeds:
             for variant in args.variants:
                 path = args.out / f"{variant}.{seed}.json"
@@ -142,12 +145,12 @@ def report(args):
         print(f"{variant}, {len(seeds)} seeds: {mean_spent([path[-1] for path in seeds.values()])}")
         for place, at in enumerate(map(point, zip(*seeds.values(), strict=True))):
             for split, s in at.splits.items():
-                line = f"  {at.steps:>8,.0f} steps {at.environments:>5.0f} environments  {split} "
+                line = f"  {('all', 'agent')[place]} steps charged, {split} "
                 line += f"{shown(s.success_rate, s.interval)}, {s.mean_steps:.1f} steps"
                 line += f", seeds {100 * min(s.by_seed):.0f} to {100 * max(s.by_seed):.0f}"
                 for other in (other for other in args.against if other != variant and other in results):
                     both = [seed for seed in seeds if seed in results[other]]
-                    theirs = [results[other][seed][: place + 1][-1] for seed in both]
+                    theirs = [results[other][seed][place] for seed in both]
                     gap = differences([seeds[seed][place] for seed in both], theirs)[split]
                     line += f"; against {other} {shown(gap.success_rate, gap.interval, '+')}"
                 print(line)
@@ -155,13 +158,16 @@ def report(args):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("games", help="the folder that holds json_2.1.1")
+    parser.add_argument("env")
     parser.add_argument("variants", nargs="+")
     parser.add_argument("--out", type=Path, required=True, help="one folder for each choice of the options below")
     parser.add_argument("--tuning", action="store_true")
-    parser.add_argument("--held-out", nargs="+", default=["valid_seen", "valid_unseen"])
-    parser.add_argument("--steps", type=int, default=100_000)
-    parser.add_argument("--checkpoints", type=int, default=2)
+    parser.add_argument("--options", type=json.loads, default={}, help="the environment's, as JSON")
+    parser.add_argument("--split", nargs="+", default=[])
+    parser.add_argument("--held-out", nargs="+", default=[])
+    parser.add_argument("--harness", help="a rig run. Every arm then starts from the practised learner, on its tasks")
+    parser.add_argument("--steps", type=int, default=30_000)
+    parser.add_argument("--rollouts", type=int, default=1)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--against", nargs="+", default=["original"], help="variants to print paired differences with")
     parser.add_argument("--report", action="store_true", help="print what is finished, and train nothing")
