@@ -48,6 +48,10 @@ class Scheduler:
             return Pick(task := self._next_stop(), task.bare)
         if self._config.rule.settles:
             return Pick(task := self._next_stop(), await rig(task))
+        while shared.retries:
+            task = self._tasks.get(shared.retries.pop())
+            if task and not await knows_a_win(task) and not (setting := await rig(task)).is_bare:
+                return Pick(task, setting)
         while self._may_help() and (needy := [task for task in self._tasks.values() if self._needs_help(task)]):
             task = rng.choice(needy)
             if await knows_a_win(task) and not (setting := await rig(task)).is_bare:
@@ -57,9 +61,10 @@ class Scheduler:
             if rng.random() < _REVISITED:
                 return Pick(task, await rig(task))
         # A task that is always lost teaches nothing as it is. With partial scores it does, and without a win a
-        # harness gets no certificate.
+        # harness gets no certificate. With choices, `search` starts its retries from this group's losses.
         too_hard = task.state.aim is Aim.EASIER or (self._guesses and seems_too_hard(task))
-        explores = too_hard and self._config.metric == "success" and not await knows_a_win(task)
+        retried = self._guesses and shared.offers_choices
+        explores = too_hard and not retried and self._config.metric == "success" and not await knows_a_win(task)
         return Pick(task, await rig(task) if explores else task.bare)
 
     async def pick_for(self, task: Task, rig: Rig) -> Pick:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from envrig.certify import Check
 from envrig.core.errors import InputError
 from envrig.design.brief import Aim, Draft, Refusal
-from envrig.diagnosis import Finding
+from envrig.diagnosis import Finding, FurthestLoss
 from envrig.harness.spec import FileAction, Harness, Rate, Target
 
 FORMAT = 1
@@ -40,6 +40,8 @@ class TaskState(BaseModel):
     """The ids of that group in the run store, while they may be needed for a draft."""
     findings: tuple[Finding, ...] = ()
     weak_step: int | None = None
+    furthest: FurthestLoss | None = None
+    """While no win is known."""
     reference: tuple[FileAction, ...] = ()
     shortened: bool = False
     asked_for_solution: bool = False
@@ -64,6 +66,10 @@ class SharedState(BaseModel):
     toured: int = 0
     queue: list[str] = []
     """Tasks to visit before the tour goes on."""
+    retries: list[str] = []
+    """Tasks to play again from where their losses got to, once for each entry."""
+    completing: list[str] = []
+    """The kinds of action that have ended a win."""
     steps: int = 0
     helped_steps: int = 0
     usual_rate: float | None = None

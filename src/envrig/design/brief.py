@@ -10,7 +10,7 @@ from envrig.core.band import Band
 from envrig.core.episode import Episode
 from envrig.core.errors import InputError
 from envrig.core.types import Action, Tool, as_action
-from envrig.diagnosis import Finding
+from envrig.diagnosis import Finding, FurthestLoss
 from envrig.harness.spec import Component, Harness
 
 Kind: TypeAlias = Literal["stage", "contract", "chain"]
@@ -119,6 +119,8 @@ class Brief:
     """The kinds that a draft may use."""
     learning: bool = False
     """Whether the agent is being trained on the draft, and not measured with it."""
+    furthest: FurthestLoss | None = None
+    """In training on a task with choices and no known win: how far the agent's losses got."""
 
     @property
     def judged_tools(self) -> list[str]:

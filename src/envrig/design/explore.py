@@ -1,4 +1,4 @@
-"""Finds, by playing, a start from which a task is further away: the mug shut in a drawer."""
+"""Finds the actions of a Stage by playing: a start from which a task is further away, or a short way to one."""
 
 from collections.abc import Sequence
 from random import Random
@@ -8,6 +8,7 @@ from envrig.core.rates import seed_of
 from envrig.core.types import Action, Choice, Observation, as_action, command_of
 from envrig.design.brief import Brief
 from envrig.design.components import stage
+from envrig.diagnosis import FurthestLoss
 from envrig.harness.spec import Component, Harness
 from envrig.runtime.pool import EnvPool
 
@@ -23,6 +24,21 @@ def setback(brief: Brief, envs: EnvPool) -> Component | None:
         env = acquire(brief.bare.env, brief.bare.options)
         actions = _furthest(env, brief.bare, brief.reference, Random(seed_of(brief.bare.task)))
     return stage(actions) if actions else None
+
+
+def direct_route(bare: Harness, loss: FurthestLoss, envs: EnvPool) -> Sequence[Action]:
+    """The loss's milestones, each after as few of the steps before it as it needs. Each try takes a reset."""
+    with envs.lease() as acquire:
+        env = acquire(bare.env, bare.options)
+        route: list[Action] = []
+        begin = 0
+        for mark in loss.milestones if env.runs_in == "inline" else ():
+            starts = range(mark, max(begin, mark - _WALK) - 1, -1)
+            tries = ([*route, *loss.actions[start : mark + 1]] for start in starts)
+            if not (route := next((actions for actions in tries if _play(env, bare, actions)), [])):
+                break
+            begin = mark + 1
+    return route or loss.actions
 
 
 def _furthest(env: Env, bare: Harness, reference: Sequence[Action], rng: Random) -> list[Action] | None:

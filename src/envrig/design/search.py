@@ -91,7 +91,7 @@ class SearchDesigner:
 def search_drafts(brief: Brief, envs: EnvPool, wanted: Collection[str] = ("stage",)) -> Iterator[Draft]:
     """Every draft that fits the brief, the likeliest first. Exploration is costly, and needs "stage" in `wanted`."""
     if brief.learning:
-        yield from training_drafts(brief)
+        yield from training_drafts(brief, envs)
         if brief.offers_choices and brief.aim is Aim.HARDER:
             return
     explores = "stage" in wanted and not brief.learning

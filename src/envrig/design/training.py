@@ -1,34 +1,54 @@
-"""The `search` designer's drafts for an agent that is learning. They need only a win, so they fit any environment."""
+"""The `search` designer's drafts for an agent that is learning."""
 
 from collections.abc import Iterator, Sequence
 
 from envrig.core.episode import Stop
 from envrig.core.types import NEXT_LEG, Action
 from envrig.design.brief import Aim, Brief, Draft
-from envrig.design.components import head_start, kit
-from envrig.design.moves import lead_in
+from envrig.design.components import head_start, kit, stage
+from envrig.design.explore import direct_route
+from envrig.diagnosis import FurthestLoss
 from envrig.harness.spec import ChainSpec, Component, Leg, Tied
+from envrig.runtime.pool import EnvPool
 
 _THINNED = Tied(easy=0.9, hard=0.5)
-_EXPLORING = 0.3
+_EXPLORING, _HABITS_HIDDEN = 0.3, 0.6
 _STEPS_PER_STEP, _SPARE_STEPS = 2, 4
+_FEWEST_RETRY_STEPS = 10
 
 
-def training_drafts(brief: Brief) -> Iterator[Draft]:
+def training_drafts(brief: Brief, envs: EnvPool) -> Iterator[Draft]:
     weakness = next((finding.weakness for finding in (*brief.findings, *brief.elsewhere)), "")
     if brief.aim is Aim.HARDER:
         yield from _chains(brief, weakness)
         return
     win, thins = brief.reference, brief.offers_choices and "contract" in brief.components
     if not win:
+        if brief.furthest and "stage" in brief.components:
+            yield Draft(_retry(brief, brief.furthest, envs), weakness)
         if thins:  # any choice may be hidden, so the agent has to try what it otherwise would not
             yield Draft((kit("thin_choices", share=_EXPLORING),), weakness)
         return
-    if thins:
-        thinned = kit("thin_choices", share=_THINNED, keep=list(dict.fromkeys(map(str, win))))
-        yield Draft((thinned, *_budget(brief, win)), weakness)
-    if "stage" in brief.components and brief.offers_choices and (start := lead_in(brief)):
-        yield Draft((start, *_budget(brief, win)), weakness)
+    start = _approach(brief, win) if brief.offers_choices and "stage" in brief.components else ()
+    staged = [stage(start, Tied(easy=len(start), hard=1) if start[1:] else None, as_turns=True)] if start else []
+    thinned = [kit("thin_choices", share=_THINNED, keep=list(dict.fromkeys(map(str, win))))] if thins else []
+    if staged or thinned:
+        yield Draft((*staged, *thinned, *_budget(brief, len(win) - len(start), len(win) - len(staged))), weakness)
+
+
+def _approach(brief: Brief, win: Sequence[Action]) -> Sequence[Action]:
+    """The steps of the win before the weak one, or where none is known before the last."""
+    return win[: -1 if brief.weak_step is None else brief.weak_step]
+
+
+def _retry(brief: Brief, furthest: FurthestLoss, envs: EnvPool) -> tuple[Component, ...]:
+    """Short tries from the last milestone of a loss, in which what the agent has not tried stands out."""
+    start = stage(direct_route(brief.bare, furthest, envs), as_turns=True)
+    if "contract" not in brief.components:
+        return (start,)
+    thinned = kit("thin_choices", share=_HABITS_HIDDEN, pattern=furthest.habits)
+    steps = max((brief.max_steps or 0) // 3, _FEWEST_RETRY_STEPS)
+    return start, thinned, *([kit("step_budget", steps=steps)] if steps < (brief.max_steps or 0) else [])
 
 
 def last_resort(brief: Brief) -> Iterator[Draft]:
@@ -40,11 +60,12 @@ def last_resort(brief: Brief) -> Iterator[Draft]:
         yield Draft((start,), "")
 
 
-def _budget(brief: Brief, win: Sequence[Action]) -> list[Component]:
+def _budget(brief: Brief, fewest_left: int, most_left: int) -> list[Component]:
     """A loss that is cut short leaves more of the training budget for further tries."""
-    steps = _STEPS_PER_STEP * len(win) + _SPARE_STEPS
-    shorter = brief.max_steps is None or steps < brief.max_steps
-    return [kit("step_budget", steps=steps)] if shorter and "contract" in brief.components else []
+    easy, hard = (_STEPS_PER_STEP * left + _SPARE_STEPS for left in (fewest_left, most_left))
+    if "contract" not in brief.components or easy >= (limit := brief.max_steps or hard + 1):
+        return []
+    return [kit("step_budget", steps=easy if easy == hard else Tied(easy=easy, hard=min(hard, limit)))]
 
 
 def _chains(brief: Brief, weakness: str) -> Iterator[Draft]:

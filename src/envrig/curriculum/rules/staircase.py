@@ -3,7 +3,7 @@
 Earlier groups describe an earlier agent, so nothing is pooled, and no rollout is played only to measure.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from envrig.certify import Check, Fault
@@ -16,10 +16,15 @@ from envrig.curriculum.rules import Baseline, Guidance
 from envrig.curriculum.state import DraftState
 from envrig.curriculum.task import Task
 from envrig.design.brief import Aim, Miss, Refusal
+from envrig.design.search import SearchDesigner
+from envrig.diagnosis import furthest_loss
 from envrig.harness.spec import Rate
 
 _DRIFT = 0.2
 """The weight of the latest group in the moving averages that tasks share."""
+_RETRIES = 4
+"""Groups that start where a lost group got to, unless one of them wins."""
+_MOST_RETRIES = 2048
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,16 +73,16 @@ class Staircase:
                 await certifier.check(setting, wins[:1])
             except EpisodeError:  # the environment crashed in a check, which a later group may pass
                 return False
-        if wins and not state.reference and not any(part.chain for part in setting.harness.components):
-            staged = [effect.action for effect in wins[0].staged]
-            state.reference = (*staged, *wins[0].worked)
+        if wins and not any(part.chain for part in setting.harness.components):
+            _record_win(task, wins[0])
         active = self._draft_of(task, setting)
-        if judged and (setting.is_bare or (active and active[1].blind)):
+        blind = active is not None and active[1].blind
+        if judged and (setting.is_bare or (blind and not any(episode.staged for episode in judged.values()))):
             self._record_baseline(task, judged)
-        if judged and active and not (active[1].blind and wins):
+        if judged and active and not (blind and wins):
             self._turn_dial(task, certifier, setting, *active, rate_of(judged.values(), task.config.metric))
-        if active and active[1].blind and state.reference:
-            state.drafts.pop(active[0], None)
+        if judged and not state.reference and state.aim is Aim.EASIER:
+            _record_losses(task, list(judged.values()), setting.is_bare)
         check = state.checks.get(setting.id)
         if check and check.ok:
             target = active and active[1].target
@@ -125,6 +130,33 @@ class Staircase:
         elif config.max_rollouts and active.stuck >= config.max_rollouts:
             miss = Miss("missed", f"At its strongest setting, {active.stuck} rollouts stayed out of the band.")
             state.refusals.setdefault(aim, []).append(Refusal(state.drafts.pop(aim).draft, (miss,)))
+
+
+def _record_win(task: Task, win: Episode) -> None:
+    state, completing = task.state, task.shared.completing
+    if win.worked and (kind := task.config.profile.normalizer(win.worked[-1]).kind) not in completing:
+        completing.append(kind)
+    if not state.reference:
+        state.reference = (*(effect.action for effect in win.staged), *win.worked)
+        state.furthest = None
+        state.refusals.pop(Aim.EASIER, None)
+    if (active := state.drafts.get(Aim.EASIER)) and active.blind:
+        del state.drafts[Aim.EASIER]
+
+
+def _record_losses(task: Task, losses: Sequence[Episode], is_bare: bool) -> None:
+    """Note how far the losses of a task with no known win got, so that `search` can start later groups there."""
+    config, state = task.config, task.state
+    may_stage = "stage" in config.components and task.traits.deterministic and losses[0].first.choices
+    if not (config.diagnoses and may_stage and isinstance(config.designer, SearchDesigner)):
+        return
+    before, found = state.furthest, furthest_loss(losses, task.shared.completing, config.profile)
+    if found and (is_bare or not before or len(found.milestones) > len(before.milestones)):
+        state.furthest = found
+        state.drafts.pop(Aim.EASIER, None)
+        state.refusals.pop(Aim.EASIER, None)
+    if found and is_bare:
+        task.shared.retries = [*task.shared.retries, *[task.name] * _RETRIES][-_MOST_RETRIES:]
 
 
 def seems_too_hard(task: Task) -> bool:
