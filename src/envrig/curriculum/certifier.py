@@ -13,6 +13,7 @@ from envrig.core.threads import run_in_thread
 from envrig.core.types import Action
 from envrig.curriculum.rollouts import Setting
 from envrig.curriculum.task import Task
+from envrig.harness.dial import resolve
 from envrig.harness.spec import Harness
 from envrig.runtime.runner import NamedAgent, harness_id
 
@@ -134,6 +135,8 @@ class TaskCertifier:
         hints = self.hints[::-1][:_HINTS]
         known: dict[str, Any] = {"recorded": recorded, "hints": hints, "live_wins": wins, "harder": self.harder}
         key = f"{setting.id}/{len(wins)}"
+        if not task.config.rule.settles:
+            known |= {"hints": [_after_stage(setting.harness, hint) for hint in hints], "played": wins}
         if (left := self.resets_left) is not None:
             played = list(task.rollouts.episodes(setting).values())
             instances = 1 if task.traits.takes_turns else task.config.runner.concurrency
@@ -152,6 +155,12 @@ class TaskCertifier:
         if config.rule.settles:
             config.runner.store.put_note(_NOTE, key, _CHECK.dump_python(check, mode="json"))
         return check
+
+
+def _after_stage(harness: Harness, plan: Sequence[Action]) -> Sequence[Action]:
+    """What is left of a plan that begins with the actions of the harness's Stage."""
+    staged = next((list(part.stage.actions) for part in resolve(harness) if part.stage), [])
+    return plan[len(staged) :] if list(plan[: len(staged)]) == staged else plan
 
 
 def _replaying(actions: Sequence[Action]) -> NamedAgent:

@@ -27,18 +27,23 @@ def setback(brief: Brief, envs: EnvPool) -> Component | None:
 
 
 def direct_route(bare: Harness, loss: FurthestLoss, envs: EnvPool) -> Sequence[Action]:
-    """The loss's milestones, each after as few of the steps before it as it needs. Each try takes a reset."""
+    """The loss's milestones, each after as few of the steps before it as it needs. It ends at one that needs many.
+
+    Each try takes a reset, so where those are costly the loss is taken as it is.
+    """
     with envs.lease() as acquire:
         env = acquire(bare.env, bare.options)
+        if env.runs_in != "inline":
+            return loss.actions
         route: list[Action] = []
         begin = 0
-        for mark in loss.milestones if env.runs_in == "inline" else ():
+        for mark in loss.milestones:
             starts = range(mark, max(begin, mark - _WALK) - 1, -1)
             tries = ([*route, *loss.actions[start : mark + 1]] for start in starts)
-            if not (route := next((actions for actions in tries if _play(env, bare, actions)), [])):
+            if (further := next((actions for actions in tries if _play(env, bare, actions)), None)) is None:
                 break
-            begin = mark + 1
-    return route or loss.actions
+            route, begin = further, mark + 1
+    return route
 
 
 def _furthest(env: Env, bare: Harness, reference: Sequence[Action], rng: Random) -> list[Action] | None:

@@ -24,8 +24,8 @@ def training_drafts(brief: Brief, envs: EnvPool) -> Iterator[Draft]:
         return
     win, thins = brief.reference, brief.offers_choices and "contract" in brief.components
     if not win:
-        if brief.furthest and "stage" in brief.components:
-            yield Draft(_retry(brief, brief.furthest, envs), weakness)
+        if brief.furthest and "stage" in brief.components and (retry := _retry(brief, brief.furthest, envs)):
+            yield Draft(retry, weakness)
         if thins:  # any choice may be hidden, so the agent has to try what it otherwise would not
             yield Draft((kit("thin_choices", share=_EXPLORING),), weakness)
         return
@@ -43,12 +43,15 @@ def _approach(brief: Brief, win: Sequence[Action]) -> Sequence[Action]:
 
 def _retry(brief: Brief, furthest: FurthestLoss, envs: EnvPool) -> tuple[Component, ...]:
     """Short tries from the last milestone of a loss, in which what the agent has not tried stands out."""
-    start = stage(direct_route(brief.bare, furthest, envs), as_turns=True)
-    if "contract" not in brief.components:
-        return (start,)
-    thinned = kit("thin_choices", share=_HABITS_HIDDEN, pattern=furthest.habits)
+    route = direct_route(brief.bare, furthest, envs)
     steps = max((brief.max_steps or 0) // 3, _FEWEST_RETRY_STEPS)
-    return start, thinned, *([kit("step_budget", steps=steps)] if steps < (brief.max_steps or 0) else [])
+    if brief.max_steps:  # a win from there has to fit the task's own step limit, to be replayed on it
+        steps = min(steps, brief.max_steps - len(route))
+    if not route or steps < 1:
+        return ()
+    thinned = kit("thin_choices", share=_HABITS_HIDDEN, pattern=furthest.habits)
+    contracts = (thinned, kit("step_budget", steps=steps)) if "contract" in brief.components else ()
+    return stage(route, as_turns=True), *contracts
 
 
 def last_resort(brief: Brief) -> Iterator[Draft]:

@@ -125,9 +125,9 @@ class PrefixSampling(EvenSampler):
     prefix of its loss (Prefix Sampling, arXiv 2605.05112).
     """
 
-    FIRST_SHARES: Mapping[_Side, float] = {"win": 0.5, "loss": 0.25, "solution": 0.75}
+    FIRST_SHARES: Mapping[_Side, float] = {"win": 0.5, "loss": 0.25, "solution": 0.5}
     """Of an episode's steps, that the prefix plays."""
-    REPEATS = 1
+    REPEATS = 6
     """Groups that are played from the prefix of one win."""
     GAIN = 0.04
     """By how much the solution's share moves, for each unit by which a group's rate misses one half."""

@@ -136,9 +136,11 @@ def _record_win(task: Task, win: Episode) -> None:
     state, completing = task.state, task.shared.completing
     if win.worked and (kind := task.config.profile.normalizer(win.worked[-1]).kind) not in completing:
         completing.append(kind)
+    actions = (*(effect.action for effect in win.staged), *win.worked)
+    if len(actions) > task.traits.max_steps:  # it would lose on the task as it is
+        return
     if not state.reference:
-        state.reference = (*(effect.action for effect in win.staged), *win.worked)
-        state.furthest = None
+        state.reference, state.furthest = actions, None
         state.refusals.pop(Aim.EASIER, None)
     if (active := state.drafts.get(Aim.EASIER)) and active.blind:
         del state.drafts[Aim.EASIER]
