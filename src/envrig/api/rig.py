@@ -30,6 +30,7 @@ class RigSettings(RiggerSettings, RunSettings):
         Count | None, Option(f"for each task (default {PAID_ROLLOUTS}, or {_FREE_ROLLOUTS} for agents that are free)")
     ] = None
     rule: Annotated[Word[Literal["curve", "paper"]], Option("paper: accept on five rollouts, for comparison")] = "curve"
+    for_training: Annotated[bool, Option("write harnesses to train on: short episodes near the weak step")] = False
     baseline: Annotated[
         PathArg | None, Option("an eval run or logs of this agent, whose episodes are reused", metavar="RUN_OR_LOGS")
     ] = None
@@ -56,11 +57,13 @@ async def rig_async(settings: RigSettings) -> RigResult:
             **baseline.stored(),
             "max_rollouts": most,
             "tasks": list(tasks),
+            **({"for_training": True} if settings.for_training else {}),
         }
         with ready.run("rig", stored, rigger.is_free) as (runner, folder):
             agent, rule = ready.skill_source.given_to(player, runner), rule_for(settings.rule, settings.objective)
             baselines = await baseline.episodes(runner, reporter.warn)
-            config = rigger.config(runner, envs, rule, agent.name, max_rollouts=most, baselines=baselines)
+            more = {"max_rollouts": most, "baselines": baselines, "for_training": settings.for_training}
+            config = rigger.config(runner, envs, rule, agent.name, **more)
             curriculum = BaseCurriculum(config, tasks, Storage(runner.store, outcomes=True), partners=partners)
 
             def on_end(task: Task) -> None:

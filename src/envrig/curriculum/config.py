@@ -36,6 +36,8 @@ class RigConfig:
     components: Sequence[Kind] = KINDS
     diagnoses: bool = True
     """With False the designer is told nothing of why episodes are lost, which shows what the diagnosis is worth."""
+    for_training: bool = False
+    """Under a rule that settles: whether the harnesses will be trained on, as they are under the staircase."""
     focus: str | None = None
     focus_weaknesses: tuple[str, ...] = ()
     profile: EnvProfile = field(default_factory=EnvProfile)
