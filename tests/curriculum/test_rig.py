@@ -6,7 +6,7 @@ from scripted import Scripted
 
 import envrig
 from envrig.design.brief import Draft
-from envrig.design.components import kind_of, kit, stage
+from envrig.design.components import kind_of, kit, name_of, stage
 from envrig.harness.dial import resolve
 from envrig.harness.spec import Component, ContractSpec
 
@@ -248,3 +248,11 @@ def test_real_alfworld_games_are_rigged_both_ways_with_all_three_components(alfw
     kinds = {kind for harness in result.harnesses for part in harness.components for kind, value in part if value}
     assert kinds == {"stage", "contract", "chain"}
     assert all(envrig.play(harness.witness, harness=harness, env=env).won for harness in result.harnesses)
+
+
+def test_a_harness_for_training_cuts_losses_short_and_a_won_task_gets_none():
+    result = envrig.rig(env=Corridor, agent=walker(0.85), task=["16-a", "1-a"], for_training=True, max_rollouts=100)
+    (hard, easy), (harness,) = result.tasks, result.harnesses
+    assert (hard.direction, easy.outcome, easy.designer_calls) == ("easier", "in_band", 0)
+    assert easy.before > 0.7
+    assert [name_of(part) for part in harness.components] == ["stage", "thin_choices", "step_budget"]

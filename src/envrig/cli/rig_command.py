@@ -51,7 +51,9 @@ def _show(result: RigResult, output: Output) -> None:
     made = f" ({', '.join(f'{count} made {way}' for way, count in sorted(ways.items()))})" if ways else ""
     if outside := sum(task.outcome == "rigged" and task.reason is not None for task in result.tasks):
         made = f"{made[:-1]}; {outside} outside the band)"
-    fine = "with no steps to save" if steps else f"already in the band {result.band[0]:g} to {result.band[1]:g}"
+    low, high = result.band
+    above = any(task.outcome == "in_band" and (task.after or 0) > high for task in result.tasks)
+    fine = "with no steps to save" if steps else f"already in {'or above ' * above}the band {low:g} to {high:g}"
     output.line(f"{counts['rigged']} rigged{made}, {counts['in_band']} {fine}, {counts['gave_up']} given up.", "bold")
     calls = sum(task.designer_calls for task in result.tasks)
     errors = f" ({result.errors:,} more ended in errors, which are in no rate)" if result.errors else ""

@@ -41,6 +41,8 @@ async def rig_task(task: Task, others: OtherTasks, may_design: bool = True) -> O
     """Decide what the task should be played as. Without `may_design`, only a draft that it already has is used."""
     config = task.config
     baseline = await config.rule.observe(task)
+    if config.for_training and baseline.aim is Aim.HARDER:  # a harder one would take steps from tasks that it loses
+        baseline = replace(baseline, aim=None)
     if baseline.aim or config.rule.settles:
         task.rollouts.resets += await task.toolbox.load(task.bare.harness)
     if baseline.aim is None:

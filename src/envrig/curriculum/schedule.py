@@ -8,7 +8,7 @@ from envrig.core.rates import seed_of
 from envrig.curriculum.config import RigConfig
 from envrig.curriculum.reference import knows_a_win
 from envrig.curriculum.rollouts import Setting
-from envrig.curriculum.rules.staircase import seems_too_hard
+from envrig.curriculum.rules.staircase import may_retry, seems_too_hard
 from envrig.curriculum.state import SharedState
 from envrig.curriculum.task import Task
 from envrig.design.brief import Aim
@@ -61,9 +61,9 @@ class Scheduler:
             if rng.random() < _REVISITED:
                 return Pick(task, await rig(task))
         # A task that is always lost teaches nothing as it is. With partial scores it does, and without a win a
-        # harness gets no certificate. With choices, `search` starts its retries from this group's losses.
+        # harness gets no certificate. Retries start from the losses of the task as it is.
         too_hard = task.state.aim is Aim.EASIER or (self._guesses and seems_too_hard(task))
-        retried = self._guesses and shared.offers_choices
+        retried = may_retry(task)
         explores = too_hard and not retried and self._config.metric == "success" and not await knows_a_win(task)
         return Pick(task, await rig(task) if explores else task.bare)
 

@@ -37,8 +37,8 @@ def training_drafts(brief: Brief, envs: EnvPool) -> Iterator[Draft]:
 
 
 def _approach(brief: Brief, win: Sequence[Action]) -> Sequence[Action]:
-    """The steps of the win before the weak one, or where none is known before the last."""
-    return win[: -1 if brief.weak_step is None else brief.weak_step]
+    """The start of the win. It leaves the weak step and the one before, since an agent also has to head for it."""
+    return win[: -1 if brief.weak_step is None else max(brief.weak_step - 1, 0)]
 
 
 def _retry(brief: Brief, furthest: FurthestLoss, envs: EnvPool) -> tuple[Component, ...]:

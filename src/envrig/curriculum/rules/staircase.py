@@ -149,8 +149,7 @@ def _record_win(task: Task, win: Episode) -> None:
 def _record_losses(task: Task, losses: Sequence[Episode], is_bare: bool) -> None:
     """Note how far the losses of a task with no known win got, so that `search` can start later groups there."""
     config, state = task.config, task.state
-    may_stage = "stage" in config.components and task.traits.deterministic and losses[0].first.choices
-    if not (config.diagnoses and may_stage and isinstance(config.designer, SearchDesigner)):
+    if not (config.diagnoses and may_retry(task)):
         return
     before, found = state.furthest, furthest_loss(losses, task.shared.completing, config.profile)
     if found and (is_bare or not before or len(found.milestones) > len(before.milestones)):
@@ -159,6 +158,13 @@ def _record_losses(task: Task, losses: Sequence[Episode], is_bare: bool) -> None
         state.refusals.pop(Aim.EASIER, None)
     if found and is_bare:
         task.shared.retries = [*task.shared.retries, *[task.name] * _RETRIES][-_MOST_RETRIES:]
+
+
+def may_retry(task: Task) -> bool:
+    """Whether the designer can start a group where one of the task's losses got to."""
+    config = task.config
+    may_stage = "stage" in config.components and task.traits.deterministic
+    return may_stage and task.shared.offers_choices and isinstance(config.designer, SearchDesigner)
 
 
 def seems_too_hard(task: Task) -> bool:
