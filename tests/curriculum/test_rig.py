@@ -251,7 +251,7 @@ def test_real_alfworld_games_are_rigged_both_ways_with_all_three_components(alfw
 
 
 def test_a_harness_for_training_cuts_losses_short_and_a_won_task_gets_none():
-    result = envrig.rig(env=Corridor, agent=walker(0.85), task=["16-a", "1-a"], for_training=True, max_rollouts=100)
+    result = envrig.rig(env=Corridor, agent=walker(0.8), task=["18-a", "1-a"], for_training=True, max_rollouts=100)
     (hard, easy), (harness,) = result.tasks, result.harnesses
     assert (hard.direction, easy.outcome, easy.designer_calls) == ("easier", "in_band", 0)
     assert easy.before > 0.7

@@ -23,7 +23,7 @@ from envrig.runtime.storable import code_digest
 from envrig.train.config import Arm, ExperimentConfig
 from envrig.train.direct import DirectPlayer
 from envrig.train.loop import Method, TrainerFactory
-from envrig.train.policy import RATES, PolicyTrainer
+from envrig.train.policy import ENTROPY, RATES, PolicyTrainer
 from envrig.train.recorded import GROUP_SIZE
 from envrig.train.skills.induction import MOST_SKILLS
 from envrig.train.skills.trainer import SkillConfig, SkillTrainer
@@ -88,20 +88,20 @@ def _by_weights(ready: RunContext, settings: EvolveSettings, experiment: Experim
     _refuse_unused(
         settings, "a model or your own agent, not for the learner", "inducer", "max_rollouts", "check_skills"
     )
-    rates = RATES
+    rates, entropy = RATES, ENTROPY if settings.entropy is None else settings.entropy
     if given := listed(settings.learning_rate):
         rates = {"original": given[0], "rigged": given[-1]}
 
     def factory(runner: Runner) -> TrainerFactory:
         def make(arm: Arm, seed: int) -> tuple[Trainer, GroupPlayer]:
             rate = rates["rigged" if arm in ("rigged", "untargeted") else "original"]
-            trainer = PolicyTrainer(player.agent, rate, settings.metric, settings.entropy or 0)
+            trainer = PolicyTrainer(player.agent, rate, settings.metric, entropy)
             return trainer, DirectPlayer(runner, trainer, seed)
 
         return make
 
     stored: dict[str, Any] = {"agent": player.name, "learning_rate": rates}
-    stored |= {"entropy": settings.entropy} if settings.entropy else {}
+    stored |= {} if entropy == ENTROPY else {"entropy": entropy}
     return _Learning("weights", "learners", stored, factory, None)
 
 

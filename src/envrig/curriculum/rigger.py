@@ -203,6 +203,7 @@ async def _brief(certifier: TaskCertifier, baseline: Baseline, aim: Aim, others:
         offers_choices=task.offers_choices,
         components=tuple(kind for kind in task.config.components if kind != "stage" or _may_stage(task)),
         learning=task.config.for_training or not task.config.rule.settles,
+        calibrated=task.config.rule.settles,
         furthest=task.state.furthest,
     )
     return brief if aim in task.state.drafts else _with_diagnosis(task, brief)

@@ -119,6 +119,8 @@ class Brief:
     """The kinds that a draft may use."""
     learning: bool = False
     """Whether the agent is being trained on the draft, and not measured with it."""
+    calibrated: bool = True
+    """Whether the draft is kept at the one setting that suits the agent now, or its dial follows the agent."""
     furthest: FurthestLoss | None = None
     """In training on a task with choices and no known win: how far the agent's losses got."""
 

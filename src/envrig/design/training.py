@@ -11,7 +11,7 @@ from envrig.diagnosis import FurthestLoss
 from envrig.harness.spec import ChainSpec, Component, Leg, Tied
 from envrig.runtime.pool import EnvPool
 
-_THINNED = Tied(easy=0.9, hard=0.5)
+_THINNED, _THINNED_TO_CALIBRATE = Tied(easy=0.9, hard=0.5), Tied(easy=0.98, hard=0)
 _EXPLORING, _HABITS_HIDDEN = 0.3, 0.6
 _STEPS_PER_STEP, _SPARE_STEPS = 2, 4
 _FEWEST_RETRY_STEPS = 10
@@ -31,14 +31,15 @@ def training_drafts(brief: Brief, envs: EnvPool) -> Iterator[Draft]:
         return
     start = _approach(brief, win) if brief.offers_choices and "stage" in brief.components else ()
     staged = [stage(start, Tied(easy=len(start), hard=1) if start[1:] else None, as_turns=True)] if start else []
-    thinned = [kit("thin_choices", share=_THINNED, keep=list(dict.fromkeys(map(str, win))))] if thins else []
+    share = _THINNED_TO_CALIBRATE if brief.calibrated else _THINNED
+    thinned = [kit("thin_choices", share=share, keep=list(dict.fromkeys(map(str, win))))] if thins else []
     if staged or thinned:
         yield Draft((*staged, *thinned, *_budget(brief, len(win) - len(start), len(win) - len(staged))), weakness)
 
 
 def _approach(brief: Brief, win: Sequence[Action]) -> Sequence[Action]:
-    """The start of the win. It leaves the weak step and the one before, since an agent also has to head for it."""
-    return win[: -1 if brief.weak_step is None else max(brief.weak_step - 1, 0)]
+    """The win up to its weak step. As the agent learns it also has to head for that step, so one more is left."""
+    return win[: -1 if brief.weak_step is None else max(brief.weak_step - (not brief.calibrated), 0)]
 
 
 def _retry(brief: Brief, furthest: FurthestLoss, envs: EnvPool) -> tuple[Component, ...]:

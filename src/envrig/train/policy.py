@@ -10,6 +10,7 @@ from envrig.core.types import Verdict
 from envrig.train.config import Arm
 
 RATES: Mapping[Arm, float] = {"original": 0.5, "rigged": 0.5}
+ENTROPY = 0.3
 
 
 class PolicyTrainer:
