@@ -75,7 +75,7 @@ class EvolveSettings(RunSettings):
     ] = ()
     entropy: Annotated[
         Weight | None,
-        Option("the weight of an entropy bonus, in every arm (default: none for the learner)"),
+        Option("the weight of an entropy bonus, in every arm (default 0.3 for the learner)"),
     ] = None
     generated: Annotated[
         Annotated[PathArg, AfterValidator(fspath), Field(min_length=1)] | None,
