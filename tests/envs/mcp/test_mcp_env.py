@@ -64,6 +64,13 @@ def test_instances_share_no_state_and_show_the_same_paths(write, opened):
     assert Path("start/list").read_text() == "milk"
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_check_env_finds_state_that_is_kept_outside_the_folder(write):
+    file = write("", ("${NOTES_SERVER} .", "${NOTES_SERVER} ${ENVRIG_FILE_DIR}/start"), ("/episode/list", "list"))
+    with pytest.raises(InputError, match=r"evaluate\(\) succeeds straight after reset\(\) after a win"):
+        envrig.check_env(f"mcp:{file}")
+
+
 @pytest.mark.parametrize(("keep", "calls"), [("false", "3"), ("true", "5")])
 def test_a_reset_restores_the_folder_and_unless_it_is_kept_restarts_the_server(write, opened, keep, calls):
     env = started(opened(write(f"keep_server: {keep}\n")))
