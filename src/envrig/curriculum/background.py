@@ -11,6 +11,7 @@ from typing import Any
 from envrig.curriculum.loop import BaseCurriculum, Reported
 from envrig.curriculum.rollouts import Setting
 from envrig.curriculum.schedule import Pick
+from envrig.curriculum.storage import Group
 from envrig.curriculum.task import Task
 from envrig.design.brief import Aim
 
@@ -102,6 +103,10 @@ class BackgroundCurriculum(BaseCurriculum):
             jobs.add(_PICKING, partial(self._prepare, design))
         return pick
 
+    def _save_draw(self, key: str, drawn: Group, task: Task) -> None:
+        """In the background only jobs change a task, and they store it."""
+        self._storage.save_state(self._shared, [] if self._jobs else [task], {key: drawn})
+
     def _with_last_harness(self, task: Task) -> Pick:
         state = task.state
         setting = self._last.get(task.name) or (state.harness and Setting.of(state.harness))
@@ -130,6 +135,7 @@ class BackgroundCurriculum(BaseCurriculum):
             raise
         finally:
             rigging[task.name] -= 1
+        self._storage.save_state(self._shared, [task], {})
         return setting
 
     async def _take(self, reported: Reported) -> bool:

@@ -102,7 +102,7 @@ class BaseCurriculum:
                 drawn = self._groups[key] = Group(
                     number=number, task=pick.task.name, harness=pick.setting.harness, helped=pick.helped
                 )
-                self._storage.save(key, drawn, self._shared, pick.task, {})
+                self._save_draw(key, drawn, pick.task)
         return drawn.harness
 
     async def report(self, group: Hashable, episodes: Iterable[Episode] | Mapping[str, Episode]) -> list[Episode]:
@@ -183,6 +183,9 @@ class BaseCurriculum:
 
     async def _choose(self, name: str | None, design: bool) -> Pick:
         return await self._pick(name, partial(self._rig, design=design))
+
+    def _save_draw(self, key: str, drawn: Group, task: Task) -> None:
+        self._storage.save_state(self._shared, [task], {key: drawn})
 
     async def _pick(self, name: str | None, rig: Rig) -> Pick:
         if name is not None:

@@ -104,12 +104,17 @@ class Storage:
         if not kept and not self._groups:
             return
         with store.together():
+            harness = note_harness(store, group.harness) if kept else ""
             for episode_id, episode in kept.items():
-                purpose = EpisodeKey.parse(episode_id).stored_purpose
-                store.put_episode(episode_id, note_harness(store, group.harness), purpose, episode)
+                store.put_episode(episode_id, harness, EpisodeKey.parse(episode_id).stored_purpose, episode)
             if self._groups:
-                store.put_note("curriculum group", key, group.model_dump(mode="json"))
-                self._save_state(shared, [task])
+                self._put_state(shared, [task], {key: group})
+
+    def save_state(self, shared: SharedState, tasks: Iterable[Task], groups: Mapping[str, Group]) -> None:
+        """Store what has changed without a report. Without `groups`, the caller keeps it."""
+        if self._groups:
+            with self._store.together():
+                self._put_state(shared, tasks, groups)
 
     def rewind(self, shared: SharedState, tasks: Iterable[Task]) -> None:
         """Store a restored state, and undo the draws and reports that came after it."""
@@ -121,9 +126,11 @@ class Storage:
                     self._store.put_note("curriculum group", key, group.model_dump(mode="json"))
                 else:
                     self._store.drop_note("curriculum group", key)
-            self._save_state(shared, tasks)
+            self._put_state(shared, tasks, {})
 
-    def _save_state(self, shared: SharedState, tasks: Iterable[Task]) -> None:
+    def _put_state(self, shared: SharedState, tasks: Iterable[Task], groups: Mapping[str, Group]) -> None:
+        for key, group in groups.items():
+            self._store.put_note("curriculum group", key, group.model_dump(mode="json"))
         self._store.put_note("curriculum", "shared", {"format": FORMAT, "shared": shared.model_dump(mode="json")})
         for task in tasks:
             self._store.put_note("curriculum task", task.name, task.state.model_dump(mode="json"))
