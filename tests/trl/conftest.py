@@ -49,7 +49,7 @@ def trainer_for(tokenizer_for, tiny_model, tmp_path):
 
     torch.set_num_threads(1)
 
-    class Watched(GRPOTrainer):
+    class Watched:
         def _generate_single_turn(self, prompts, *rest):
             self.asked.append([self.processing_class.decode(ids) for ids in prompts])
             if self.script is None:
@@ -69,7 +69,17 @@ def trainer_for(tokenizer_for, tiny_model, tmp_path):
                 kept &= batch["tool_mask"][row] == sampled
             return self.processing_class.decode(batch["completion_ids"][row][kept])
 
-    def make(curriculum, script=None, *, template="qwen3", model=None, tokenizer=None, eval_dataset=None, **config):
+    def make(
+        curriculum,
+        script=None,
+        *,
+        template="qwen3",
+        model=None,
+        tokenizer=None,
+        eval_dataset=None,
+        base=GRPOTrainer,
+        **config,
+    ):
         defaults = {
             "output_dir": str(tmp_path / "out"),
             "use_cpu": True,
@@ -86,7 +96,7 @@ def trainer_for(tokenizer_for, tiny_model, tmp_path):
             "shuffle_dataset": False,
             "disable_tqdm": True,
         }
-        trainer = Watched(
+        trainer = type("WatchedTrainer", (Watched, base), {})(
             model or tiny_model(),
             args=GRPOConfig(**{**defaults, **config}),
             processing_class=tokenizer or tokenizer_for(template),

@@ -1,7 +1,9 @@
+import asyncio
 import json
 import os
 import subprocess
 import sys
+import threading
 from collections import Counter
 from pathlib import Path
 
@@ -11,10 +13,11 @@ pytest.importorskip("trl.trainer", reason="needs the trl extra; .ci/trl runs the
 
 import torch
 from accelerate.utils import gather_object
+from scripted import Scripted, text
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import envrig
-from envrig import Env, Observation, Verdict
+from envrig import Env, Observation, RunStopped, Verdict
 from envrig.trl import Curriculum, Rerig
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -120,6 +123,68 @@ def test_a_round_drafts_for_no_more_rows_than_its_limit_and_none_that_is_in_the_
         trainer, callback = rerigging(trainer_for, curriculum, losing, {"max_steps": 4}, every=1, band=(0, 0.5))
         trainer.train()
         assert (rigged(callback), any(harnessed(trainer))) == ({}, False)
+
+
+def test_each_round_is_a_run_of_its_own_and_one_without_drafts_has_an_empty_result(trainer_for):
+    with Curriculum(env=Quiz, limit=2, action_format="text") as curriculum:
+        trainer, callback = rerigging(trainer_for, curriculum, losing, {"max_steps": 7}, every=2, start=2, limit=1)
+        trainer.train()
+    for step, task in (2, "first"), (4, "second"):
+        (result,) = callback.results[step]
+        assert (result.run, result.episodes) == (str(Path(trainer.args.output_dir, f"envrig/step-{step}")), 4)
+        assert [envrig.load_harness(file).task for file in Path(result.run).glob("harnesses/*")] == [task]
+        assert Path(result.run, "report.html").is_file()
+    assert callback.results[6][0].tasks == ()
+
+
+def test_training_goes_on_while_a_designer_writes(trainer_for):
+    asked, may_answer = threading.Event(), threading.Event()
+
+    class Slow:
+        async def write(self, brief):
+            asked.set()
+            assert await asyncio.to_thread(may_answer.wait, 60)
+            stage = envrig.Component(stage={"actions": ["Ngerulmud"]})
+            return None if brief.refusals else envrig.Draft([stage], "unexplained")
+
+    def script(prompt):
+        if trainer.state.global_step == 1:
+            assert asked.wait(60)
+        if trainer.state.global_step == 3:
+            may_answer.set()
+        trainer.control.should_training_stop = any(harnessed(trainer))
+        return losing(prompt)
+
+    with Curriculum(env=Quiz, limit=1, action_format="text") as curriculum:
+        trainer, callback = rerigging(trainer_for, curriculum, script, {"max_steps": 200}, every=200, designer=Slow())
+        trainer.train()
+    assert (harnessed(trainer)[:4], harnessed(trainer)[-1]) == ([False] * 4, True)
+    assert rigged(callback) == {0: ["first"]}
+
+
+def test_a_spending_limit_ends_drafting_and_stops_training_only_if_one_round_spends_it_all(trainer_for, tmp_path):
+    class Named(Quiz):
+        """The designer is asked once for tasks that look the same."""
+
+        def reset(self, task, seed):
+            return Observation(super().reset(task, seed).text, goal=f"Win quiz {task[0]}.")
+
+    def train(name, **options):
+        with Curriculum(env=Named, action_format="text") as curriculum:
+            config = {"max_steps": 7, "output_dir": str(tmp_path / name)}
+            options |= {"start": 3, "rounds": 1, "designer": designer.spec, "background": False}
+            trainer, callback = rerigging(trainer_for, curriculum, losing, config, **options)
+            trainer.train()
+        return trainer, callback
+
+    with Scripted(lambda _: text("No idea.")) as designer:
+        _, callback = train("free", every=1)
+        a_round = sum(row.tokens for row in callback.results[3][0].spending)
+        assert sum(row.tokens for row in callback.results[4][0].spending) == a_round > 0
+        trainer, callback = train("rounds", every=1, max_tokens=2 * a_round)
+        assert (trainer.state.global_step, list(callback.results)) == (7, [3, 4])
+        with pytest.raises(RunStopped, match="max_tokens"):
+            train("one round", every=9, max_tokens=2 * a_round)
 
 
 def test_a_rule_for_frozen_agents_settles_a_row_from_the_training_groups(trainer_for):

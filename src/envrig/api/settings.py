@@ -86,6 +86,8 @@ EnvArg: TypeAlias = NameOr[Callable[..., Env]]
 ModelArg: TypeAlias = NameOr[Model | type[Model]]
 AgentArg: TypeAlias = NameOr[Callable[[Session], Awaitable[object]] | Model | type[Model]]
 ActionFormat: TypeAlias = Word[Literal["tools", "text", "choice"]]
+FreeActionFormat: TypeAlias = Word[Literal["tools", "text"]]
+"""For trainers whose sampling cannot be held to choices."""
 Metric: TypeAlias = Word[Literal["success", "score"]]
 OutcomeArg: TypeAlias = Annotated[
     str | None, Option("the field of the logs that says who won, such as info.is_correct", metavar="FIELD")

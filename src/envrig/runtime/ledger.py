@@ -16,6 +16,10 @@ _UNCOUNTED_CALLS = 3
 """A model is taken to report no tokens once this many calls in a row, from its first, came without."""
 
 
+class LimitReached(RunStopped):
+    """The run has spent its `max_tokens` or its `max_cost`."""
+
+
 @dataclass(frozen=True, slots=True)
 class Spending:
     """The calls that one role made to one model. Tokens leave out the `uncounted_calls`, whose server gave none."""
@@ -102,7 +106,7 @@ class Ledger:
             tokens = sum(row.tokens for row in self.rows)
             limits = {"max_tokens": self._max_tokens, "max_cost": self._max_cost}
             named = " or ".join(arg(name, limit) for name, limit in limits.items() if limit)
-            raise RunStopped(f"Reached {named} after {tokens:,} tokens. Raise the limit to resume.")
+            raise LimitReached(f"Reached {named} after {tokens:,} tokens. Raise the limit to resume.")
 
     def _share(self, tokens: float, dollars: float) -> float:
         limits = ((tokens, self._max_tokens), (dollars, self._max_cost))

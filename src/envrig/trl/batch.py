@@ -9,6 +9,7 @@ from envrig.harness.spec import Harness
 from envrig.runtime.play import play_harness
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.runner import all_of
+from envrig.trl.choices import CANDIDATES
 from envrig.trl.policy import Policy, Transcript
 
 
@@ -25,25 +26,23 @@ async def play_batch(envs: EnvPool, policy: Policy, jobs: Sequence[tuple[Harness
 
 async def _play(envs: EnvPool, policy: Policy, harness: Harness, seed: int) -> Played:
     transcript = Transcript(policy)
-    with policy.sampler.seat():
+    with policy.sampler.episode():
         return Played(await play_harness(harness, envs, transcript.play, seed, 0), transcript)
 
 
 def token_columns(played: Sequence[Played], filler: int, with_logprobs: bool) -> dict[str, Any]:
-    """An episode that broke, or in which the model never spoke, is one masked token: TRL takes no empty rows.
+    """The columns that a `rollout_func` returns.
 
+    An episode that broke, or in which the model wrote nothing, is one masked token, since TRL takes no empty rows.
     A reward of None would not be enough, since the KL and entropy terms reach every token that is not masked.
     """
-    rows = [
-        ([filler], [filler], [0], [0.0])
-        if episode.error or not t.completion
-        else (t.prompt, t.completion, t.sampled, t.logprobs)
-        for episode, t in played
-    ]
-    prompts, completions, masks, logprobs = map(list, zip(*rows, strict=True))
-    return {
-        "prompt_ids": prompts,
-        "completion_ids": completions,
-        "env_mask": masks,
-        "logprobs": logprobs if with_logprobs else None,
+    rows = [None if episode.error or not transcript.completion else transcript for episode, transcript in played]
+    columns: dict[str, Any] = {
+        "prompt_ids": [row.prompt if row else [filler] for row in rows],
+        "completion_ids": [row.completion if row else [filler] for row in rows],
+        "env_mask": [row.sampled if row else [0] for row in rows],
+        "logprobs": [row.logprobs if row else [0.0] for row in rows] if with_logprobs else None,
     }
+    if played[0].transcript.action_format == "choice":
+        columns[CANDIDATES] = [row.candidates if row else [[filler]] for row in rows]
+    return columns

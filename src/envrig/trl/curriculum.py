@@ -5,20 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Self
 
 from accelerate.utils import gather_object
 from datasets import Dataset
 
 from envrig.api.environments import bare_tasks, chosen_harnesses, open_envs
 from envrig.api.keywords import signature_of
-from envrig.api.settings import (
-    HarnessArg,
-    Metric,
-    Several,
-    TaskSettings,
-    Word,
-)
+from envrig.api.settings import ActionFormat, EnvSettings, HarnessArg, Metric, Several, TaskSettings
 from envrig.core.episode import Episode, Stop
 from envrig.core.errors import InputError
 from envrig.core.rates import seed_of
@@ -28,21 +22,22 @@ from envrig.runtime.error_limit import ErrorLimit
 from envrig.runtime.runner import harness_id
 from envrig.trl.batch import play_batch, token_columns
 from envrig.trl.policy import Policy
-
-if TYPE_CHECKING:
-    from envrig.trl.rerig import Rerig
+from envrig.trl.rows import Rows, bare
 
 _log = logging.getLogger("envrig.trl")
 
 
 class _Settings(TaskSettings):
     harness: Several[HarnessArg] | None = None
-    action_format: Word[Literal["tools", "text"]] = "tools"
+    action_format: ActionFormat = "tools"
     metric: Metric = "success"
 
 
 class Curriculum:
-    """A row of `dataset` is only a name. The harness behind it is looked up when it is played, so it can change."""
+    """Gives a `GRPOTrainer` its `dataset`, its `rollout` function and its `reward` function.
+
+    A row of `dataset` is only a name. Its harness is looked up when it is played, so that `Rerig` can change it.
+    """
 
     __signature__ = signature_of(_Settings)
 
@@ -50,32 +45,31 @@ class Curriculum:
         """Takes `harness`, `action_format`, `metric`, and the keywords of `evaluate` for environments and tasks."""
         self._setup = _Settings.of(options)
         given = [one for _, one in chosen_harnesses(self._setup.harness, self._setup)]
-        self._envs = open_envs(self._setup, given)
-        self._rerig: Rerig | None = None
+        self._envs = open_envs(self._setup, given, choices=self._setup.action_format == "choice")
         try:
             for one in given:
                 self._envs.source(one.env)
             rows = given or bare_tasks(self._envs, self._envs.main, self._setup)
         except BaseException:
-            self.close()
+            self._envs.close()
             raise
-        self._rows = {f"{one.task} ({harness_id(one)})" if given else one.task: one for one in rows}
+        named = {f"{one.task} ({harness_id(one)})" if given else one.task: one for one in rows}
+        self.rows = Rows(named, self._setup.as_a(EnvSettings), self._setup.metric)
+        """What `Rerig` reads and changes."""
         self._held_out: dict[str, Harness] = {}
-        self._latest: dict[str, float] = {}
-        """The mean reward of each row's latest group."""
         self._errors = ErrorLimit()
         self._warned: set[str] = set()
-        self.dataset = _dataset(self._rows)
+        self.dataset = _dataset(named)
 
     @property
     def harnesses(self) -> tuple[Harness, ...]:
         """What each row of `dataset` plays now. A bare task is a harness with no components."""
-        return tuple(self._rows.values())
+        return tuple(self.rows.harnesses.values())
 
     def held_out(self, split: str | Sequence[str], limit: int | None = None) -> Dataset:
         """An `eval_dataset` of bare tasks, which are never rigged."""
         tasks = bare_tasks(self._envs, self._envs.main, self._setup.replace(split=split, task=(), limit=limit))
-        if shared := {one.task for one in tasks} & {one.task for one in self._rows.values()}:
+        if shared := {one.task for one in tasks} & {one.task for one in self.harnesses}:
             raise InputError(f"The split {split!r} is not held out: {min(shared)!r} is also trained on.")
         self._held_out |= (rows := {one.task: one for one in tasks})
         return _dataset(rows)
@@ -86,17 +80,16 @@ class Curriculum:
             raise InputError("The environment brings the tools. Give GRPOTrainer no tools or environment_factory.")
         training = trainer.model.training
         names = [self._name(prompt) for prompt in prompts]
-        rerig = self._rerig if training else None
-        if rerig:
-            self._rows.update(rerig._draw(names))
-        harnesses = [self._rows.get(name) or self._held_out[name] for name in names]
+        if source := self.rows.source if training else None:
+            self.rows.harnesses.update(source.draw_batch(names))
+        harnesses = [self.rows.harnesses.get(name) or self._held_out[name] for name in names]
         # A group's members may be in different processes, so its seed comes from what they all know.
         seeds = [seed_of(trainer.args.seed, trainer.state.global_step if training else None, name) for name in names]
         policy = Policy(trainer, self._setup.action_format)
         played = play_batch(self._envs, policy, list(zip(harnesses, seeds, strict=True)))
         episodes = [episode for episode, _ in played]
         self._review(names, episodes, training)
-        if rerig and (refused := rerig._report(names, episodes)):
+        if source and (refused := source.report_batch(names, episodes)):
             episodes = [
                 _masked(episode) if name in refused else episode for name, episode in zip(names, episodes, strict=True)
             ]
@@ -118,8 +111,8 @@ class Curriculum:
         return [self._value(one) for one in episode]
 
     def close(self) -> None:
-        if self._rerig:
-            self._rerig.close()
+        if self.rows.source:
+            self.rows.source.close()
         self._envs.close()
 
     def __enter__(self) -> Self:
@@ -130,7 +123,7 @@ class Curriculum:
 
     def _name(self, prompt: object) -> str:
         match prompt:
-            case [{"content": str(name)}] if name in self._rows or name in self._held_out:
+            case [{"content": str(name)}] if name in self.rows.harnesses or name in self._held_out:
                 return name
         raise InputError(f"{prompt!r:.200} is no row of this Curriculum. Use its dataset, with the prompts unchanged.")
 
@@ -138,7 +131,7 @@ class Curriculum:
         return episode.reward(self._setup.metric) if episode.verdict else None
 
     def _review(self, names: Sequence[str], episodes: Sequence[Episode], training: bool) -> None:
-        """Every process reads every process's results, so that all go on with the same rows."""
+        """Note errors and rewards. Every process reads the results of all, so that they go on with the same rows."""
         for episode in episodes:
             for warning in episode.warnings:
                 self._warn(warning)
@@ -155,14 +148,10 @@ class Curriculum:
                 self._warn(f"{name}: an episode broke, and is masked. {error}")
             else:
                 values[name].append(value)
+        rows = self.rows
         if training:
-            self._latest |= {name: fmean(group) for name, group in values.items() if name in self._rows}
-        self._assign({name: bare(self._rows[name]) for name in broken})
-
-    def _assign(self, harnesses: Mapping[str, Harness]) -> None:
-        self._rows.update(harnesses)
-        for name in harnesses:
-            self._latest.pop(name, None)
+            rows.latest |= {name: fmean(group) for name, group in values.items() if name in rows.harnesses}
+        rows.replace({name: bare(rows.harnesses[name]) for name in broken})
 
     def _warn(self, message: str) -> None:
         if message not in self._warned:
@@ -174,10 +163,6 @@ def _masked(episode: Episode) -> Episode:
     return replace(
         episode, verdict=None, error=episode.error or "The harness has no certificate, so it teaches nothing."
     )
-
-
-def bare(harness: Harness) -> Harness:
-    return Harness(**harness.model_dump(include={"env", "task", "seed", "options", "success_at"}))
 
 
 def _dataset(rows: Mapping[str, Harness]) -> Dataset:
