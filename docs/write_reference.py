@@ -19,7 +19,7 @@ from envrig.harness.kit import KIT
 
 FOLDER = Path(__file__).with_name("reference")
 NOTE = "<!-- Written by docs/write_reference.py -->"
-INTERFACES = ("Env", "Session", "Curriculum", "Designer", "Detector", "Trainer", "Model", "Learner")
+INTERFACES = ("Env", "Session", "Curriculum", "RemoteCurriculum", "Designer", "Detector", "Trainer", "Model", "Learner")
 """Listed with their members."""
 FIRST_RESULTS = ("RigResult", "EvalResult", "Episode", "Comparison", "Diagnosis", "Check", "EvolveResult")
 """Listed with their fields and those of the types directly inside them. Other results get only their own fields."""

@@ -104,3 +104,8 @@ def get(url, headers=None):
             return response.status, await response.text()
 
     return asyncio.run(read())
+
+
+def curriculum_counts(url):
+    """What a curriculum's server says of itself."""
+    return json.loads(get(f"{url}/curriculum")[1])

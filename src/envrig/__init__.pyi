@@ -21,6 +21,7 @@ from .api.evolve import evolve_async as evolve_async
 from .api.evolve_result import EvolveResult as EvolveResult
 from .api.export import export_episodes as export_episodes
 from .api.import_envharness import import_envharness as import_envharness
+from .api.remote_curriculum import RemoteCurriculum as RemoteCurriculum
 from .api.report import write_report as write_report
 from .api.rig import rig as rig
 from .api.rig import rig_async as rig_async

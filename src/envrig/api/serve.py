@@ -14,7 +14,7 @@ from pydantic import Field
 
 from envrig.api.blocking import blocking
 from envrig.api.environments import bare_tasks, chosen_harnesses, env_settings, open_envs
-from envrig.api.keywords import Option, takes
+from envrig.api.keywords import Option, Settings, takes
 from envrig.api.progress import Reporter
 from envrig.api.report import leave_report
 from envrig.api.settings import Count, HarnessArg, Metric, PathArg, Positive, RunSettings, Several, TaskSettings, Whole
@@ -37,23 +37,50 @@ from envrig.system.machine import allow_open_files
 TOKEN = "ENVRIG_SERVE_TOKEN"
 
 
-class ServeSettings(TaskSettings):
+class ListenSettings(Settings):
+    """Where a server listens, and who may use it."""
+
+    host: Annotated[str, Option("the address to listen on; any but loopback needs a token")] = "127.0.0.1"
+    port: Annotated[Whole, Field(ge=0, le=65535), Option("the port; 0 takes any free one")] = 8000
+    token: Annotated[str | None, Option(f"what clients must send (default: ${TOKEN})", cli=False)] = None
+    on_ready: Annotated[Callable[[str], object], Option("is called with the URL", cli=False)] = print
+
+    def checked_token(self) -> str | None:
+        """The token that clients must send. Only a server on loopback may have none."""
+        from envrig.interop.serving.guard import is_loopback
+
+        token = token_from(self.token)
+        if token is None and not is_loopback(self.host):
+            how = arg("token_file", "FILE") if names_flags() else arg("token")
+            raise InputError(
+                f"{arg('host', self.host)} is not loopback, so it needs a token. Set {TOKEN}, or give {how}."
+            )
+        return token
+
+
+def token_from(given: str | None) -> str | None:
+    """The given token, or else the environment variable's."""
+    token = (given or os.environ.get(TOKEN, "")).strip() or None
+    if token and not (token.isascii() and token.isprintable()):
+        raise InputError("The token must be one line of ASCII, since it is sent in a header.")
+    return token
+
+
+class ServeSettings(ListenSettings, TaskSettings):
     harness: Annotated[
         Several[HarnessArg] | None,
         Option("offer these harnesses (default: the bare tasks)", action="extend", nargs="+", metavar="FILE_OR_DIR"),
     ] = None
     seed: Annotated[Whole, Option("the contracts' seed")] = 0
-    out: Annotated[PathArg | None, Option("record the episodes here (default for MCP: under runs/)", metavar="RUN")] = (
-        None
-    )
-    host: Annotated[str, Option("the address to listen on; any but loopback needs a token")] = "127.0.0.1"
-    port: Annotated[Whole, Field(ge=0, le=65535), Option("the port; 0 takes any free one")] = 8000
-    token: Annotated[str | None, Option(f"what clients must send (default: ${TOKEN})", cli=False)] = None
+    out: Annotated[
+        PathArg | None, Option("record here (default for MCP or a curriculum: under runs/)", metavar="RUN")
+    ] = None
     max_sessions: Annotated[Count, Option("sessions at once", "--concurrency")] = 256
-    max_message: Annotated[Count, Option("the largest message taken, in bytes", metavar="BYTES")] = 2**20
+    max_message: Annotated[
+        Count, Option("the largest message taken, in bytes; 32 times the default with --curriculum", metavar="BYTES")
+    ] = 2**20
     idle_timeout: Annotated[Positive, Option("end a session after so many silent seconds", metavar="SECONDS")] = 900.0
-    metric: Annotated[Metric, Option("what the reward is")] = "score"
-    on_ready: Annotated[Callable[[str], object], Option("is called with the URL", cli=False)] = print
+    metric: Annotated[Metric, Option("what the reward is; with --curriculum, success by default")] = "score"
 
 
 class GymSettings(TaskSettings):
@@ -66,15 +93,9 @@ class GymSettings(TaskSettings):
 @takes(ServeSettings, ignoring=RunSettings.model_fields)
 async def serve_async(settings: ServeSettings) -> None:
     """Offer tasks or harnesses over OpenEnv until cancelled. `on_ready` is called with the URL."""
-    from envrig.interop.serving.guard import is_loopback
     from envrig.interop.serving.openenv_server import Limits, listening
 
-    host, token = settings.host, (settings.token or os.environ.get(TOKEN, "")).strip() or None
-    if token is None and not is_loopback(host):
-        how = arg("token_file", "FILE") if names_flags() else arg("token")
-        raise InputError(f"{arg('host', host)} is not loopback, so it needs a token. Set {TOKEN}, or give {how}.")
-    if token and not (token.isascii() and token.isprintable()):
-        raise InputError("The token must be one line of ASCII, since it is sent in a header.")
+    token = settings.checked_token()
     allow_open_files(settings.max_sessions)
     catalog = _open_catalog(settings)
     with catalog.envs, ExitStack() as held:
@@ -83,7 +104,7 @@ async def serve_async(settings: ServeSettings) -> None:
         say = Reporter(shown=True).say
         service = openenv_service(catalog, settings.metric, settings.seed, recorder, say)
         limits = Limits(settings.max_sessions, settings.max_message, settings.idle_timeout)
-        async with listening(service, pages, host, settings.port, token, limits) as url:
+        async with listening(service, pages, settings.host, settings.port, token, limits) as url:
             if recorder:
                 held.callback(leave_report, recorder.folder, say)
             settings.on_ready(url)

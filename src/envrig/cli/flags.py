@@ -2,7 +2,7 @@
 
 import json
 from argparse import Action, ArgumentParser, BooleanOptionalAction, Namespace
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
@@ -11,11 +11,11 @@ from envrig.api.keywords import Option, Settings, fields_in_order
 from envrig.core.args import flag_of
 
 
-def add_settings(parser: ArgumentParser, model: type[Settings]) -> None:
+def add_settings(parser: ArgumentParser, model: type[Settings], skip: Collection[str] = ()) -> None:
     groups: dict[str, Any] = {"": parser}
     for name, (title, field) in fields_in_order(model).items():
         option = Option.of(field)
-        if not option.cli:
+        if not option.cli or name in skip:
             continue
         if title not in groups:
             groups[title] = parser.add_argument_group(title)

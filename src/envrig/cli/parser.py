@@ -18,7 +18,7 @@ _COMMANDS = {
     "play": "Play one episode from a list of actions or at the keyboard.",
     "report": "Write a run's report as one HTML file.",
     "duel": "Have models author environments, audit them, and play each other's.",
-    "serve": "Offer an environment or harnesses over OpenEnv or MCP.",
+    "serve": "Offer tasks or harnesses over OpenEnv or MCP, or a curriculum to trainers.",
     "export": "Write a run's episodes as ATIF or as chats.",
     "import": "Convert EnvHarness's checkpoints and corpus rows to harness files.",
     "init": "Write a small environment, agent and test to edit.",

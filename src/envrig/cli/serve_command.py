@@ -10,6 +10,7 @@ from typing import Any
 
 from envrig.api.report import leave_report
 from envrig.api.serve import ServeSettings, serve_async, serve_mcp_async
+from envrig.api.serve_curriculum import ServedCurriculumSettings, serve_curriculum_async
 from envrig.cli.flags import add_settings
 from envrig.cli.output import Output
 from envrig.core.args import arg
@@ -17,16 +18,23 @@ from envrig.core.errors import InputError
 from envrig.interop.serving.launch import until_signalled
 
 _OPENENV_ONLY = ("host", "port", "token_file", "max_sessions", "max_message", "idle_timeout", "metric")
+_CURRICULUM_ONLY = ServedCurriculumSettings.model_fields.keys() - ServeSettings.model_fields.keys()
+_NOT_FOR_A_CURRICULUM = ServeSettings.model_fields.keys() - ServedCurriculumSettings.model_fields.keys() | {"mcp"}
 
 
 def add_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--mcp", action="store_true", help="give one episode to an MCP client on stdin and stdout")
+    add("--curriculum", action="store_true", help="let trainers in other processes draw harnesses and report episodes")
     add("--token-file", metavar="FILE", help="holds the token that clients must send (default: $ENVRIG_SERVE_TOKEN)")
     add_settings(parser, ServeSettings)
+    add_settings(parser, ServedCurriculumSettings, skip=ServeSettings.model_fields.keys() | {"concurrency"})
 
 
 def run(given: dict[str, Any], output: Output) -> int:
+    curriculum = given.pop("curriculum", False)
+    if wrong := [name for name in given if name in (_NOT_FOR_A_CURRICULUM if curriculum else _CURRICULUM_ONLY)]:
+        raise InputError(f"{arg(wrong[0])} {'cannot go with' if curriculum else 'needs'} --curriculum.")
     if given.pop("mcp", False):
         return _mcp(given, output)
     if "token_file" in given:
@@ -34,9 +42,11 @@ def run(given: dict[str, Any], output: Output) -> int:
 
     def announce(url: str) -> None:
         # On one line also as JSON, since whoever started the server reads it while the stream stays open.
-        output.line(json.dumps({"url": url}) if output.as_json else f"Serving OpenEnv at {url}")
+        what = "a curriculum" if curriculum else "OpenEnv"
+        output.line(json.dumps({"url": url}) if output.as_json else f"Serving {what} at {url}")
 
-    asyncio.run(until_signalled(serve_async(**given, on_ready=announce)))
+    serve = serve_curriculum_async if curriculum else serve_async
+    asyncio.run(until_signalled(serve(**given, on_ready=announce)))
     return 0
 
 

@@ -36,6 +36,14 @@ def _cut_offs(episode: Episode) -> int:
 
 
 def encode(episode: Episode) -> bytes:
+    return zlib.compress(to_json(episode).encode(), 1)
+
+
+def decode(blob: bytes) -> Episode:
+    return from_data(json.loads(zlib.decompress(blob)))
+
+
+def to_json(episode: Episode) -> str:
     # Most steps show the true observation, and most choices repeat, so each distinct list is written once.
     lists: dict[tuple[Any, ...], int] = {}
 
@@ -68,11 +76,11 @@ def encode(episode: Episode) -> bytes:
         "true_openings": episode.true_openings,
         "choices": list(lists),
     }
-    return zlib.compress(json.dumps(data, default=_plain, separators=(",", ":")).encode(), 1)
+    return json.dumps(data, default=_plain, separators=(",", ":"))
 
 
-def decode(blob: bytes) -> Episode:
-    data = json.loads(zlib.decompress(blob))
+def from_data(data: dict[str, Any]) -> Episode:
+    """The episode that `to_json` wrote, once parsed."""
     lists = [tuple(c if isinstance(c, str) else as_action(c) for c in choices) for choices in data["choices"]]
 
     known: dict[tuple[Any, ...], Observation] = {}

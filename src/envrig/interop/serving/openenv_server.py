@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import logging
-import socket
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -11,19 +9,12 @@ from functools import partial
 from typing import Any
 
 from aiohttp import WSCloseCode, web
-from aiohttp.http import HttpProcessingError
 
 from envrig.core.args import arg
-from envrig.core.errors import InputError
 from envrig.core.threads import Worker, call_on
 from envrig.envs.openenv.wire import Inbox
-from envrig.interop.serving.guard import guard
+from envrig.interop.serving.host import CLOSE_SECONDS, hosting
 from envrig.interop.serving.openenv_protocol import ClientSession, Service, error
-
-_CLOSE_SECONDS = 2.0
-_LOG = logging.getLogger(__name__)
-# aiohttp quotes a request that it cannot parse, and with it the token.
-_LOG.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,29 +30,13 @@ async def listening(
 ) -> AsyncIterator[str]:
     """Serve until the block is left. Gives the server's URL."""
     sessions = _Sessions(service, limits)
-    app = web.Application(middlewares=[guard(token)])
+    app = web.Application()
     app.router.add_get("/ws", sessions.handle)
-    for path, page in {"health": {"status": "healthy"}, **pages}.items():
+    for path, page in pages.items():
         app.router.add_get(f"/{path}", partial(_page, json.dumps(page, default=str)))
     app.on_shutdown.append(sessions.close)
-    runner = web.AppRunner(app, access_log=None, logger=_LOG, shutdown_timeout=_CLOSE_SECONDS)
-    with _bound(host, port) as listener:
-        await runner.setup()
-        try:
-            await web.SockSite(runner, listener, backlog=max(128, limits.max_sessions)).start()
-            address, port = listener.getsockname()[:2]
-            yield f"http://{f'[{address}]' if ':' in address else address}:{port}"
-        finally:
-            await runner.cleanup()
-
-
-def _bound(host: str, port: int) -> socket.socket:
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except (OSError, OverflowError) as problem:
-        raise InputError(
-            f"Cannot listen on {host} port {port} ({problem}). {arg('port', 0)} takes any free port."
-        ) from None
+    async with hosting(app, host, port, token, backlog=max(128, limits.max_sessions)) as url:
+        yield url
 
 
 async def _page(text: str, request: web.Request) -> web.Response:
@@ -75,14 +50,14 @@ class _Sessions:
         self._taken = 0
 
     async def handle(self, request: web.Request) -> web.WebSocketResponse:
-        websocket = web.WebSocketResponse(max_msg_size=self._limits.max_message, compress=False, timeout=_CLOSE_SECONDS)
+        websocket = web.WebSocketResponse(max_msg_size=self._limits.max_message, compress=False, timeout=CLOSE_SECONDS)
         await websocket.prepare(request)
         inbox = Inbox(websocket)
         self._open.add(websocket)
         try:
             with suppress(ConnectionError, TimeoutError):
                 if final_error := await self._serve_session(websocket, inbox):
-                    await asyncio.wait_for(websocket.send_json(final_error), _CLOSE_SECONDS)
+                    await asyncio.wait_for(websocket.send_json(final_error), CLOSE_SECONDS)
         finally:
             self._open.discard(websocket)
             inbox.close()
@@ -124,4 +99,4 @@ class _Sessions:
 
 async def _hang_up(websocket: web.WebSocketResponse, code: WSCloseCode) -> None:
     with suppress(ConnectionError, TimeoutError):
-        await asyncio.wait_for(websocket.close(code=code), _CLOSE_SECONDS)
+        await asyncio.wait_for(websocket.close(code=code), CLOSE_SECONDS)
