@@ -27,7 +27,7 @@ nav:
       - guides/report.md
       - evolve.md
       - curriculum.md
-      - trl.md
+      - guides/trainers.md
       - guides/skills.md
       - guides/agents.md
       - guides/benchmarks.md
