@@ -49,9 +49,9 @@ class Scheduler:
         if self._config.rule.settles:
             return Pick(task := self._next_stop(), await rig(task))
         while shared.retries:
-            task = self._tasks.get(shared.retries.pop())
-            if task and not await knows_a_win(task) and not (setting := await rig(task)).is_bare:
-                return Pick(task, setting)
+            lost = self._tasks.get(shared.retries.pop())
+            if lost and not await knows_a_win(lost) and not (setting := await rig(lost)).is_bare:
+                return Pick(lost, setting)
         while self._may_help() and (needy := [task for task in self._tasks.values() if self._needs_help(task)]):
             task = rng.choice(needy)
             if await knows_a_win(task) and not (setting := await rig(task)).is_bare:
