@@ -5,8 +5,10 @@ import json
 import logging
 import secrets
 import time
-from collections.abc import Hashable, Mapping
-from typing import Annotated, Any, NamedTuple, Self
+from collections import Counter
+from collections.abc import AsyncIterator, Hashable, Mapping
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field
@@ -28,8 +30,12 @@ from envrig.runtime.error_limit import ErrorLimit
 from envrig.runtime.play import play_harness
 from envrig.runtime.pool import DEFAULT_TIMEOUT, EnvPool
 
+if TYPE_CHECKING:
+    import aiohttp
+
 _log = logging.getLogger("envrig.curriculum")
 _LONGEST_PAUSE = 5.0
+_CONNECTIONS = 64
 
 
 class Rollout(NamedTuple):
@@ -48,6 +54,29 @@ class _Settings(Settings):
     patience: Annotated[Positive, Option("seconds to keep trying while the server is away")] = 300.0
 
 
+class _Connections:
+    """A pool that concurrent requests share. The last one closes it, since trainers have no async hook for that."""
+
+    def __init__(self) -> None:
+        self._sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
+        self._users: Counter[asyncio.AbstractEventLoop] = Counter()
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator["aiohttp.ClientSession"]:
+        import aiohttp
+
+        if (loop := asyncio.get_running_loop()) not in self._sessions:
+            self._sessions[loop] = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=_CONNECTIONS))
+        self._users[loop] += 1
+        try:
+            yield self._sessions[loop]
+        finally:
+            self._users[loop] -= 1
+            if not self._users[loop]:
+                del self._users[loop]
+                await self._sessions.pop(loop).close()
+
+
 class RemoteCurriculum:
     """Draws from and reports to `envrig serve --curriculum`. Any number of processes may share the same groups."""
 
@@ -58,6 +87,7 @@ class RemoteCurriculum:
         self._url = _checked_url(self._settings.url)
         token = token_from(self._settings.token)
         self._headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
+        self._connections = _Connections()
         self._server: dict[str, Any] | None = None
         self._envs: EnvPool | None = None
         self._errors = ErrorLimit()
@@ -143,7 +173,10 @@ class RemoteCurriculum:
         while True:
             limit = aiohttp.ClientTimeout(total=max(deadline - time.monotonic(), pause))
             try:
-                async with aiohttp.request(method, f"{self._url}/curriculum{path}", timeout=limit, **sent) as answer:
+                async with (
+                    self._connections.session() as http,
+                    http.request(method, f"{self._url}/curriculum{path}", timeout=limit, **sent) as answer,
+                ):
                     if answer.status == 200 and answer.content_type == "application/json":
                         return dict(await answer.json())
                     problem = f"HTTP {answer.status}: {await answer.text(errors='replace'):.500}"

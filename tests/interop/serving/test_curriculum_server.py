@@ -81,6 +81,22 @@ def test_episodes_from_several_clients_make_one_group_and_its_losses_bring_help(
     asyncio.run(run())
 
 
+def test_many_requests_at_once_share_a_few_connections(monkeypatch):
+    accepted, accept = [], socket.socket.accept
+
+    def counted(listener):
+        accepted.append(connection := accept(listener))
+        return connection
+
+    async def run():
+        async with serving() as url, RemoteCurriculum(url) as client:
+            monkeypatch.setattr(socket.socket, "accept", counted)
+            return await asyncio.gather(*(client.draw("one") for _ in range(200)))
+
+    assert len(asyncio.run(run())) == 200
+    assert 0 < len(accepted) < 100
+
+
 def test_a_group_that_is_never_completed_is_learnt_from_after_the_timeout():
     async def run():
         async with serving(group_timeout=0.05) as url, RemoteCurriculum(url, env=Corridor) as client:
