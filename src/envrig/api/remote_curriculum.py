@@ -114,6 +114,10 @@ class RemoteCurriculum:
 
     async def play(self, harness: Harness, agent: Agent, *, seed: int = 0) -> Rollout:
         """Play one episode here, under the server's settings, and report nothing. `seed` is for the contracts."""
+        if not isinstance(harness, Harness):
+            raise InputError(f"play() takes the Harness that `await draw()` returned, not {harness!r:.100}.")
+        if not callable(agent):
+            raise InputError(f"The agent is an async function of a Session, not {agent!r:.100}.")
         server = await self._described()
         self._envs = self._envs or self._open_envs(harness, server)
         episode = await play_harness(harness, self._envs, agent, seed, secrets.randbits(32))

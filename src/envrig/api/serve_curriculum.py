@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from envrig.api.curriculum import Curriculum, CurriculumSettings
 from envrig.api.environments import env_settings
 from envrig.api.keywords import Option, takes
+from envrig.api.progress import Reporter
 from envrig.api.rigger import DesignerArg
 from envrig.api.serve import ListenSettings
 from envrig.api.settings import Count, PathArg, Positive
@@ -34,6 +35,10 @@ class _ServedCurriculum(Curriculum):
     def collector(self, size: int, timeout: float) -> EpisodeCollector:
         return EpisodeCollector(self, self._config.runner.store, size, timeout)
 
+    def say_where(self) -> None:
+        if self._folder:
+            Reporter(shown=True).say(f"The curriculum is kept in {self._folder}. The same command resumes it.")
+
     def for_clients(self) -> dict[str, Any]:
         """The settings that every process must play with."""
         shared = {name: value for name, value in env_settings(self._ready.envs).items() if name != "options"}
@@ -53,6 +58,7 @@ async def serve_curriculum_async(settings: ServedCurriculumSettings) -> None:
         stops: asyncio.Queue[Exception] = asyncio.Queue()
         app = curriculum_app(curriculum, collector, curriculum.for_clients(), settings.max_message, stops.put_nowait)
         async with hosting(app, settings.host, settings.port, token, _CONNECTIONS) as url:
+            curriculum.say_where()
             settings.on_ready(url)
             while stops.empty():
                 await collector.sweep()

@@ -97,7 +97,7 @@ def test_many_requests_at_once_share_a_few_connections(monkeypatch):
     assert 0 < len(accepted) < 100
 
 
-def test_a_group_that_is_never_completed_is_learnt_from_after_the_timeout():
+def test_a_group_that_is_never_completed_is_learnt_from_after_the_timeout(capsys):
     async def run():
         async with serving(group_timeout=0.05) as url, RemoteCurriculum(url, env=Corridor) as client:
             await client.rollout(1, LOSER)
@@ -105,6 +105,7 @@ def test_a_group_that_is_never_completed_is_learnt_from_after_the_timeout():
             assert await counts(url) == (0, 0, 1, 0)
 
     asyncio.run(run())
+    assert "kept in runs/curriculum-" in capsys.readouterr().err
 
 
 def test_a_win_is_trained_on_only_if_its_harness_can_be_certified():
@@ -152,6 +153,10 @@ def test_a_repeated_report_counts_once_and_bad_requests_are_explained():
             assert await counts(url) == (1, 0, 0, 0)
             with pytest.raises(InputError, match="no task of this curriculum"):
                 await client.draw("h", task="8-z")
+            with pytest.raises(InputError, match="async function of a Session"):
+                await client.rollout("g", "learner")
+            with pytest.raises(InputError, match="takes the Harness"):
+                await client.play("8-a", LOSER)
 
     asyncio.run(run())
 
