@@ -83,6 +83,42 @@ def test_a_secret_solution_stays_out_of_the_page(secret, tmp_path):
     assert ("the combination" in page, "are not shown" in page) == (not secret, secret)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("secret", [False, True])
+def test_the_diagnosis_does_not_quote_a_secret_solution_that_the_prover_found(secret, tmp_path):
+    class Vault(Corridor):
+        secret_solution = secret
+
+        def _doors(self):
+            return []
+
+        def step(self, action):
+            self.at = self.rooms * (action.args["text"] == "dial combination")
+            return envrig.Observation("Click.", done=True)
+
+        def solution(self):
+            return None
+
+    async def guesser(session):
+        await session.step("dial anything")
+
+    async def prover(session):
+        await session.step("dial combination")
+
+    envrig.rig(env=Vault, agent=guesser, prover=prover, task="2-a", max_rollouts=20, rounds=1, out=tmp_path)
+    assert ("dial combination" in (tmp_path / "report.html").read_text(encoding="utf-8")) is not secret
+
+
+@pytest.mark.slow
+def test_an_episode_that_two_arms_both_played_is_evidence_once(tmp_path, data_of):
+    options = {"seeds": 1, "steps": 200, "checkpoints": 1, "sample": 2, "held_out_sample": 2, "out": tmp_path}
+    envrig.evolve(arms=["rigged"], **options)
+    alone = data_of(tmp_path)["diagnosis"]["episodes"]
+    envrig.evolve(arms=["rigged", "untargeted"], **options)
+    data = data_of(tmp_path)
+    assert 0 < alone <= data["diagnosis"]["episodes"] < len(data["episodes"])
+
+
 def test_the_task_asked_for_comes_before_those_that_weaknesses_cite(played, data_of):
     out, _ = played
     for task in "2-a", "3-b":

@@ -64,14 +64,14 @@ class Run:
         return {*self.settings.get("tasks", ()), *(f"{one.task} ({one.harness})" for one in pairings)}
 
     @cached_property
-    def _may_be_secret(self) -> bool:
+    def may_be_secret(self) -> bool:
         """Whether an environment's solution is secret. Old runs do not say, so they count as secret."""
         declared = [note for key, note in self.store.notes("run").items() if key.startswith("env ")]
         return not declared or any(note["secret_solution"] for note in declared)
 
     def hides(self, entry: Entry) -> bool:
         """Whether the episode may play a secret solution. Such episodes are hidden, since reports get shared."""
-        return self._may_be_secret and (entry.hunts_witness or self.settings.get("agent") == "reference")
+        return self.may_be_secret and (entry.hunts_witness or self.settings.get("agent") == "reference")
 
     def harness(self, key: str) -> Harness:
         if key not in self._parsed:

@@ -7,6 +7,7 @@ from envrig.diagnosis.finding import BASES
 from envrig.diagnosis.stored import stored_references
 from envrig.report.run import Json, Run
 from envrig.report.sample import round_robin, take_within_budget
+from envrig.runtime.keys import EpisodeKey
 from envrig.runtime.store import Entry
 
 _MOST_EPISODES = 1000
@@ -23,7 +24,13 @@ def weaknesses(run: Run) -> Json:
         )
     if earlier := run.settings.get("baseline"):
         run.left_out.append(f"{earlier:,} baseline episodes are in the run given as `--baseline`, and in its report.")
-    analysis = Analysis({entry.id: run.episode(entry) for entry in chosen}, stored_references(run.store), run.profile)
+    if run.settings.get("command") == "evolve":
+        chosen = _without_repeats(run, chosen)
+    references = stored_references(run.store)
+    if references and run.may_be_secret:  # a finding quotes the reference that it rests on
+        references = {}
+        run.left_out.append("Weaknesses do not use the tasks' solutions, which are or may be secret.")
+    analysis = Analysis({entry.id: run.episode(entry) for entry in chosen}, references, run.profile)
     bases: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for cause in analysis.causes:
         if cause.basis:
@@ -38,6 +45,14 @@ def weaknesses(run: Run) -> Json:
         "causes": analysis.causes,
         "why_none": None if chosen else _why_none(run),
     }
+
+
+def _without_repeats(run: Run, entries: list[Entry]) -> list[Entry]:
+    """Arms share their seeds, so until they differ they play the very same episodes, which are evidence only once."""
+    first: dict[object, Entry] = {}
+    for entry in entries:
+        first.setdefault((entry.harness, EpisodeKey.parse(entry.id).number, *run.episode(entry).actions), entry)
+    return list(first.values())
 
 
 def _why_none(run: Run) -> str:

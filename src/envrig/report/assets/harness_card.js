@@ -58,12 +58,14 @@ function itsEffect(harness, row) {
   const untested = run.evolve ? "None is measured, since the agent changes as it trains." : "None is measured, since the task was not played without the harness.";
   if (!before || !after) return [h("h4", "Effect"), h("p.small", untested), setting];
   const isShorter = run.settings.objective === "steps";
-  const pooled = after.method === "posterior" ? ", estimated from these and from nearby settings" : "";
-  const rate = (side) => [withInterval(side.rate, side.interval), ` in ${count(side.rollouts, "rollout")}`];
+  const rate = ({ rate: value, interval, rollouts, method }) => [
+    withInterval(value, interval),
+    method === "posterior" ? `, estimated from its ${count(rollouts, "rollout")} and those of nearby settings` : ` in ${count(rollouts, "rollout")}`,
+  ];
   const curved = dial != null && measured?.curve.length > 0;
   return [
     h("h4", "Effect"),
-    h("p", h("b", isShorter ? changeOf(row) : `${signed(hundredths(after.rate) - hundredths(before.rate))} points`), ". Without it ", rate(before), "; with it ", rate(after), `${pooled}.`),
+    h("p", h("b", isShorter ? changeOf(row) : `${signed(hundredths(after.rate) - hundredths(before.rate))} points`), ". Without it ", rate(before), "; with it ", rate(after), "."),
     !isShorter && h("p.small", testOf(measured?.effect), row.outside_band && ` ${row.reason}`),
     curved ? [dialCurve(harness), h("p.small.soft", `○ is a setting tried, larger with more rollouts. ● is the one kept, at ${dial}.`)] : setting,
   ];

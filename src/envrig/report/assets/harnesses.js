@@ -24,6 +24,7 @@ function whatWasDone() {
   const { command } = run.settings;
   if (command === "evolve") {
     const { spent, subject } = run.evolve;
+    if (subject === "none") return ["Nothing", "no arm was trained"];
     if (!spent[subject]) return ["Nothing yet", `the ${subject} arm has not finished`];
     return [count(roundTo(spent[subject].environments, 0), "environment"), `tasks and harness settings that a seed of the ${subject} arm trained on`];
   }

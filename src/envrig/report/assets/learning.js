@@ -21,10 +21,11 @@ function learningView() {
   const answer = learningAnswer(splits.at(-1));
   if (!splits.length) return { answer, content: h("p", answer[1]) };
   const over = seeds > 1 ? `${seeds} seeds` : "one seed, so they leave out the luck of training";
+  const picked = Object.keys(arms).length > 3 && ` The best rival is picked by these same rates, which counts against ${subject}.`;
   const compared = new Set(["none", "original", ...splits.map(bestRival), subject]);
   const columns = Object.keys(arms).filter((arm) => compared.has(arm)).map((arm) => ({ key: arm, name: arm, classes: armClasses(arm) }));
   const content = [
-    h("p.soft", `Held-out tasks, with no harness. Intervals are 95%, over tasks and ${over}. Differences are paired.`),
+    h("p.soft", `Held-out tasks, with no harness. Intervals are 95%, over tasks and ${over}. Differences are paired.`, picked),
     h("div.card.columns", splits.map(learningChart)),
     splits.map(armTable),
     Object.keys(run.evolve.over_original).length > 0 && folded("more", "Each arm against original", () => overOriginal(splits)),
