@@ -9,6 +9,20 @@ from corridor import Corridor, careless
 import envrig
 
 V1 = Path(__file__).parents[1] / "formats/v1"
+FAULTS = """() => {
+  for (const fold of document.querySelectorAll("details.card")) fold.setOpen(true);
+  const shown = (selector) => [...document.querySelectorAll(selector)].filter((node) => node.checkVisibility());
+  const texts = (nodes) => nodes.map((node) => node.textContent);
+  const isOff = (node) => node.getBoundingClientRect().left < 0 || node.getBoundingClientRect().right > innerWidth;
+  const fontSize = (node) => parseFloat(getComputedStyle(node).fontSize) * node.getScreenCTM().a;
+  const isCut = (node) => node.scrollWidth > node.clientWidth + 1;
+  return {
+    checked: Math.min(shown("td").length, shown("svg text").length),
+    offScreen: texts(shown("td, svg text, nav a, pre").filter(isOff)),
+    tiny: texts(shown("svg text").filter((node) => fontSize(node) < 11)),
+    cut: texts(shown("html, .weakness li, .weakness li div, .scroll, td, .episode").filter(isCut)),
+  };
+}"""
 
 
 @pytest.fixture(scope="session")
@@ -20,6 +34,18 @@ def data_of():
         return json.loads(re.search(r'id="data">(.*?)</script>', page, re.DOTALL)[1])
 
     return read
+
+
+@pytest.fixture(scope="session")
+def layout_faults():
+    """By kind of fault, a page's texts that are off the screen, too small or cut off."""
+
+    def find(page):
+        faults = page.evaluate(FAULTS)
+        assert faults.pop("checked") > 0
+        return {kind: texts for kind, texts in faults.items() if texts}
+
+    return find
 
 
 @pytest.fixture(scope="session")

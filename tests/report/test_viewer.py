@@ -94,6 +94,17 @@ def test_the_example_of_a_harness_is_an_episode_in_which_its_contract_acts(visit
     assert "Hush." in page.locator(".cited").inner_text()
 
 
+@pytest.mark.parametrize("reaches", [True, False])
+def test_the_example_of_a_chain_opens_where_it_turns_to_the_next_task(reaches, visit, tmp_path):
+    agent = taking_turns([], ["open blue 0", "open green 1"] * 2 * reaches)
+    harness = corridor({"chain": {"then": [{"task": "2-b", "only_if": "won"}]}})
+    envrig.evaluate(env=Corridor, agent=agent, harness=harness, rollouts=2, concurrency=1, out=tmp_path)
+    page = visit(tmp_path)
+    page.locator("#harnesses summary").click()
+    page.get_by_text("Watch it act" if reaches else "No later task was reached in the 2 episodes").click()
+    assert page.locator(".cited .tag").all_inner_texts() == ["next task"] * reaches
+
+
 def test_a_contract_that_never_acted_is_not_offered_as_acting(visit, tmp_path):
     harness = corridor({"contract": {"code": HUSHING}})
     envrig.evaluate(env=Corridor, agent=walker(1), harness=harness, rollouts=3, out=tmp_path)

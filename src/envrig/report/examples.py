@@ -30,10 +30,13 @@ def _example(run: Run, entries: Sequence[Entry]) -> Json:
     harness = run.harness(entries[0].harness)
     has_budget = any(contract.kit == "step_budget" for contract in contracts_of(harness))
     for entry in entries:
-        step = _step_of_contract(run.changes(entry))
+        changes = run.changes(entry)
+        step = _step_of_contract(changes)
         if step is None and has_budget and run.episode(entry).stop is Stop.MAX_STEPS:
             step = entry.steps
-        if step is not None or _always_acts(harness):
+        if step is None and _always_acts(harness):
+            step = _step_of_stage_or_chain(changes, harness)
+        if step is not None:
             return {"episode": entry.id, "step": step, "acts": True}
     return {"episode": entries[0].id, "step": None, "acts": False, "read": len(entries)}
 
@@ -45,6 +48,13 @@ def _step_of_contract(changes: Sequence[Change]) -> int | None:
             if mark in change.marks and not (mark == "followed" and "next_task" in change.marks):
                 return step
     return None
+
+
+def _step_of_stage_or_chain(changes: Sequence[Change], harness: Harness) -> int | None:
+    """Where a Chain first turns to another task, or else the opening. None if a Chain alone never got so far."""
+    turn = next((step for step, change in enumerate(changes) if "next_task" in change.marks), None)
+    only_chains = all(part.chain and part.chain.then for part in harness.components)
+    return turn if turn is not None or only_chains else 0
 
 
 def _always_acts(harness: Harness) -> bool:

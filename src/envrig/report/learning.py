@@ -1,5 +1,6 @@
 """The arms and curves of an `evolve` run, from its checkpoints."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
@@ -16,8 +17,19 @@ from envrig.train.summary import differences, error_ranges, mean_spent, point, s
 _Paths: TypeAlias = dict[str, dict[int, list[Checkpoint]]]
 """By arm and seed, in the order of training."""
 _CHECKPOINT = TypeAdapter(Checkpoint)
-_ORDER = ("none", "original", "generated", "filtered", "learnability", "prefix", "untargeted", "harnessed", "rigged")
-"""The last of a run's arms is the one that the page sets against the others."""
+_ARMS = {
+    "none": "no training",
+    "original": "the tasks as they are",
+    "generated": "authored environments",
+    "cloned": "imitation of the solutions",
+    "filtered": "without groups whose rewards are all equal",
+    "learnability": "tasks drawn by p(1-p) of their success rate",
+    "prefix": "episodes that start part of the way through",
+    "untargeted": "harnesses written without the diagnosis",
+    "harnessed": "the harnesses given",
+    "rigged": "harnesses aimed at the agent's weaknesses",
+}
+"""What each arm trains on. The last of a run's arms in this order is the one that the page sets against the others."""
 
 
 def evolve_section(run: Run) -> Json:
@@ -37,13 +49,18 @@ def evolve_section(run: Run) -> Json:
         )
     seeds = whole or begun[:1]
     earlier = {arm for arm in paths if seeds and all(finished(arm, seed) for seed in seeds)}
-    arms = sorted({*planned, *earlier}, key=lambda arm: (_ORDER.index(arm) if arm in _ORDER else 1, arm))
+    arms = sorted({*planned, *earlier}, key=lambda arm: (list(_ARMS).index(arm) if arm in _ARMS else 1, arm))
     if dropped := sorted(paths.keys() - set(arms)):
         run.left_out.append(f"Arms of an earlier command that have not finished these seeds: {', '.join(dropped)}.")
     steps = {arm: list(zip(*(paths[arm].get(s, ()) for s in seeds), strict=True)) for arm in arms if arm in paths}
     last = {arm: path[-1] for arm, path in steps.items() if path and finished(arm, seeds[0])}
     start = [point(last["none"])] if "none" in last else []
     subject = arms[-1]
+    if not any(entry.kind == "held-out" for entry in run.entries):
+        run.left_out.append(
+            f"The run keeps no held-out episode, and of those of training only the {len(run.entries):,} that drafts "
+            "could be written from."
+        )
 
     def others(than: str) -> list[str]:
         return [arm for arm in last if arm != than and than in last]
@@ -55,6 +72,7 @@ def evolve_section(run: Run) -> Json:
             "seeds": len(seeds),
             "finished": bool(whole),
             "subject": subject,
+            "meanings": {arm: _ARMS.get(arm) for arm in arms},
             "arms": {arm: split_results(ends) for arm, ends in last.items()},
             "differences": {arm: differences(last[subject], last[arm]) for arm in others(subject)},
             "over_original": {arm: differences(last[arm], last["original"]) for arm in others("original")},
@@ -106,7 +124,8 @@ def _harnesses(run: Run) -> list[Json]:
         except InputError as error:
             run.left_out.append(f"A harness file could not be read: {error}")
         else:
-            cards.append(card(harness, harness))
+            seed = re.match(r"seed(\d+)-", file.name)
+            cards.append(card(harness, harness) | {"training_seed": seed and int(seed[1])})
     if len(files) > most:
         run.left_out.append(f"The first {most} of the {len(files):,} harnesses in the run's folder are shown.")
     return list({one["id"]: one for one in cards}.values())

@@ -71,7 +71,7 @@ function costView() {
   ].filter(([name]) => name === "steps" || a.spending.length || b.spending.length);
   const row = ([name, before, after, form]) => [name, ...[before, after].map((n) => (n == null ? "unknown" : form(n))), relative(before, after)];
   const [name, before, after, change] = row(figures.find(([, before, after]) => before != null && after != null));
-  return { answer: [`${change} ${name}`, `${before} → ${after} an episode`], content: table(["an episode", "A ", "B ", "change "], figures.map(row)) };
+  return { answer: [`${change} ${name}`, `${before} → ${after} an episode; not tested against chance`], content: table(["an episode", "A ", "B ", "change "], figures.map(row)) };
 }
 
 layOut({

@@ -28,7 +28,8 @@ function costView() {
         ["training, per seed", "agent steps ", "replay steps ", "search steps ", "episodes ", "errors "],
         spent.map(([arm, s]) => [arm, ...[s.agent_steps, s.replay_steps, s.search_steps, s.episodes, s.errors].map((n) => number(n))]),
       ),
-    Object.keys(work).length > 0 &&
+    // The episodes that a learner's run keeps are among those of its training, above.
+    Object.keys(work).length > 0 && (!spent.length || "held-out" in work) &&
       table(
         ["played for", "episodes ", "steps ", "errors "],
         Object.entries(work).map(([purpose, w]) => [PURPOSES.get(purpose) ?? purpose, number(w.episodes ?? 0), number(w.steps), number(w.errors ?? 0)]),

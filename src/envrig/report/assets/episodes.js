@@ -28,6 +28,8 @@ function stepsOf(episode) {
 
 const marksOf = (episode) => (episode.marks ??= distinct(stepsOf(episode), (step) => step.marks));
 const nameOf = (id) => `episode ${id.split("/").at(-1)}`;
+// Who played, where a run has several: for `evolve`, an arm and a seed.
+const playerOf = (episode) => (run.evolve ? (episode.purpose.split("@")[1] ?? "").replace(/-seed(\d+)/, ", seed $1") : "");
 const taskName = (task) => (/^\d+$/.test(task) ? `task ${task}` : task);
 const stepName = (number) => (number ? `step ${number}` : "start");
 const resultTag = ({ result }) => tag(result, { won: "good", lost: "bad", error: "warn" }[result]);

@@ -19,5 +19,5 @@ const spaced = (name) => name.replaceAll("_", " ");
 const titled = (name) => spaced(name).replace(/^./, (first) => first.toUpperCase());
 
 function withInterval(value, interval, form = percent) {
-  return [form(value), interval && h("span.soft.small", ` [${form(interval[0])}, ${form(interval[1])}]`)];
+  return [form(value), interval && h("span.soft.small", ` [${form(interval[0])},\u00a0${form(interval[1])}]`)];
 }

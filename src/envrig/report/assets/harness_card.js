@@ -6,6 +6,7 @@ function harnessCard(harness) {
   const row = rowByHarness.get(harness.id) ?? {};
   const summary = [
     h("b", harness.task),
+    harness.training_seed != null && h("span.soft", `seed ${harness.training_seed}`),
     h("span", harness.words ?? h("span.soft", "given up")),
     harness.weakness && tag(spaced(harness.weakness.name), "accent"),
     harness.words && row.before && row.after && tag(changeOf(row)),
@@ -28,7 +29,7 @@ function whyGivenUp({ reason, next_steps: steps }) {
 }
 
 function whatItDoes(harness) {
-  const { components, weakness, file } = harness;
+  const { components, weakness, measured, file } = harness;
   const component = ({ kind, words, items, code }) => [h("p", h("b", `${kind}. `), withCode(words)), items?.length > 0 && numbered(items), code && listing(code)];
   const chances =
     weakness?.tests_after != null &&
@@ -36,18 +37,18 @@ function whatItDoes(harness) {
   return [
     h("h4", "What it does"),
     components.map(component),
-    weakness && [h("h4", "The weakness that it tests"), h("p", weakness.summary || titled(weakness.name), chances)],
+    weakness && [h("h4", "The weakness that it tests"), h("p", measured?.effect && weakness.summary && h("span.soft", "With it, at this and nearby settings: "), weakness.summary || titled(weakness.name), chances)],
     exampleOf(harness),
     folded("more", "As code", () => listing(file)),
   ];
 }
 
-function exampleOf({ id }) {
+function exampleOf({ id, components }) {
   const example = run.examples[id];
   const episode = episodeById.get(example?.episode);
   if (!episode) return null;
   const watch = linkTo({ episode: episode.id, step: example.step }, example.acts ? "Watch it act" : "Watch an episode");
-  const idle = !example.acts && h("span.soft", `. No contract changed anything in the ${count(example.read, "episode")} that the report read.`);
+  const idle = !example.acts && h("span.soft", `. ${components.some(({ kind }) => kind === "Contract") ? "No contract changed anything" : "No later task was reached"} in the ${count(example.read, "episode")} that the report read.`);
   return h("p", separated([watch, example.acts && compareLink(episode, "Compare a win with a loss")]), idle);
 }
 

@@ -4,7 +4,7 @@ function harnessView() {
   const list = h("div");
   const aim = chooser("Aimed at", run.harnesses, (harness) => harness.weakness?.name);
   const filters = [aim, chooser("Component", run.harnesses, (harness) => (harness.components ?? []).map(({ kind }) => kind))];
-  const pager = paged({ items: run.harnesses, filters, into: list, draw: harnessCard, nouns: ["task"], size: 25 });
+  const pager = paged({ items: run.harnesses, filters, into: list, draw: harnessCard, nouns: run.settings.command === "rig" ? ["task"] : ["harness", "harnesses"], size: 25 });
   const texts = ({ words, weakness, components = [], witness, refused, file }) => [
     [words, weakness?.name, weakness?.summary, components.map((part) => [part.words, part.items, part.code, part.kind]), witness],
     refused.map((draft) => [draft.faults.map(({ kind, message }) => [message, kind]), draft.words, draft.weakness]),

@@ -21,7 +21,7 @@ function learningView() {
   const answer = learningAnswer(splits.at(-1));
   if (!splits.length) return { answer, content: h("p", answer[1]) };
   const over = seeds > 1 ? `${seeds} seeds` : "one seed, so they leave out the luck of training";
-  const picked = Object.keys(arms).length > 3 && ` The best rival is picked by these same rates, which counts against ${subject}.`;
+  const picked = Object.keys(arms).length > 3 && ` The best rival is the arm with the highest rate here, which counts against ${subject}.`;
   const compared = new Set(["none", "original", ...splits.map(bestRival), subject]);
   const columns = Object.keys(arms).filter((arm) => compared.has(arm)).map((arm) => ({ key: arm, name: arm, classes: armClasses(arm) }));
   const content = [
@@ -41,13 +41,27 @@ function learningAnswer(split) {
   const rival = bestRival(split);
   const gap = differences[rival]?.[split];
   if (!gap?.[INTERVAL]) return ["Nothing to compare", `${subject} has no other arm with a rate.`];
-  const [low, high] = gap[INTERVAL];
-  const rivals = Object.keys(differences).length;
+  const rivals = Object.keys(differences);
+  const against = (arm) => differences[arm][split];
+  const said = ({ [VALUE]: value, [INTERVAL]: [low, high] }) => `${points(value)} points, 95% interval ${points(low)} to ${points(high)}`;
   const rate = (arm) => `${arm} ${percent(arms[arm][split][VALUE])}`;
-  const best = rivals > 1 ? `, the best of ${rivals} other arms` : "";
-  const detail = `On ${split}, ${rate(subject)} against ${rate(rival)}${best}: ${points(gap[VALUE])} points, 95% interval ${points(low)} to ${points(high)}.`;
-  const verdict = low > 0 ? `Yes: ${points(gap[VALUE])} points` : high < 0 ? `No: ${points(gap[VALUE])} points` : "Unclear";
-  return [verdict, detail + (seeds === 1 ? " One seed only." : "")];
+  const best = rivals.length > 1 ? `, the best of ${rivals.length} other arms` : "";
+  // An arm with a lower rate may have a wider interval, so a lead over the best rival is not yet one over all.
+  const unbeaten = rivals.filter((arm) => !(against(arm)[INTERVAL]?.[0] > 0));
+  const beatsOriginal = rivals.includes("original") && !unbeaten.includes("original");
+  const detail = [
+    `On ${split}, ${rate(subject)} against ${rate(rival)}${best}: ${said(gap)}.`,
+    rival !== "original" && differences.original?.[split][INTERVAL] && `Against ${rate("original")}: ${said(against("original"))}.`,
+    unbeaten.length > 0 && !unbeaten.includes(rival) && `The lead over ${unbeaten.join(" and ")} could be chance.`,
+    seeds === 1 && "One seed only.",
+  ];
+  const verdict = () => {
+    if (!unbeaten.length) return `Yes: ${points(gap[VALUE])} points`;
+    const isBehind = gap[INTERVAL][1] < 0;
+    if (beatsOriginal && rival !== "none") return isBehind ? `Less than ${rival}` : "Ahead of original, not of all";
+    return isBehind ? `No: ${points(gap[VALUE])} points` : "Unclear";
+  };
+  return [verdict(), detail.filter(Boolean).join(" ")];
 }
 
 function learningChart(split) {
@@ -59,22 +73,27 @@ function learningChart(split) {
     shaded: shaded.includes(name),
     path: curve.map((at) => [at.steps, at.splits[split][VALUE], at.splits[split][INTERVAL]]).filter(([, rate]) => rate != null),
   }));
+  // An arm that trains without playing has no place on the axis, so its last rate is drawn as a level line.
+  const most = Math.max(...lines.flatMap(({ path }) => path.map(([at]) => at)));
+  const level = lines.filter(({ name, path }) => most > 0 && path.length > 0 && run.evolve.spent[name]?.agent_steps === 0);
+  for (const line of level) line.path = [0, most].map((at) => [at, ...line.path.at(-1).slice(1)]);
+  const levels = level.map(({ name }) => ` ${name} took no agent steps, so its line is its final rate.`);
   const withShade = lines.filter((line) => line.shaded).map(({ name }) => name);
   return h(
     "div",
     h("b", `${titled(METRIC)} on ${split}`),
     h("div.controls", lines.map(curveKey)),
     learningCurves(lines, "agent steps in training", `${METRIC} on ${split} by training steps, for each arm`),
-    withShade.length > 0 && h("p.small.soft", `Shaded: the 95% interval of ${withShade.join(" and ")}.`),
+    withShade.length > 0 && h("p.small.soft", `Shaded: the 95% interval of ${withShade.join(" and ")}.`, levels),
   );
 }
 
 function armTable(split) {
-  const { arms, differences, subject } = run.evolve;
+  const { arms, differences, meanings, subject } = run.evolve;
   const row = ([arm, { [split]: own }]) => {
     const gap = differences[arm]?.[split];
     return [
-      [h("b", arm), Object.keys(differences).length > 1 && arm === bestRival(split) && [" ", tag("best rival")]],
+      [h("b", arm), Object.keys(differences).length > 1 && arm === bestRival(split) && [" ", tag("best rival")], h("div.small.soft", meanings[arm])],
       own[VALUE] != null && strip([[armClasses(arm), own[VALUE], own[INTERVAL]]], null, `${arm} ${percent(own[VALUE])}`),
       withInterval(own[VALUE], own[INTERVAL]),
       gap && withInterval(gap[VALUE], gap[INTERVAL], points),

@@ -2,12 +2,12 @@
 
 const oppositeOf = (episode) => (episode.result === "won" ? "loss" : "win");
 
-// The agent's episodes of the task with the other result: those under the same harness first, and then the most alike.
+// The agent's episodes of the task with the other result: those of the same harness and arm first, and then the most alike.
 function partnersOf(episode) {
   const wanted = { won: "lost", lost: "won" }[episode.result];
   const fits = (other) => other.result === wanted && !other.hunts && ["task", "seed", "solver"].every((key) => other[key] === episode[key]);
   const ranked = run.episodes.filter(fits).map((other) => {
-    const distance = other.harness === episode.harness ? 0 : other.kept ? 1 : 2;
+    const distance = (other.harness === episode.harness ? 0 : other.kept ? 2 : 4) + (playerOf(other) !== playerOf(episode));
     return { other, distance, shared: sharedSteps(episode, other) };
   });
   ranked.sort((a, b) => a.distance - b.distance || b.shared - a.shared || a.other.steps.length - b.other.steps.length);
@@ -48,6 +48,7 @@ function pairView(episode, versus) {
     h("h3", taskName(episode.task)),
     h("div.controls", partnerChooser(episode, versus), linkTo({ episode: episode.id }, `Show ${nameOf(episode.id)} alone`)),
     episode.harness !== versus.harness && h("p.card.notice", "These two were not played under the same harness, which may be why they differ."),
+    playerOf(episode) !== playerOf(versus) && h("p.card.notice", "These two are of different arms or seeds, so not of the same agent."),
     !parting && h("p.card.notice", "They took the same steps and got the same answers. Only the verdict differs."),
     h("div.both", sides.map(about)),
     h("div.both.heads", sides.map(head)),
@@ -62,8 +63,9 @@ function partingWords({ steps: [left, right] }) {
 
 function partnerChooser(episode, versus) {
   const option = (other) => {
-    const words = `${nameOf(other.id)}, ${count(other.steps.length, "step")}${other.harness === episode.harness ? "" : `, ${other.words || "no harness"}`}`;
-    return h("option", { value: other.id, selected: other === versus }, words);
+    const words = `${nameOf(other.id)}, ${count(other.steps.length, "step")}`;
+    const differences = [other.harness !== episode.harness && (other.words || "no harness"), playerOf(other) !== playerOf(episode) && playerOf(other)];
+    return h("option", { value: other.id, selected: other === versus }, separated([words, ...differences], ", "));
   };
   const partners = partnersOf(episode);
   const onchange = (event) => goTo(addressOf({ episode: episode.id, versus: event.target.value }));

@@ -47,7 +47,7 @@ function choiceList(shownList, trueList) {
 }
 
 function factsOf(episode) {
-  const variant = episode.purpose.split("@")[1];
+  const variant = playerOf(episode) || episode.purpose.split("@")[1];
   const facts = [
     episode.score != null && `score ${number(episode.score, 2)}`,
     count(episode.steps.length, "step"),

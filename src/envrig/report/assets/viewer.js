@@ -15,6 +15,7 @@ function episodeView() {
     chooser("Result", run.episodes, (episode) => episode.result),
     chooser("Harness", run.episodes, harnessStatus),
     chooser("Solver", run.episodes, (episode) => episode.solver),
+    chooser("Arm", run.episodes, playerOf),
     mark,
     cause,
   ];
@@ -23,7 +24,7 @@ function episodeView() {
       "button",
       { tabindex: -1, onclick: () => choose(episode), title: episode.words || null },
       h("div", taskName(episode.task)),
-      h("div.small.soft", resultTag(episode), ` ${count(episode.steps.length, "step")} · ${episode.hunts ? "witness · " : ""}`, harnessLabel(episode)),
+      h("div.small.soft", resultTag(episode), " ", separated([count(episode.steps.length, "step"), episode.hunts && "witness", playerOf(episode), harnessLabel(episode)])),
     );
   const admits = (episode) => !query || matchingSteps(episode);
   const pager = paged({ items: run.episodes, filters, admits, into: list, draw: item, nouns: ["episode"], size: 60 });

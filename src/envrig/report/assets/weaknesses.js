@@ -77,7 +77,7 @@ function weaknessCard(finding) {
       shareBar("Seen in losses", finding.in_losses, lost, "bad"),
       shareBar("Seen in wins", finding.in_wins, episodes - lost, "good"),
       finding.wasted_steps > 0 && h("div.soft", `${count(finding.wasted_steps, "step")} wasted`),
-      h("div", separated([viewable > 0 && linkTo({ cause: weakness }, `Read ${losses(viewable)}`), aimed > 0 && aimedLink(weakness, aimed)])),
+      h("div", separated([viewable > 0 && linkTo({ cause: weakness }, `Read ${viewable < finding.losses ? `${number(viewable)} of these losses` : losses(viewable)}`), aimed > 0 && aimedLink(weakness, aimed)])),
     ),
   );
 }
