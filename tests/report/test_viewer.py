@@ -157,3 +157,14 @@ def test_other_wording_is_no_parting_and_later_steps_line_up_again(visit, tmp_pa
     rows = [row.locator(".number").all_inner_texts() for row in page.locator(".both:has(.side)").all()]
     assert rows == [["start", "start"], ["1", "1"], ["2", "2"], ["3", "3"], ["4"], ["4", "5"], ["5", "6"]]
     assert page.locator(".parting .number").all_inner_texts() == ["3", "3"]
+
+
+def test_further_replies_are_no_parting_while_the_calls_agree(visit, tmp_path):
+    find, hello = Action("find_order", {"item": "lamp"}), Action("reply", {"text": "Let me look."})
+    right, wrong = (Action("refund", {"order_id": order}) for order in ("A17", "B42"))
+    agent = taking_turns([hello, hello, find, wrong], [find, hello, hello, right])
+    envrig.evaluate(env=Refunds, agent=agent, task="lamp", rollouts=2, concurrency=1, out=tmp_path)
+    page = visit(tmp_path)
+    page.locator("#results").get_by_text("win vs loss").click()
+    assert all("refund(" in action for action in page.locator(".parting .action").all_inner_texts())
+    assert page.locator(".parting .number").all_inner_texts() == ["4", "4"]

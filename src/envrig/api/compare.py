@@ -13,8 +13,8 @@ from pydantic import Field
 from envrig.api.compare_result import ComparedTask, ComparedWeakness, Comparison, UnpairedTask
 from envrig.api.compare_runs import MeasuredRun
 from envrig.api.keywords import Option, Settings, takes
+from envrig.api.report import report_file
 from envrig.api.settings import PathArg
-from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.harness.describe import describe
 from envrig.report.comparison import write_comparison
@@ -33,9 +33,7 @@ class CompareSettings(Settings):
 @takes(CompareSettings)
 def compare(settings: CompareSettings) -> Comparison:
     """Pair two runs by task and harness, and say whether B is better than A. Neither run is changed."""
-    report = None if settings.report is None else Path(settings.report)
-    if report and report.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{arg('report', report)}: it should be a file whose name ends in .html.")
+    report = report_file(settings.report)
     with ExitStack() as stack:
         runs = []
         for folder in (run_folder(Path(path)) for path in (settings.run_a, settings.run_b)):

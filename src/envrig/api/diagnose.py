@@ -14,6 +14,7 @@ from envrig.api.diagnose_inputs import Inputs
 from envrig.api.environments import open_envs
 from envrig.api.keywords import Option, takes
 from envrig.api.profile import ProfileSettings
+from envrig.api.report import report_file
 from envrig.api.settings import (
     EnvArg,
     EnvSettings,
@@ -30,6 +31,8 @@ from envrig.core.threads import run_in_thread
 from envrig.diagnosis import Analysis, Cause, EnvProfile, Finding, Rule, focus_on, read_with_model
 from envrig.diagnosis.reading import Reading
 from envrig.harness.kit.patterns import matches
+from envrig.report.logs import logs_page
+from envrig.report.page import write_html
 from envrig.runtime.ledger import Ledger, Spending
 from envrig.runtime.pool import EnvPool
 from envrig.runtime.store import Store
@@ -51,6 +54,8 @@ class Diagnosis:
     skipped: Mapping[str, int] = field(default_factory=dict)
     """How many items of each unknown kind the logs held."""
     warnings: tuple[str, ...] = ()
+    report: str | None = None
+    """The HTML file, if one was asked for."""
 
 
 class DiagnoseSettings(ProfileSettings, ModelSettings):
@@ -64,11 +69,13 @@ class DiagnoseSettings(ProfileSettings, ModelSettings):
     demos: Annotated[PathArg | None, Option("actions that win each task, as references", metavar="PATH")] = None
     focus: Annotated[str | None, Option("a weakness to rank first, or words for the model", metavar="TEXT")] = None
     model: Annotated[ModelArg | None, Option("add this model's reading of the episodes")] = None
+    report: Annotated[PathArg | None, Option("write an HTML report of the logs to this file", metavar="FILE")] = None
 
 
 @takes(DiagnoseSettings)
 async def diagnose_async(settings: DiagnoseSettings) -> Diagnosis:
     """Diagnose a run's folder, or a file or folder of logs. A `model` adds its own reading; `focus` ranks first."""
+    report = report_file(settings.report)
     inputs = await run_in_thread(False, _inputs, settings)
     focus = _focus(settings, inputs.profile)
     analysis = Analysis(inputs.episodes, inputs.references, inputs.profile, answers=inputs.answers)
@@ -81,6 +88,9 @@ async def diagnose_async(settings: DiagnoseSettings) -> Diagnosis:
             findings, causes, rules = _with_reading(inputs, analysis, reading)
     # Words that name no weakness went to the model, whose findings then come first.
     findings.sort(key=lambda f: f.weakness not in focus if focus else bool(settings.focus) and f.source != "model")
+    if report:
+        page = logs_page(Path(settings.path), inputs.episodes, inputs.profile, findings, causes, inputs.warnings)
+        write_html(report, page)
     verdicts = [episode.verdict.success for episode in inputs.episodes.values() if episode.verdict]
     return Diagnosis(
         len(inputs.episodes),
@@ -92,6 +102,7 @@ async def diagnose_async(settings: DiagnoseSettings) -> Diagnosis:
         tuple(rule.model_dump(exclude_defaults=True) for rule in rules),
         inputs.skipped,
         tuple(inputs.warnings),
+        None if report is None else str(report),
     )
 
 
@@ -101,6 +112,8 @@ diagnose = blocking(diagnose_async)
 def _inputs(settings: DiagnoseSettings) -> Inputs:
     given = settings.profile()
     inputs = Inputs.read(Path(settings.path), settings.outcome)
+    if settings.report and inputs.is_run:
+        raise InputError(f"{arg('report')} is for logs. `envrig report {settings.path}` writes this run's report.")
     if settings.demos:
         inputs.add_demonstrations(Path(settings.demos))
     if settings.env:

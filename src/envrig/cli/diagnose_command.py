@@ -46,6 +46,8 @@ def run(given: dict[str, Any], output: Output) -> int:
         for rule in result.model_rules:
             output.line(f"  - {json.dumps(rule, ensure_ascii=False)}")
     show_spending(output, result.spending)
+    if result.report:
+        output.line(f"\nReport: {result.report}")
     return 0
 
 

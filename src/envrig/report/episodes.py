@@ -5,13 +5,13 @@ from functools import cache
 from itertools import chain, filterfalse
 
 from envrig.core.args import arg
-from envrig.core.episode import Step
+from envrig.core.episode import Episode, Step
 from envrig.core.errors import InputError
 from envrig.core.types import Action
 from envrig.diagnosis.actions import Role
 from envrig.harness.describe import describe
 from envrig.report.changes import Change
-from envrig.report.run import Json, Run
+from envrig.report.run import Json, Run, task_order
 from envrig.report.sample import round_robin, take_within_budget
 from envrig.report.texts import LONGEST_TEXT, MOST_CHOICES, TextTable
 from envrig.runtime.store import Entry
@@ -55,12 +55,12 @@ def viewer(
     if len(shown) < len(run.entries) - secret:
         run.left_out.append(
             f"The viewer holds {len(shown):,} of {len(run.entries):,} episodes: those that the page links to, then "
-            "each task's wins, losses and errors in turn. `envrig report RUN --task T --episodes N` picks others."
+            f"each task's wins, losses and errors in turn. {run.how_to_see_others}"
         )
     if writer.texts.cut:
         run.left_out.append(
             f"{writer.texts.cut:,} texts are cut to {LONGEST_TEXT:,} characters or lists to {MOST_CHOICES} choices, "
-            "where it says so. `envrig export` writes what the agent saw in full."
+            f"where it says so. {run.where_whole_texts_are}"
         )
     shown.sort(key=_order)
     return {"episodes": shown, "texts": list(writer.texts.indices), "lists": writer.texts.lists}
@@ -76,7 +76,14 @@ def _with_wins(run: Run, ids: Collection[str]) -> Iterator[Entry]:
 
 def _order(episode: Json) -> tuple[object, ...]:
     harness = bool(episode["words"]), not episode["kept"], episode["harness"]
-    return episode["task"], episode.get("cell", ""), *harness, episode["purpose"], len(episode["id"]), episode["id"]
+    name = episode["purpose"], len(episode["id"]), episode["id"]
+    return task_order(episode["task"]), episode.get("cell", ""), *harness, *name
+
+
+def _result(episode: Episode) -> str:
+    if episode.verdict is None:
+        return "no outcome" if episode.error is None else "error"
+    return "won" if episode.won else "lost"
 
 
 class _EpisodeWriter:
@@ -102,7 +109,7 @@ class _EpisodeWriter:
             "purpose": entry.purpose,
             "kind": entry.kind,
             "hunts": entry.hunts_witness,
-            "result": "error" if episode.verdict is None else "won" if episode.won else "lost",
+            "result": _result(episode),
             "score": entry.score,
             "stop": episode.stop,
             "error": texts.optional(episode.error),
@@ -129,7 +136,8 @@ class _EpisodeWriter:
         return row
 
     def _key_of(self, action: Action) -> int:
-        """A number that is the same for actions that differ only in their prose, such as two replies to a user."""
+        """A number that is the same for actions that differ only in their prose. That of a reply is negative."""
         normal = self._run.profile.normalizer(action)
-        key = normal.kind if normal.role is Role.SPEAK else normal.text if normal.is_script else normal.key
-        return self._keys.setdefault(key, len(self._keys))
+        if normal.role is Role.SPEAK:
+            return -1 - self._keys.setdefault(normal.kind, len(self._keys))
+        return self._keys.setdefault(normal.text if normal.is_script else normal.key, len(self._keys))

@@ -14,6 +14,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from envrig.core.errors import InputError
 from envrig.report.cost import cost
 from envrig.report.duel import duel_section
 from envrig.report.episodes import viewer
@@ -50,18 +51,32 @@ def write_page(folder: Path, tasks: Collection[str] = (), episodes: int = EPISOD
         closing(Store.read(folder)) as store,
         store.together(),
     ):  # a consistent snapshot, since the run may still be going
-        data = _gather(Run(folder, store), set(tasks), episodes)
-    write_whole(folder / FILE_NAME, html_page(data, _SCRIPTS).encode())
+        page = run_page(Run(folder, store), set(tasks), episodes)
+    write_whole(folder / FILE_NAME, page.encode())
     return folder / FILE_NAME
 
 
-def _gather(run: Run, tasks: Collection[str], episodes: int) -> Json:
-    data = _BY_COMMAND.get(run.settings.get("command", ""), eval_section)(run)
+def write_html(path: Path, page: str) -> None:
+    """Write a page to a file that the user named."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, page.encode())
+    except OSError as error:
+        raise InputError(f"{path}: cannot write the report there ({error.strerror}).") from None
+
+
+def run_page(run: Run, tasks: Collection[str] = (), episodes: int = EPISODES, given: Json | None = None) -> str:
+    """`given` adds to the page's data. With a `diagnosis` in it, none is made."""
+    return html_page(_gather(run, tasks, episodes, given or {}), _SCRIPTS)
+
+
+def _gather(run: Run, tasks: Collection[str], episodes: int, given: Json) -> Json:
+    data = _BY_COMMAND.get(run.settings.get("command", ""), eval_section)(run) | given
     data["examples"] = examples(run, [card["id"] for card in data["harnesses"]])
     linked = {example["episode"] for example in data["examples"].values()}
     labels = data.pop("cells", {})
     if "duel" not in data:  # a tournament mixes many agents, so it gets no diagnosis
-        data["diagnosis"] = weaknesses(run)
+        data["diagnosis"] = given.get("diagnosis") or weaknesses(run)
         linked |= {evidence.episode for finding in data["diagnosis"]["findings"] for evidence in finding.evidence}
         labels = {
             cause.episode: {"cause": {"weakness": cause.weakness, "step": cause.step, "summary": cause.summary}}

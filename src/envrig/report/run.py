@@ -1,5 +1,6 @@
 """What every part of the report reads from a run."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -32,6 +33,9 @@ class Run:
     _records: dict[str, Episode] = field(default_factory=dict)
     _parsed: dict[str, Harness] = field(default_factory=dict)
     _bare_openings: dict[str, Observation | None] = field(default_factory=dict)
+
+    how_to_see_others = "`envrig report RUN --task T --episodes N` picks others."
+    where_whole_texts_are = "`envrig export` writes what the agent saw in full."
 
     @cached_property
     def settings(self) -> Json:
@@ -102,6 +106,11 @@ class Run:
             agree = len(openings) > 1 and openings.count(openings[0]) == len(openings)
             self._bare_openings[key] = openings[0] if agree else None
         return self._bare_openings[key]
+
+
+def task_order(task: str) -> str:
+    """A sort key that puts task 2 before task 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), task)
 
 
 def rate_of(total: float, episodes: int) -> Json | None:

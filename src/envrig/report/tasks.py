@@ -7,7 +7,7 @@ from envrig.curriculum.outcome import Outcome, error_ranges
 from envrig.harness.describe import describe
 from envrig.report.gave_up import explanation
 from envrig.report.harnesses import MOST_HARNESSES, card
-from envrig.report.run import Json, Run, rate_of_entries
+from envrig.report.run import Json, Run, rate_of_entries, task_order
 from envrig.runtime.error_ranges import error_range
 from envrig.runtime.runner import harness_id
 from envrig.runtime.store import Entry
@@ -64,7 +64,7 @@ def eval_section(run: Run) -> Json:
         "error_ranges": error_range("success", wins, judged, run.store.errors().total()),
         "overall": overall and overall | {"interval": clustered(tallies)},
         "mean_score": (scores := rate_of_entries(measured, "score")) and scores["rate"],
-        "tasks": sorted(rows, key=lambda row: row["task"]),
+        "tasks": sorted(rows, key=lambda row: task_order(row["task"])),
         "harnesses": [card(harness, harness) for harness in harnesses[:MOST_HARNESSES]],
         "templates": template_results(run.store),
         "template_of": {

@@ -1,8 +1,10 @@
 """The page's diagnosis: the agent's weaknesses, and the cause of each loss."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 
-from envrig.diagnosis import UNEXPLAINED, Analysis
+from envrig.core.episode import Episode
+from envrig.diagnosis import UNEXPLAINED, Analysis, Cause, EnvProfile, Finding
 from envrig.diagnosis.finding import BASES
 from envrig.diagnosis.stored import stored_references
 from envrig.report.run import Json, Run
@@ -30,20 +32,30 @@ def weaknesses(run: Run) -> Json:
     if references and run.may_be_secret:  # a finding quotes the reference that it rests on
         references = {}
         run.left_out.append("Weaknesses do not use the tasks' solutions, which are or may be secret.")
-    analysis = Analysis({entry.id: run.episode(entry) for entry in chosen}, references, run.profile)
+    episodes = {entry.id: run.episode(entry) for entry in chosen}
+    analysis = Analysis(episodes, references, run.profile)
+    data = diagnosis_data(episodes.values(), analysis.findings, analysis.causes, run.profile)
+    return data | {"why_none": None if chosen else _why_none(run)}
+
+
+def diagnosis_data(
+    episodes: Collection[Episode], findings: Sequence[Finding], causes: Sequence[Cause], profile: EnvProfile
+) -> Json:
+    """A diagnosis as assets/weaknesses.js reads it. Logs may lack outcomes, so `won` and `lost` need not add up."""
     bases: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for cause in analysis.causes:
+    for cause in causes:
         if cause.basis:
             bases[cause.weakness][BASES[cause.basis]] += 1
+    verdicts = [episode.verdict.success for episode in episodes if episode.verdict]
     return {
-        "episodes": len(chosen),
-        "lost": len(analysis.causes),
-        "unexplained": sum(cause.weakness == UNEXPLAINED for cause in analysis.causes),
-        "findings": analysis.findings,
-        "meanings": run.profile.weaknesses,
+        "episodes": len(episodes),
+        "won": verdicts.count(True),
+        "lost": verdicts.count(False),
+        "unexplained": sum(cause.weakness == UNEXPLAINED for cause in causes),
+        "findings": findings,
+        "meanings": profile.weaknesses,
         "bases": {weakness: counts.most_common() for weakness, counts in bases.items()},
-        "causes": analysis.causes,
-        "why_none": None if chosen else _why_none(run),
+        "causes": causes,
     }
 
 

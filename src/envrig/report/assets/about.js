@@ -9,7 +9,7 @@ function aboutView() {
   const settings = Object.entries(run.settings).map(([name, value]) => [spaced(name), text(value)]);
   const content = [
     run.left_out.length ? h("ul", run.left_out.map((note) => h("li", withCode(note)))) : h("p.soft", "Nothing was left out."),
-    folded("more", "Settings and versions", () => table(["setting", "value"], [...settings, ...tries])),
+    !isLogs && folded("more", "Settings and versions", () => table(["setting", "value"], [...settings, ...tries])),
   ];
   return { content };
 }

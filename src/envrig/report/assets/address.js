@@ -7,7 +7,7 @@ const linkNotice = h("p.notice.missing", { role: "alert", hidden: true });
 function addressOf(place) {
   if (typeof place === "string") return `#${place}`;
   const given = Object.entries(place).filter(([, value]) => value != null);
-  return `#${new URLSearchParams(given)}`.replaceAll("%2F", "/").replaceAll("%40", "@");
+  return `#${new URLSearchParams(given)}`.replaceAll("%2F", "/").replaceAll("%40", "@").replaceAll("%3A", ":");
 }
 
 const linkTo = (place, ...children) => h("a", { href: addressOf(place) }, children);

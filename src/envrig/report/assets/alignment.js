@@ -6,6 +6,8 @@ function signatureOf(step) {
   return (step.signature ??= `${step.key} ${step.marks.includes("blocked") || step.marks.includes("refused")}`);
 }
 
+const isReply = (step) => step?.key < 0;
+
 // How many steps they share from the start, counting the opening.
 function sharedSteps(one, other) {
   const [left, right] = [stepsOf(one), stepsOf(other)];
@@ -14,27 +16,37 @@ function sharedSteps(one, other) {
 }
 
 // Rows of {steps: [left, right], same}. Up to the first difference they go step by step, and after it by the longest
-// common subsequence.
+// common subsequence, in which a call counts for more than any number of replies.
 function alignedRows(one, other) {
   const [left, right] = [stepsOf(one), stepsOf(other)];
   const matches = (i, j) => signatureOf(left[i]) === signatureOf(right[j]);
   const common = Array.from({ length: left.length + 1 }, () => new Uint32Array(right.length + 1));
   for (let i = left.length - 1; i > 0; i--) {
     for (let j = right.length - 1; j > 0; j--) {
-      common[i][j] = matches(i, j) ? common[i + 1][j + 1] + 1 : Math.max(common[i + 1][j], common[i][j + 1]);
+      common[i][j] = matches(i, j) ? common[i + 1][j + 1] + (isReply(left[i]) ? 1 : left.length) : Math.max(common[i + 1][j], common[i][j + 1]);
     }
   }
+  // Whether the next row takes a step from each side. A reply stands alone rather than beside a call.
+  const nextRow = (i, j) => {
+    const loses = (down, across) => common[i + down][j + across] < common[i][j];
+    if (matches(i, j)) return [true, true];
+    if (!loses(1, 1)) return [isReply(left[i]) || !isReply(right[j]), isReply(right[j]) || !isReply(left[i])];
+    return loses(1, 0) ? [false, true] : [true, false];
+  };
   const shared = sharedSteps(one, other);
-  const length = Math.min(shared + 1, left.length, right.length);
+  const length = Math.min(shared + !(isReply(left[shared]) || isReply(right[shared])), left.length, right.length);
   const rows = Array.from({ length }, (_, place) => ({ steps: [left[place], right[place]], same: place < shared }));
   for (let i = length, j = length; i < left.length || j < right.length; ) {
-    if (i === left.length || j === right.length) rows.push({ steps: [left[i] && left[i++], right[j] && right[j++]], same: false });
-    else if (matches(i, j) || common[i + 1][j + 1] === common[i][j]) rows.push({ same: matches(i, j), steps: [left[i++], right[j++]] });
-    else if (common[i + 1][j] === common[i][j]) rows.push({ steps: [left[i++], undefined], same: false });
-    else rows.push({ steps: [undefined, right[j++]], same: false });
+    const [takesLeft, takesRight] = i === left.length || j === right.length ? [i < left.length, j < right.length] : nextRow(i, j);
+    const same = takesLeft && takesRight && matches(i, j);
+    rows.push({ steps: [takesLeft ? left[i++] : undefined, takesRight ? right[j++] : undefined], same });
   }
   return rows;
 }
 
-// The first row whose steps differ, or else the first whose answers do. Undefined if there is none.
-const partingRow = (rows) => rows.find((row) => !row.same) ?? rows.find(({ steps: [left, right] }) => left.text !== right.text);
+// The first row whose steps differ, if possible in more than a reply, or else the first whose answers do.
+function partingRow(rows) {
+  const differing = rows.filter((row) => !row.same);
+  const inAction = differing.find(({ steps }) => steps.some((step) => step && !isReply(step)));
+  return inAction ?? differing[0] ?? rows.find(({ steps: [left, right] }) => left.text !== right.text);
+}

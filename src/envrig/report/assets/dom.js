@@ -1,6 +1,7 @@
 // Builds elements. A string only ever becomes a text node, so nothing from a run is read as markup.
 
 const run = JSON.parse(document.getElementById("data").textContent);
+const isLogs = run.settings.command === "diagnose";
 
 function filled(node, attributes, children = []) {
   for (const [name, value] of Object.entries(attributes)) {

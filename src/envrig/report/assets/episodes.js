@@ -27,7 +27,7 @@ function stepsOf(episode) {
 }
 
 const marksOf = (episode) => (episode.marks ??= distinct(stepsOf(episode), (step) => step.marks));
-const nameOf = (id) => `episode ${id.split("/").at(-1)}`;
+const nameOf = (id) => `episode ${id.split("/").slice(2).join("/")}`;
 // Who played, where a run has several: for `evolve`, an arm and a seed.
 const playerOf = (episode) => (run.evolve ? (episode.purpose.split("@")[1] ?? "").replace(/-seed(\d+)/, ", seed $1") : "");
 const taskName = (task) => (/^\d+$/.test(task) ? `task ${task}` : task);
@@ -36,7 +36,7 @@ const resultTag = ({ result }) => tag(result, { won: "good", lost: "bad", error:
 
 // `rig` tries many drafts and settings of the dial, and keeps at most one for a task.
 function harnessStatus({ words, kept, task }) {
-  if (!words) return "no harness";
+  if (!words) return isLogs ? null : "no harness";
   if (run.settings.command !== "rig") return "with a harness";
   return kept ? "kept" : unfinishedTasks.has(task) ? "being tried" : "not kept";
 }

@@ -19,7 +19,7 @@ function table(headings, rows, kind = "plain") {
 
 // A filter by one of the values that `valuesOf` gives for the items.
 function chooser(label, items, valuesOf) {
-  const values = distinct(items, valuesOf);
+  const values = distinct(items, valuesOf).sort(new Intl.Collator("en", { numeric: true }).compare);
   const field = h("select", { "aria-label": label }, h("option", { value: "" }, "all"), values.map((value) => h("option", { value }, spaced(value))));
   const admits = (item) => !field.value || [valuesOf(item)].flat().includes(field.value);
   const isUseful = values.length > 1 || (values.length > 0 && items.some((item) => ![valuesOf(item)].flat()[0]));

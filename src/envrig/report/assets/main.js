@@ -2,6 +2,7 @@
 
 function sectionsOfRun() {
   if (run.duel) return duelSections();
+  if (isLogs) return [["weaknesses", "What is my agent bad at?", weaknessView()], ["results", taskQuestion(), taskView()]];
   return [
     ...(run.templates?.length ? [["templates", "Where does it break?", templateView()]] : []),
     ["weaknesses", "What is my agent bad at?", weaknessView()],
@@ -16,6 +17,7 @@ function noticesOfRun() {
   const [heading, ...ranges] = run.error_ranges;
   return [
     done < planned && h("p.card.notice", `This run is not finished: ${number(done)} of ${number(planned)} ${noun} are done.`),
+    run.warnings?.map((warning) => h("p.card.notice", withCode(warning))),
     heading && h("div.card.notice", heading, h("ul", ranges.map((line) => h("li", line)))),
   ];
 }
@@ -28,7 +30,7 @@ function showRun() {
     subtitle: separated([who, designer && `designer ${designer}`, run.name]),
     notices: noticesOfRun(),
     sections: [...sectionsOfRun(), ["episodes", "Episodes", episodeView()], ["about", "What is left out", aboutView()]],
-    footnote: run.left_out.length > 0 && h("p.small.soft", "This page holds part of the run. ", linkTo("about", "What is left out")),
+    footnote: run.left_out.length > 0 && h("p.small.soft", `This page holds part of the ${isLogs ? "logs" : "run"}. `, linkTo("about", "What is left out")),
     tools: searchBox(),
   });
   document.querySelector("nav").append(linkNotice);

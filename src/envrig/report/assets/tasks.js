@@ -42,7 +42,7 @@ function stepsAnswer() {
 }
 
 function successAnswer() {
-  if (!run.overall) return ["No rate", "as no episode has finished"];
+  if (!run.overall) return ["No rate", isLogs ? "as no episode has an outcome" : "as no episode has finished"];
   const { rate, interval, rollouts } = run.overall;
   const partial = Math.abs(run.mean_score - rate) > 1e-9 ? `; mean score ${number(run.mean_score, 2)}` : "";
   const mixed = run.tasks.some((task) => task.words) && run.tasks.some((task) => !task.words) ? " with and without harnesses" : "";
@@ -58,7 +58,7 @@ function taskLabel(task, carded) {
   const loss = played.find(({ result }) => result === "lost");
   const links = [carded.has(task.harness) && linkTo({ harness: task.harness }, "details"), loss && compareLink(loss, "win vs loss")];
   return [
-    episode ? linkTo({ episode: episode.id, step }, task.task) : task.task,
+    episode ? linkTo({ episode: episode.id, step }, taskName(task.task)) : taskName(task.task),
     task.next_steps && whyGivenUp(task),
     h("div.small.soft", separated([task.words, ...links])),
     task.outside_band && h("div.small.soft", task.reason),

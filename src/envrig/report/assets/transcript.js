@@ -19,7 +19,7 @@ function shownSide(step, episode) {
     "div.shown",
     step.number > 0 && actionLine(step.action),
     h("pre", run.texts[step.text]),
-    step.goal != null && run.texts[step.goal] && h("p", h("b", step.number ? "New goal: " : "Goal: "), run.texts[step.goal]),
+    step.goal != null && run.texts[step.goal] && h("p.goal", h("b", step.number ? "New goal: " : "Goal: "), run.texts[step.goal]),
     step.marks.map((name) => tag(spaced(name), ...MARKS[name])),
     cause?.step === step.number && tag(`cause: ${spaced(cause.weakness)}`, "bad", cause.summary),
     choiceList(step.choices, step.trueChoices ?? step.choices),
@@ -51,9 +51,9 @@ function factsOf(episode) {
   const facts = [
     episode.score != null && `score ${number(episode.score, 2)}`,
     count(episode.steps.length, "step"),
-    STOPS[episode.stop],
+    !(isLogs && episode.stop === "agent_stopped") && STOPS[episode.stop], // which is what a log gets that does not say
     episode.tokens && count(episode.tokens, "token"),
-    !episode.cell && `played for ${PURPOSES.get(episode.kind) ?? episode.kind}${episode.hunts ? ", not by the agent" : ""}`,
+    !episode.cell && !isLogs && `played for ${PURPOSES.get(episode.kind) ?? episode.kind}${episode.hunts ? ", not by the agent" : ""}`,
     !episode.cell && variant,
   ];
   return h("p.small.soft", separated(facts));
@@ -95,7 +95,7 @@ function transcript(episode) {
     factsOf(episode),
     harnessLine(episode),
     causeLine(episode, place),
-    episode.result !== "error" && h("p.small", compareLink(episode) ?? h("span.soft", `This page has no ${oppositeOf(episode)} of this task to compare with.`)),
+    ["won", "lost"].includes(episode.result) && h("p.small", compareLink(episode) ?? h("span.soft", `This page has no ${oppositeOf(episode)} of this task to compare with.`)),
     h("p.small.matches"),
     episode.error != null && h("pre.card.notice", run.texts[episode.error]),
     episode.instructions != null && folded("more", "The environment's instructions", () => listing(run.texts[episode.instructions])),

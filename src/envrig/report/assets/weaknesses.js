@@ -11,7 +11,7 @@ function weaknessView() {
   const list = h("div");
   const pager = paged({ items: findings, into: list, draw: weaknessCard, nouns: ["weakness", "weaknesses"], size: 20 });
   const texts = (finding) => [finding.summary, meanings[finding.weakness], finding.evidence.map(({ text, task }) => [text, task])];
-  makeLinkable(pager, { name: "weakness", section: "Weaknesses", key: (f) => f.weakness, title: (f) => titled(f.weakness), texts });
+  makeLinkable(pager, { name: "weakness", section: "Weaknesses", key: (f) => (f.source === "model" ? `${f.weakness}.model` : f.weakness), title: (f) => titled(f.weakness), texts });
   const source = run.settings.command === "rig" ? " without a harness" : run.evolve ? " of training without a harness" : "";
   const intro = [
     `From ${count(episodes, "episode")}${source}, ranked by the losses and then by the steps that each weakness costs.`,
@@ -25,7 +25,7 @@ function weaknessView() {
 }
 
 function weaknessAnswer(exposed) {
-  const { findings: [worst], episodes, lost, unexplained } = run.diagnosis;
+  const { findings: [worst], episodes, won, lost, unexplained } = run.diagnosis;
   if (!episodes) return null;
   if (worst?.losses) {
     const rest = unexplained ? `; ${number(unexplained)} unexplained` : "";
@@ -35,8 +35,10 @@ function weaknessAnswer(exposed) {
     const [name, harnesses] = exposed[0];
     return [titled(name), `the main cause of losses under ${count(harnesses.length, "harness", "harnesses")}, and of none without`];
   }
-  if (lost) return ["No cause found", `It lost ${number(lost)} of ${count(episodes, "episode")}, for no reason that the evidence supports.`];
-  return ["Nothing found", worst ? `It lost none of ${count(episodes, "episode")}. Habit: ${spaced(worst.weakness)}.` : `No weakness shows in ${count(episodes, "episode")}.`];
+  const judged = count(won + lost, "episode");
+  if (lost) return ["No cause found", `It lost ${number(lost)} of ${judged}, for no reason that the evidence supports.`];
+  const shown = worst ? `Habit: ${spaced(worst.weakness)}.` : `No weakness shows in ${count(episodes, "episode")}.`;
+  return won ? ["Nothing found", worst ? `It lost none of ${judged}. ${shown}` : shown] : ["Unknown", `No episode has an outcome. ${shown}`];
 }
 
 // [name, harnesses] for each weakness that causes losses under tested harnesses and none without, the commonest first.
@@ -55,27 +57,27 @@ function exposedCard([name, harnesses]) {
 const aimedLink = (aim, harnesses) => linkTo({ aim }, `${count(harnesses, "harness", "harnesses")} aimed at it`);
 
 function weaknessCard(finding) {
-  const { findings, episodes, lost, meanings, bases } = run.diagnosis;
+  const { findings, won, lost, meanings, bases } = run.diagnosis;
   const { weakness, evidence } = finding;
   const aimed = run.harnesses.filter((harness) => harness.weakness?.name === weakness).length;
   const viewable = run.episodes.filter((episode) => episode.cause?.weakness === weakness).length;
   const support = finding.losses ? bases[weakness] : [];
+  const isUntested = finding.source === "model" && !finding.in_losses;
   return h(
     "article.card.weakness",
     h("div.rank", findings.indexOf(finding) + 1),
     h(
       "div",
-      h("h3", { title: `The agent ${meanings[weakness]}.` }, titled(weakness)),
+      h("h3", { title: meanings[weakness] && `The agent ${meanings[weakness]}.` }, titled(weakness)),
       h("p", finding.summary),
       h("ul", evidence.slice(0, EVIDENCE_SHOWN).map(citation)),
       evidence.length > EVIDENCE_SHOWN && folded("more", "More steps", () => h("ul", evidence.slice(EVIDENCE_SHOWN).map(citation))),
     ),
     h(
       "div.small.support",
-      h("b", finding.losses ? `Cause of ${number(finding.losses)} of ${losses(lost)}` : "Not shown to cause a loss"),
+      h("b", finding.losses ? `Cause of ${number(finding.losses)} of ${losses(lost)}` : isUntested ? "Read by the model, and not tested" : "Not shown to cause a loss"),
       support.map(([basis, times]) => h("div.soft", support.length > 1 ? `In ${number(times)}, ${basis}.` : `${titled(basis)}.`)),
-      shareBar("Seen in losses", finding.in_losses, lost, "bad"),
-      shareBar("Seen in wins", finding.in_wins, episodes - lost, "good"),
+      finding.in_losses + finding.in_wins > 0 && [shareBar("Seen in losses", finding.in_losses, lost, "bad"), shareBar("Seen in wins", finding.in_wins, won, "good")],
       finding.wasted_steps > 0 && h("div.soft", `${count(finding.wasted_steps, "step")} wasted`),
       h("div", separated([viewable > 0 && linkTo({ cause: weakness }, `Read ${viewable < finding.losses ? `${number(viewable)} of these losses` : losses(viewable)}`), aimed > 0 && aimedLink(weakness, aimed)])),
     ),
