@@ -190,7 +190,9 @@ def test_a_harness_shows_its_words_code_curve_and_witness(rigged, visit):
     before, after = (f"{100 * side.rate:.0f}%" for side in (harness.measured.before, harness.measured.after))
     assert f"easier: {before} → {after}" in card.locator("summary").first.inner_text()
     assert f"+{int(after[:-1]) - int(before[:-1])} points" in card.inner_text()
-    assert f"in {harness.measured.after.rollouts} rollouts" in card.inner_text()
+    assert harness.measured.after.method == "posterior"
+    assert f"from its {harness.measured.after.rollouts} rollouts and those of nearby settings" in card.inner_text()
+    assert f"With it, at this and nearby settings: {harness.weakness.summary}" in card.inner_text()
     assert str(harness.witness[-1]) in card.inner_text()
     assert card.locator(".plot .mark.before").count() == len(harness.measured.curve) > 0
 
