@@ -25,8 +25,7 @@ nav:
       - guides/test.md
       - guides/harnesses.md
       - guides/report.md
-      - evolve.md
-      - curriculum.md
+      - guides/train.md
       - guides/trainers.md
       - guides/skills.md
       - guides/agents.md
@@ -48,5 +47,6 @@ nav:
       - formats.md
   - Results:
       - results/rigger.md
+      - results/learning.md
       - results/environments.md
       - results/speed.md

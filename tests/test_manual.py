@@ -144,8 +144,15 @@ def test_the_support_desk_is_rigged_as_shown(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("elsewhere")
-def test_the_loop_of_the_curriculum_page_runs():
-    exec(blocks("docs/curriculum.md", "python")[0], {})
+def test_harnesses_are_rigged_for_training_and_trained_on(capsys):
+    assert list(map(main, commands("docs/guides/train.md#Fixed harnesses"))) == [0, 0]
+    assert "harnessed - original" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("elsewhere")
+def test_the_loop_of_the_training_page_runs():
+    exec(blocks("docs/guides/train.md", "python")[0], {})
     assert not list(Path().iterdir()), "without `out`, a curriculum leaves no files"
 
 

@@ -31,6 +31,6 @@ def test_the_python_example_runs(models, capsys):
 
 
 def test_the_generated_arm_runs(models, capsys):
-    (command,) = (command for command in commands("docs/evolve.md") if "--generated" in command)
+    (command,) = (command for command in commands("docs/guides/train.md") if "--generated" in command)
     assert main(command) == 0
     assert "rigged - generated" in capsys.readouterr().out
