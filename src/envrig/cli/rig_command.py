@@ -55,6 +55,8 @@ def _show(result: RigResult, output: Output) -> None:
     above = any(task.outcome == "in_band" and (task.after or 0) > high for task in result.tasks)
     fine = "with no steps to save" if steps else f"already in {'or above ' * above}the band {low:g} to {high:g}"
     output.line(f"{counts['rigged']} rigged{made}, {counts['in_band']} {fine}, {counts['gave_up']} given up.", "bold")
+    if counts["gave_up"] and result.run:
+        output.line("For each task given up, the report counts its refused drafts and says what to try next.")
     calls = sum(task.designer_calls for task in result.tasks)
     errors = f" ({result.errors:,} more ended in errors, which are in no rate)" if result.errors else ""
     played = f"{result.episodes:,} episodes of {result.agent}{errors}"
