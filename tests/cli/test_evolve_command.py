@@ -83,6 +83,4 @@ def test_a_dry_run_trains_nothing(evolve):
 def test_with_no_options_rigging_wins_on_house(evolve):
     code, result, _ = evolve("--json")
     assert code == 0
-    assert (
-        result["differences"]["rigged-original"]["held_out"]["success_rate"] > 0.2
-    )  # three seeds give a wide interval
+    assert result["differences"]["rigged-original"]["held_out"]["interval"][0] > 0
