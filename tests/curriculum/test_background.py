@@ -74,6 +74,23 @@ def test_other_tasks_are_played_while_one_waits_for_the_designer():
     asyncio.run(run())
 
 
+@pytest.mark.parametrize("pauses", [False, True])
+def test_draws_that_outrun_the_rigger_bring_a_warning(pauses, monkeypatch):
+    monkeypatch.setattr("envrig.curriculum.background._WATCHED", 10)
+
+    async def run():
+        async with Curriculum(env=Corridor, limit=1, band=(0, 1), background=True) as curriculum:
+            await group(curriculum, "first", WINNER)
+            await until(lambda: curriculum.state()["shared"].get("reports"))
+            for key in range(10):
+                await curriculum.draw(key)
+                for _ in range(10 * pauses):
+                    await asyncio.sleep(0)
+            return curriculum.warnings
+
+    assert ["cannot keep up" in warning for warning in asyncio.run(run())] == ([] if pauses else [True])
+
+
 def test_closing_gives_up_a_draft_and_stores_every_reported_group(tmp_path):
     async def run():
         settings = {"env": Corridor, "limit": 1, "designer": (designer := Slow()), "out": tmp_path}

@@ -18,6 +18,12 @@ from envrig.design.brief import Aim
 _MOST_AHEAD = 1024
 _MOST_UNRECORDED = 2048
 """Reported groups that may wait to be recorded. Past that, `report` waits, or memory would grow without bound."""
+_WATCHED = 1000
+"""Draws in a row. The user is warned if most of them found no pick ready."""
+_BEHIND = (
+    "The curriculum cannot keep up, so most groups get a random task with its last harness, or with none. Use a "
+    "quicker designer, or fewer groups a second."
+)
 _RECORDING, _PICKING = 0, 1
 """Priorities: the rigger should know every reported group before it drafts."""
 
@@ -80,6 +86,7 @@ class BackgroundCurriculum(BaseCurriculum):
         self._ahead: deque[Pick] = deque()
         self._preparing = 0
         self._groups_out = 0
+        self._found_ready: list[bool] = []
         self._last: dict[str, Setting] = {}
         """The harness that the rigger last gave each task."""
         self._named_draws: dict[str, bool] = {}
@@ -97,11 +104,20 @@ class BackgroundCurriculum(BaseCurriculum):
                 jobs.add(_PICKING, partial(self._prepare_named, name))
             self._named_draws[name] = design
             return self._with_last_harness(self._tasks[name])
+        self._warn_if_behind()
         pick = self._ahead.popleft() if self._ahead else self._with_last_harness(self._random.choice(self._listed))
         if len(self._ahead) + self._preparing < min(self._groups_out, _MOST_AHEAD):
             self._preparing += 1
             jobs.add(_PICKING, partial(self._prepare, design))
         return pick
+
+    def _warn_if_behind(self) -> None:
+        if self._shared.steps:  # before the first report there is nothing to prepare from
+            self._found_ready.append(bool(self._ahead))
+        if len(self._found_ready) == _WATCHED:
+            if sum(self._found_ready) < _WATCHED / 2:
+                self._config.warn(_BEHIND)
+            self._found_ready.clear()
 
     def _save_draw(self, key: str, drawn: Group, task: Task) -> None:
         """In the background only jobs change a task, and they store it."""
