@@ -1,9 +1,10 @@
-"""What tests of workspaces share: a stand-in for Docker and Podman, and a look at this machine's processes."""
+"""What tests of workspaces share: real engines, a stand-in for Docker, and a look at this machine's processes."""
 
 import json
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -30,7 +31,7 @@ if verb != "run":
 parser = argparse.ArgumentParser(allow_abbrev=False)
 for flag in "rm interactive read-only".split():
     parser.add_argument(f"--{flag}", action="store_true")
-for flag in "name network hostname log-driver memory memory-swap pids-limit workdir entrypoint init".split():
+for flag in "name network hostname log-driver memory memory-swap pids-limit shm-size workdir entrypoint init".split():
     parser.add_argument(f"--{flag}")
 for flag in "cap-add cap-drop security-opt ulimit tmpfs mount env".split():
     parser.add_argument(f"--{flag}", action="append", default=[])
@@ -80,6 +81,25 @@ def require_bubblewrap():
         Workspace(engine="bubblewrap")
     except InputError as error:
         pytest.skip(str(error))
+
+
+def require_podman(monkeypatch):
+    """Point Podman at the settings and storage that .ci/podman-setup made, away from the user's own."""
+    if not (folder := os.environ.get("ENVRIG_TEST_PODMAN")):
+        pytest.skip("needs Podman: run .ci/podman-setup FOLDER, and set ENVRIG_TEST_PODMAN=FOLDER")
+    for name, file in {"CONF": "containers", "STORAGE_CONF": "storage", "REGISTRIES_CONF": "registries"}.items():
+        monkeypatch.setenv(f"CONTAINERS_{name}", f"{folder}/{file}.conf")
+    for name in "CONTAINER_HOST", "CONTAINER_CONNECTION":
+        monkeypatch.delenv(name, raising=False)
+
+
+def podman(*words):
+    return subprocess.run(["podman", *words], stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def containers():
+    """Podman's containers, running or not."""
+    return podman("ps", "--all", "--format", "{{.Names}}").split()
 
 
 def children():

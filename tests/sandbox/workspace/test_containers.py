@@ -1,4 +1,4 @@
-"""The commands sent to Docker and Podman, and the refusals. No real engine is asked: each test makes its own."""
+"""The commands sent to Docker and Podman, and the refusals. Each test makes a stand-in for the engine."""
 
 import json
 import shutil

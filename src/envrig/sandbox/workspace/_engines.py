@@ -1,5 +1,6 @@
 """Finds the engine that works on this machine, by trying it."""
 
+import os
 import shutil
 import sys
 from functools import cache
@@ -50,7 +51,8 @@ def find_engine(name: str, for_image: bool) -> Engine:
 def _probe(name: str, program: str) -> Engine | str:
     """The engine, or why it does not start."""
     if name != "bubblewrap":
-        return Container(program).fault() or Container(program)
+        container = Container(os.path.abspath(program), is_podman=name == "podman")
+        return container.fault() or container
     fault = ""
     for engine in bubblewraps(program):
         try:

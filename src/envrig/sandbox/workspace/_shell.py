@@ -57,6 +57,7 @@ class Shell:
         passed: Sequence[int] = (),
         watch: Callable[[int], Stop | None] = lambda _: None,
         remove: Callable[[], object] = lambda: None,
+        cwd: str | None = None,
     ) -> None:
         self._watch, self._remove = watch, remove
         # A socket, unlike a pipe, cannot be opened again through /proc. Its own session keeps it from the terminal.
@@ -68,6 +69,7 @@ class Shell:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 env=variables,
+                cwd=cwd,
                 pass_fds=passed,
                 start_new_session=True,
             )

@@ -2,6 +2,7 @@
 # A request is the line "MARK SCRIPT_BYTES INPUT_BYTES" and those bytes; a blank line interrupts the running script.
 # The answer is the script's output, then MARK and the exit code on one line.
 [ $$ = 1 ] || exit 70 # only as the first process of its own namespace may it signal all the others
+ulimit -c 0 # here, since Podman's --ulimit would discard the user's default_ulimits
 exec 3<&0 2>/dev/null
 while read -r mark script_bytes input_bytes; do
     [ -n "$mark" ] || continue
