@@ -11,6 +11,8 @@ from envrig.core.types import Action
 from envrig.curriculum.task import Task
 from envrig.design.brief import Aim, Brief, Miss
 from envrig.diagnosis import UNEXPLAINED, Analysis, Cause, EnvProfile, Finding, exposure
+from envrig.diagnosis.actions import Role
+from envrig.harness.roles import CHECKING
 from envrig.harness.dial import resolve
 from envrig.harness.spec import Harness, Leg, Target
 
@@ -116,7 +118,17 @@ def _without_secrets(
     reference: Sequence[Action] | None,
     profile: EnvProfile,
 ) -> list[Finding]:
-    """An agent that has won has played the secret solution, so no finding may quote more than a tool's name."""
+    """An agent that has won has played the secret solution, so no finding may quote more than a tool's name.
+
+    The exception is a checking program, if it is well known or the goal names it.
+    """
+    checks = {
+        action.kind_pattern
+        for episode in episodes.values()
+        for action in map(profile.normalizer, episode.actions)
+        if action.is_script and action.role is Role.CHECK
+        if (program := action.kind.rpartition(" ")[2]) in CHECKING or program in episode.goal
+    }
     tools = {action.tool for episode in episodes.values() for action in episode.actions}
     tools.update(action.tool for action in reference or ())
 
@@ -129,7 +141,7 @@ def _without_secrets(
             summary=f"The agent {profile.weaknesses[finding.weakness]}.",
             evidence=tuple(replace(evidence, text="") for evidence in finding.evidence),
             action=of_tools(finding.action),
-            first=of_tools(finding.first),
+            first=finding.first if finding.first in checks else of_tools(finding.first),
             mismatch=None,
         )
         for finding in findings

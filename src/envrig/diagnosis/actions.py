@@ -77,7 +77,7 @@ class NormalizedAction:
         """A regular expression for every action of this kind."""
         if not self.is_command:
             program = self.kind.removeprefix(self.tool).strip()
-            return rf"^{_escape(self.tool)}\(" + (rf".*\b{program}\b" if program else "")
+            return rf"^{_escape(self.tool)}\(" + (rf".*\b{_escape(program)}\b" if program else "")
         # In RE2, which kit contracts use, a word is made of ASCII alone.
         return f"^{_escape(self.kind)}" + (r"\b" if self.kind.isascii() and self.kind.isalnum() else "")
 
@@ -163,8 +163,10 @@ def _program(script: str) -> str | None:
     if ">" in script[:400].replace("2>", "") or "\n" in script.strip():
         return None
     words = script[:400].rpartition("&&")[2].split()
-    program = next((word for word in words if word not in _LAUNCHERS), "").rpartition("/")[2]
-    return program if program in CHECKING or program in READING else None
+    program = next((word for word in words if word not in _LAUNCHERS and word not in _SHELLS), "")
+    program = program.rpartition("/")[2]
+    is_check_script = program.endswith(".sh") and _role_by_name(program) is Role.CHECK  # such as run_tests.sh
+    return program if is_check_script or program in CHECKING or program in READING else None
 
 
 def _is_long(value: object) -> bool:
