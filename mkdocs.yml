@@ -30,6 +30,7 @@ nav:
       - guides/skills.md
       - guides/agents.md
       - guides/benchmarks.md
+      - guides/harbor.md
       - guides/mcp.md
       - guides/duels.md
       - guides/connect.md

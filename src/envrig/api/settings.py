@@ -103,7 +103,7 @@ class EnvSettings(Settings):
     TITLE = "environment"
     env: Annotated[
         Several[EnvArg] | None,
-        Option("house (default), a benchmark, mcp:FILE, or py:FILE:NAME", metavar="NAME[:WHERE]"),
+        Option("house (default), a benchmark, harbor:DIR, mcp:FILE, or py:FILE:NAME", metavar="NAME[:WHERE]"),
     ] = None
     options: Annotated[Mapping[str, Any], Option("options of the environment", "-o")] = {}
     max_steps: Annotated[Count | None, Option("replace the environment's step budget")] = None

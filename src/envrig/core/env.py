@@ -32,6 +32,8 @@ class Env(ABC):
     """Whether a second instance may have to wait until the first is returned to the pool."""
     _one_episode_at_a_time: bool = False
     """Whether it always has to, since all instances share one state."""
+    _self_timed: Sequence[str] = ()
+    """The methods that enforce time limits of their own, and so are exempt from the run's time-out."""
     judges_reads: bool = False
     """Whether the verifier wants the reads of `solution()` too, so that one left out or made wrongly loses the task."""
     policy_rules: Sequence[Mapping[str, Any]] = ()

@@ -9,6 +9,7 @@ BUILT_IN = {
     "toy24": "envrig.envs.toy24:Toy24",
     "alfworld": "envrig.envs.alfworld:open_alfworld",
     "swebench": "envrig.envs.swebench:SweBench",
+    "harbor": "envrig.envs.harbor:Harbor",
     "spreadsheetbench": "envrig.envs.spreadsheetbench:SpreadsheetBench",
     "officeqa": "envrig.envs.officeqa:OfficeQA",
     "webshop": "envrig.envs.webshop:WebShop",
@@ -24,7 +25,11 @@ ENTRY_POINTS = "envrig.envs"
 
 CHOICES_OPTIONS = {"authored": {"choices": True}}
 """Options that make an environment offer choices, which it otherwise withholds since they show much of a solution."""
-DIGESTS = {"authored": "envrig.duels.pool:digest_of", "mcp": "envrig.envs.mcp:digest_of"}
+DIGESTS = {
+    "authored": "envrig.duels.pool:digest_of",
+    "harbor": "envrig.envs.harbor._tasks:digest_of",
+    "mcp": "envrig.envs.mcp:digest_of",
+}
 """For environments whose files the user may edit: a function from the `WHERE` of `NAME:WHERE` to a digest of them."""
 _CLASSES = {
     **{name: BUILT_IN[name] for name in ("house", "toy24", "bfcl")},

@@ -12,7 +12,7 @@ from envrig.core.errors import EnvLost, EpisodeError, InputError
 from envrig.core.playthrough import describe
 from envrig.core.threads import Worker
 from envrig.core.types import Action, Choice, Observation, Tokens, Verdict
-from envrig.runtime.child_process import ChildProcess, Request
+from envrig.system.child_process import ChildProcess, Request
 
 _CLOSE_SECONDS = 10.0
 _START_SECONDS = 60.0
@@ -26,7 +26,7 @@ class Hosted(Env):
     lost = False
 
     @abstractmethod
-    def _send(self, method: str, args: tuple[object, ...], timeout: float) -> _Answer:
+    def _send(self, method: str, args: tuple[object, ...], timeout: float | None) -> _Answer:
         """Run `_Host.call` on the environment's thread or in its process."""
 
     def __init__(self, make: Callable[[], Env], timeout: float) -> None:
@@ -40,7 +40,7 @@ class Hosted(Env):
             raise
 
     def _call(self, method: str, *args: object, timeout: float | None = None) -> Any:
-        timeout = timeout or self._timeout
+        timeout = None if method in self._self_timed else timeout or self._timeout
         if self.lost:
             raise EnvLost("The environment hung or crashed in an earlier call.")
         try:
@@ -103,7 +103,7 @@ class InThread(Hosted):
         self._worker, self._host = Worker(), _Host()
         super().__init__(make, timeout)
 
-    def _send(self, method: str, args: tuple[object, ...], timeout: float) -> _Answer:
+    def _send(self, method: str, args: tuple[object, ...], timeout: float | None) -> _Answer:
         future = self._worker.submit(self._host.call, method, args)
         # A TimeoutError that the environment raises is not a hang, and its sys.exit() must not end the run.
         if isinstance(error := future.exception(timeout), TimeoutError | SystemExit):
@@ -130,7 +130,7 @@ class InProcess(Hosted):
         self._child = ChildProcess(_serve, _CLOSE_SECONDS)
         super().__init__(make, timeout)
 
-    def _send(self, method: str, args: tuple[object, ...], timeout: float) -> _Answer:
+    def _send(self, method: str, args: tuple[object, ...], timeout: float | None) -> _Answer:
         try:
             reply = self._child.send(_dumps((method, args))).result(timeout)
         except ConnectionError as error:

@@ -32,6 +32,7 @@ class SweBench(ToolEnv):
 
     max_steps = 250
     secret_solution = True
+    _self_timed = ("evaluate",)
     local_options = ("recipes", "train", "images", "engine", "test_seconds", "memory_mb")
     about = (
         f"The agent fixes a reported issue in a Python repository at {TESTBED}. bash runs a command there, with no "
@@ -51,7 +52,7 @@ class SweBench(ToolEnv):
         needs_submit: bool = False,
         deterministic: bool = True,
         command_seconds: float = 120,
-        test_seconds: float = 270,
+        test_seconds: float = 1800,
         memory_mb: int = 4096,
     ) -> None:
         if where is None:

@@ -14,7 +14,7 @@ from functools import cache, lru_cache
 from pathlib import PurePosixPath
 from typing import Any
 
-from envrig.core.args import arg, env_arg
+from envrig.core.args import env_arg
 from envrig.core.errors import EpisodeError, InputError
 from envrig.envs.swebench._git import apply_changes, apply_published, files_of
 from envrig.envs.swebench._testbed import END, START, Testbed
@@ -177,6 +177,6 @@ def _grading() -> Any:
 
 def _stop_reasons() -> dict[str, str]:
     return {
-        "time": f"the tests run out of time (raise {env_arg('test_seconds')}, and {arg('timeout')} to twice that)",
+        "time": f"the tests run out of time (raise {env_arg('test_seconds')})",
         "memory": f"the tests run out of memory (raise {env_arg('memory_mb')})",
     }

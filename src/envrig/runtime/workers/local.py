@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterator
 
 from envrig.core.threads import Worker, call_on
-from envrig.runtime.child_process import ChildProcess, Request
+from envrig.system.child_process import ChildProcess, Request
 from envrig.runtime.workers.server import WorkerServer
 
 

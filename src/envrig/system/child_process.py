@@ -24,7 +24,7 @@ pipes = os.dup(0), os.dup(1)
 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 os.dup2(2, 1)
 sys.path[:], sys.argv[1:] = sys.argv[1:], []
-from envrig.runtime.child_process import receive
+from envrig.system.child_process import receive
 from {module} import {name}
 {name}(receive(*pipes, {grace}))
 """
@@ -41,13 +41,15 @@ class ChildProcess:
     """Runs `serve(requests)` in a new interpreter, which does not run the parent's `__main__` again.
 
     Threads read and write the pipes, so a child that hangs never blocks the caller. Once its input is closed, the child
-    has `grace` seconds to exit.
+    has `grace` seconds to exit. With `own_session`, a signal to the parent's process group does not reach it.
     """
 
-    def __init__(self, serve: Callable[[Iterator[Request]], None], grace: float) -> None:
+    def __init__(self, serve: Callable[[Iterator[Request]], None], grace: float, own_session: bool = False) -> None:
         program = _PROGRAM.format(module=serve.__module__, name=serve.__name__, grace=grace)
         command = [sys.executable, "-c", program, *map(str, sys.path)]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=own_session
+        )
         assert self._process.stdin
         self.pid = self._process.pid
         self._stdin = self._process.stdin

@@ -1,0 +1,3 @@
+FROM docker.io/library/debian:stable-slim
+COPY app /app
+WORKDIR /app
