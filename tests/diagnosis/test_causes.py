@@ -189,6 +189,8 @@ def test_a_faulty_rules_file_is_refused_with_its_line(log, tmp_path, text, messa
         (Action("get_review", {"id": 1}), "read"),
         (Action("bash", {"command": "cd app && python -m pytest -x", "timeout": 9}), "check"),
         (Action("bash", {"command": "cat a > b"}), "write"),
+        (Action("bash", {"command": "bash ./run_tests.sh"}), "check"),
+        (Action("bash", {"command": "./deploy.sh"}), "write"),
     ],
 )
 def test_a_role_is_guessed_from_the_name(action, role):

@@ -1,6 +1,7 @@
 """Harbor's tasks in real Podman containers."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+import yaml
 from docs_examples import ROOT, commands
 from engines import containers, eventually, require_podman, running
 
@@ -54,7 +56,7 @@ def test_the_shell_keeps_files_and_servers_and_limits_time_output_and_memory(mak
             'echo 42 > answer; cd /; X=1; sleep 600 & echo $! > /tmp/pid; echo "é\'$MODE"; echo err >&2; cat; exit 3'
         )
         assert bash(env, first) == "é'a b\nerr\n[Exit code 3.]"
-        assert bash(env, 'kill -0 $(cat /tmp/pid) && echo "$PWD[$X]"; ls /sys/class/net') == "/app[]\nlo\n"
+        assert bash(env, 'kill -0 $(cat /tmp/pid) && echo "$PWD[$X]"; ls /sys/class/net') == "/app[]\nlo"
         assert bash(env, "echo before; sleep 600") == "before\n[The command was stopped: it ran out of time.]"
         long = bash(env, "printf head; seq 100000; printf tail")
         assert (long[:6], long[-11:], "bytes left out" in long, len(long) < 17_000) == ("head1\n", "100000\ntail", 1, 1)
@@ -68,9 +70,9 @@ def test_tests_and_solution_are_out_of_reach_even_after_a_verdict_and_a_written_
     look = "ls /tests /solution 2>&1 | grep -c 'No such file'"
     with closing(Harbor(make_task(), **OPTIONS)) as env:
         env.reset("answer", 0)
-        assert bash(env, f"echo 1 > /logs/verifier/reward.txt; touch kept; {look}") == "2\n"
+        assert bash(env, f"echo 1 > /logs/verifier/reward.txt; touch kept; {look}") == "2"
         assert env.evaluate() == Verdict(False, 0)
-        assert bash(env, f"ls; {look}") == "kept\n2\n"
+        assert bash(env, f"ls; {look}") == "kept\n2"
 
 
 def test_a_prebuilt_image_gets_the_environments_files_and_each_phase_its_user(make_task):
@@ -150,5 +152,11 @@ def test_the_manuals_commands_find_the_planted_lapse_and_keep_the_solution_secre
         assert main(words) == 0
         printed.append(capsys.readouterr().out)
     _, diagnosis, _, stress = printed
-    print(*printed)
+    assert "1. unchecked_finish" in diagnosis
     (file,) = Path("runs/rigged/harnesses").iterdir()
+    harness = yaml.safe_load(file.read_text(encoding="utf-8"))
+    assert harness["weakness"]["name"] == "unchecked_finish"
+    assert re.search(harness["components"][0]["contract"]["params"]["first"], "bash(./check.sh)")
+    assert "witness" not in harness
+    assert "-exec sed" not in "".join([*printed, str(harness), Path("runs/rigged/report.html").read_text("utf-8")])
+    assert "timeout" in stress

@@ -12,8 +12,8 @@ from envrig.curriculum.task import Task
 from envrig.design.brief import Aim, Brief, Miss
 from envrig.diagnosis import UNEXPLAINED, Analysis, Cause, EnvProfile, Finding, exposure
 from envrig.diagnosis.actions import Role
-from envrig.harness.roles import CHECKING
 from envrig.harness.dial import resolve
+from envrig.harness.roles import CHECKING
 from envrig.harness.spec import Harness, Leg, Target
 
 _MAJORITY = 0.5

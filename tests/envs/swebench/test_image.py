@@ -43,4 +43,4 @@ def test_the_gold_patch_resolves_an_instance_in_its_image_and_another_change_doe
     result = envrig.evaluate(agent="reference", rollouts=1, out=tmp_path / "run", **where)
     assert (result.success_rate, result.errors) == (1, 0)
     episode = envrig.play([Action("bash", {"command": "touch NOTES; git log --format=%s; ls /sys/class/net"})], **where)
-    assert (episode.steps[0].shown.text, episode.won) == ("Initial commit\nlo\n", False)
+    assert (episode.steps[0].shown.text, episode.won) == ("Initial commit\nlo", False)

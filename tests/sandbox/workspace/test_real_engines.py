@@ -1,4 +1,4 @@
-"""Real bubblewrap and real Podman. The files, the keys and the server that a command must not reach are all made here."""
+"""Real bubblewrap and Podman. The files, the keys and the server that a command must not reach are all made here."""
 
 import gc
 import os

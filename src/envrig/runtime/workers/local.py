@@ -6,8 +6,8 @@ import traceback
 from collections.abc import Iterator
 
 from envrig.core.threads import Worker, call_on
-from envrig.system.child_process import ChildProcess, Request
 from envrig.runtime.workers.server import WorkerServer
+from envrig.system.child_process import ChildProcess, Request
 
 
 class LocalWorker(ChildProcess):

@@ -1,6 +1,5 @@
 """Finds the engine that works on this machine, by trying it."""
 
-import os
 import shutil
 import sys
 from functools import cache
@@ -51,7 +50,7 @@ def find_engine(name: str, for_image: bool) -> Engine:
 def _probe(name: str, program: str) -> Engine | str:
     """The engine, or why it does not start."""
     if name != "bubblewrap":
-        container = Container(os.path.abspath(program), is_podman=name == "podman")
+        container = Container(str(Path(program).absolute()), is_podman=name == "podman")
         return container.fault() or container
     fault = ""
     for engine in bubblewraps(program):
