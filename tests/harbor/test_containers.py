@@ -149,7 +149,8 @@ def test_the_manuals_commands_find_the_planted_lapse_and_keep_the_solution_secre
     monkeypatch.chdir(shutil.copytree(ROOT / "examples/harbor", tmp_path / "example"))
     printed = []
     for words in commands("docs/guides/harbor.md#Rig it"):
-        assert main(words) == 0
+        # One template, since each starts several containers.
+        assert main(["stock:timeout" if word == "stock" else word for word in words]) == 0
         printed.append(capsys.readouterr().out)
     _, diagnosis, _, stress = printed
     assert "1. unchecked_finish" in diagnosis
@@ -159,4 +160,4 @@ def test_the_manuals_commands_find_the_planted_lapse_and_keep_the_solution_secre
     assert re.search(harness["components"][0]["contract"]["params"]["first"], "bash(./check.sh)")
     assert "witness" not in harness
     assert "-exec sed" not in "".join([*printed, str(harness), Path("runs/rigged/report.html").read_text("utf-8")])
-    assert "timeout" in stress
+    assert re.search(r"timeout +1 +2/2 +1.00 +0.00", stress)
