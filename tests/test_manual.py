@@ -57,7 +57,7 @@ def test_every_command_shown_has_options_that_exist():
 
 def test_the_reference_is_what_its_script_writes():
     pages = runpy.run_path(str(ROOT / "docs/write_reference.py"))["pages"]()
-    kept = {page.name: page.read_text(encoding="utf-8") for page in (ROOT / "docs/reference").iterdir()}
+    kept = {name: text_of(f"docs/reference/{name}") for name in pages}
     assert kept == pages, "run python docs/write_reference.py"
 
 
@@ -138,7 +138,7 @@ def test_the_commands_of_a_walk_through_run(page, written):
 @pytest.mark.slow
 def test_the_support_desk_is_rigged_as_shown(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "examples/support_desk", tmp_path / "desk"))
-    rig, evaluate = commands("docs/extending/environment.md")
+    rig, evaluate = commands("docs/extending/environment.md#A larger example")
     assert (main([*rig, "--limit", "2"]), main(evaluate)) == (0, 0)
 
 

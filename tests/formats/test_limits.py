@@ -1,4 +1,4 @@
-"""Input past the limits of docs/formats.md."""
+"""Input past the limits of docs/reference/formats.md."""
 
 import json
 import subprocess

@@ -1,4 +1,4 @@
-"""Bounds on what comes in from files and environments. docs/formats.md lists every limit."""
+"""Bounds on what comes in from files and environments. docs/reference/formats.md lists every limit."""
 
 import os
 import stat

@@ -1,4 +1,4 @@
-"""The real mcp-server-git, with the commands of docs/guides/mcp.md and the example's scripted agents."""
+"""The real mcp-server-git, with the manual's commands and the example's scripted agents."""
 
 import json
 import os
@@ -20,8 +20,8 @@ pytestmark = pytest.mark.slow
 pytest.importorskip("mcp_server_git")
 psutil = pytest.importorskip("psutil")
 
-PAGE = "docs/guides/mcp.md"
-EVAL, DIAGNOSE, RIG, STOCK = commands(f"{PAGE}#Rig it")
+PAGE = "docs/extending/environment.md"
+EVAL, DIAGNOSE, RIG, STOCK = commands(f"{PAGE}#Rig an MCP server")
 ENV = ("--env", "mcp:mcp.yaml")
 
 
@@ -52,7 +52,7 @@ def git(*arguments):
 def test_the_file_that_init_writes_plays_the_manuals_task_on_a_copy_of_the_repository(run):
     git("init", "-b", "main", "repo")
     git("-C", "repo", "commit", "--allow-empty", "-m", "Start")
-    init, idle, reference = commands(f"{PAGE}#Write the file")
+    init, idle, reference = commands(f"{PAGE}#An MCP server")
     run(*init)
     written = Path("mcp.yaml").read_text()
     server, tasks = blocks(PAGE, "yaml")[0].split("tasks:")

@@ -108,7 +108,7 @@ class Task(_Data):
 
 
 class Settings(_Data):
-    """The keys of the file, which docs/guides/mcp.md describes."""
+    """The keys of the file, which docs/extending/environment.md describes."""
 
     format: Literal[1] = 1
     command: Words = ()
