@@ -26,6 +26,7 @@ nav:
       - guides/harnesses.md
       - guides/report.md
       - guides/train.md
+      - guides/language-model.md
       - guides/trainers.md
       - guides/agents.md
       - guides/benchmarks.md

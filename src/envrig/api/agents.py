@@ -31,8 +31,14 @@ _SIMPLE: dict[str, Agent] = {"reference": simple.reference, "random": simple.ran
 
 
 def is_free(agent: object) -> bool:
-    """Whether an agent is a built-in one that calls no model. A user's agent is assumed to cost money."""
-    return isinstance(agent, Learner) or (isinstance(agent, str) and agent.partition(":")[0] in {"learner", *_SIMPLE})
+    """Whether an agent is a built-in one that calls no model's API. A user's agent is assumed to cost money."""
+    built_in = isinstance(agent, str) and agent.partition(":")[0] in {"learner", *_SIMPLE}
+    return built_in or isinstance(agent, Learner) or is_hf(agent)
+
+
+def is_hf(agent: object) -> TypeGuard[str]:
+    """Whether an argument names a local Hugging Face model. `hf:NAME@URL` is a served model."""
+    return isinstance(agent, str) and agent.startswith("hf:") and not is_model(agent)
 
 
 def names_model(given: object) -> bool:
@@ -57,10 +63,10 @@ def _is_built_in(given: object) -> TypeGuard[str]:
 def require_agent(agent: object, role: str = "agent") -> None:
     if not isinstance(agent, str) or agent in {"learner", *_SIMPLE} or agent.startswith(("py:", "learner:")):
         return
-    if not is_model(agent):
+    if not is_model(agent) and not is_hf(agent):
         raise InputError(
             f"{arg(role, agent.partition('://')[0])}: no such agent. Choose learner, learner:FILE, reference, random, "
-            "idle, py:FILE:NAME, or a model such as openai/NAME or NAME@URL."
+            "idle, hf:NAME, py:FILE:NAME, or a model such as openai/NAME or NAME@URL."
         )
 
 
@@ -104,6 +110,12 @@ class AgentFactory:
             local = LlmAgent(model, settings.action_format)
             key = f"{agent} {options}" if isinstance(agent, str) else uuid4().hex
             return NamedAgent(model.name, PerProcessAgent(local, key, remake), role, is_model=True)
+        if is_hf(agent):
+            from envrig.train.hf.agent import HfAgent
+
+            load = partial(HfAgent.load, agent.removeprefix("hf:"))
+            here = load()
+            return NamedAgent(here.name, PerProcessAgent(here, here.name, load), role)
         if agent == "learner":
             agent = practised(self._envs)
         elif isinstance(agent, str) and agent.startswith("learner:"):

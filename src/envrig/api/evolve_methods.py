@@ -1,13 +1,13 @@
 """The ways in which `evolve`'s agent can learn: the learner's weights, skills, or a trainer of the user's."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
 from envrig.agents.learner import Learner
-from envrig.api.agents import is_free, names_model
+from envrig.api.agents import is_free, is_hf, names_model
 from envrig.api.evolve_settings import MAX_ROLLOUTS, EvolveSettings
 from envrig.api.rigger import ROUNDS, Rigger, RiggerSettings, designer_for
 from envrig.api.run import RunContext
@@ -46,6 +46,8 @@ def method_for(
     """What a resumed run must keep the same, whether no model is called, and the method once the run is open."""
     if settings.trainer is not None:
         learning = _by_own_trainer(settings)
+    elif is_hf(settings.agent):
+        learning = _by_adapter(settings, settings.agent)
     else:
         player = ready.agents.player(_start(ready, settings, experiment))
         learning = (_by_weights if isinstance(player.agent, Learner) else _by_skills)(
@@ -64,7 +66,7 @@ def method_for(
             rigging=lambda envs: rigger.config(runner, envs, rule, stored["agent"], **limits),
         )
 
-    return stored, learning.name == "weights" and rigger.is_free, method
+    return stored, learning.name in ("weights", "adapters") and rigger.is_free, method
 
 
 def _start(ready: RunContext, settings: EvolveSettings, experiment: ExperimentConfig) -> Any:
@@ -88,21 +90,39 @@ def _by_weights(ready: RunContext, settings: EvolveSettings, experiment: Experim
     _refuse_unused(
         settings, "a model or your own agent, not for the learner", "inducer", "max_rollouts", "check_skills"
     )
-    rates, entropy = RATES, ENTROPY if settings.entropy is None else settings.entropy
+    entropy = ENTROPY if settings.entropy is None else settings.entropy
+    rates, factory = _at_rates(settings, RATES, lambda r: PolicyTrainer(player.agent, r, settings.metric, entropy))
+    stored: dict[str, Any] = {"agent": player.name, "learning_rate": rates}
+    stored |= {} if entropy == ENTROPY else {"entropy": entropy}
+    return _Learning("weights", "learners", stored, factory, None)
+
+
+def _by_adapter(settings: EvolveSettings, agent: str) -> _Learning:
+    from envrig.train.hf import trainer as hf
+    from envrig.train.hf.agent import HfAgent
+
+    _refuse_unused(settings, "an agent that learns by skills", "inducer", "max_rollouts", "check_skills")
+    start, entropy = HfAgent.load(agent.removeprefix("hf:")), settings.entropy or 0.0
+    rates, factory = _at_rates(settings, hf.RATES, lambda r: hf.HfTrainer(start, r, settings.metric, entropy))
+    stored = {"agent": start.name, "learning_rate": rates, "entropy": entropy}
+    return _Learning("adapters", "adapters", stored, factory, None)
+
+
+def _at_rates(
+    settings: EvolveSettings, rates: Mapping[Arm, float], trainer_at: Callable[[float], Trainer]
+) -> tuple[Mapping[Arm, float], Callable[[Runner], TrainerFactory]]:
+    """The learning rates, by default `rates`, and what makes each arm's trainer at its rate."""
     if given := listed(settings.learning_rate):
         rates = {"original": given[0], "rigged": given[-1]}
 
     def factory(runner: Runner) -> TrainerFactory:
         def make(arm: Arm, seed: int) -> tuple[Trainer, GroupPlayer]:
-            rate = rates["rigged" if arm in ("rigged", "untargeted") else "original"]
-            trainer = PolicyTrainer(player.agent, rate, settings.metric, entropy)
+            trainer = trainer_at(rates.get("rigged" if arm == "untargeted" else arm, rates["original"]))
             return trainer, DirectPlayer(runner, trainer, seed)
 
         return make
 
-    stored: dict[str, Any] = {"agent": player.name, "learning_rate": rates}
-    stored |= {} if entropy == ENTROPY else {"entropy": entropy}
-    return _Learning("weights", "learners", stored, factory, None)
+    return rates, factory
 
 
 def _by_own_trainer(settings: EvolveSettings) -> _Learning:
@@ -131,7 +151,7 @@ def _by_skills(
 ) -> _Learning:
     if is_free(settings.agent):
         raise InputError(
-            f"{arg('agent', player.name)} cannot learn. Give learner, learner:FILE, a model or py:FILE:NAME."
+            f"{arg('agent', player.name)} cannot learn. Give learner, learner:FILE, hf:NAME, a model or py:FILE:NAME."
         )
     _refuse_unused(settings, f"the learner, and {player.name} learns by skills", "learning_rate", "entropy")
     inducer, source = ready.agents.model(_inducer(settings), "inducer"), ready.skill_source

@@ -71,7 +71,7 @@ class EvolveSettings(RunSettings):
     ] = tuple(KINDS)
     rerig: Annotated[bool, Option("whether harnesses change as the agent learns")] = True
     learning_rate: Annotated[
-        Several[Positive], Field(max_length=2), Option("the learner's: for both arms, or original, rigged", nargs="+")
+        Several[Positive], Field(max_length=2), Option("one for all arms, or original's, then rigged's", nargs="+")
     ] = ()
     entropy: Annotated[
         Weight | None,

@@ -187,9 +187,9 @@ class RunSettings(TaskSettings, FolderSettings, WorkerSettings, BudgetSettings):
     """Which tasks are played, by which agent, and where the run is kept."""
 
     TITLE = "agent"
-    agent: Annotated[AgentArg, Option("learner, learner:FILE, reference, random, idle, py:FILE:NAME, or a model")] = (
-        "learner"
-    )
+    agent: Annotated[
+        AgentArg, Option("learner, learner:FILE, reference, random, idle, hf:NAME, py:FILE:NAME, or a model")
+    ] = "learner"
     action_format: Annotated[ActionFormat, Option("how a model gives its actions")] = "tools"
     skills: Annotated[
         PathArg | None, Option("a folder of skills; the agent is shown the five that best fit its goal", metavar="DIR")

@@ -133,7 +133,7 @@ def _took_no_step(episodes: Sequence[Episode]) -> InputError:
     message = "The agent took no step on many tasks in a row, so there is nothing to learn from."
     if episodes and episodes[-1].first.choices is None:
         message += (
-            f" The learner picks among an observation's `choices`, and {episodes[-1].task} offers none: in its place, "
-            f"give {arg('agent')} a model or py:FILE:NAME."
+            f" The learner or an hf: agent picks among an observation's `choices`, and {episodes[-1].task} offers "
+            f"none: in its place, give {arg('agent')} a model or py:FILE:NAME."
         )
     return InputError(message)
