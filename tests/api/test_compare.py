@@ -135,6 +135,22 @@ def test_other_settings_are_said_and_other_environments_refused(play, tmp_path):
         envrig.compare(a, a, report=tmp_path / "a/run.sqlite")
 
 
+def test_results_are_compared_as_their_folders_are(tmp_path):
+    a, b = (envrig.evaluate(env=Quiz, agent=agent(loses=lost), out=tmp_path / str(len(lost))) for lost in (ALL, ()))
+    assert envrig.compare(a, b) == envrig.compare(a.run, b.run)
+    with pytest.raises(envrig.InputError, match=r"^A run that was kept in memory .* with out="):
+        envrig.compare(a, envrig.evaluate(env=Quiz, agent=agent()))
+    with pytest.raises(envrig.InputError, match="run_b=3: it should be a run's folder"):
+        envrig.compare(a, 3)
+
+
+def test_a_bare_run_against_a_harnessed_one_is_refused_with_that_cause(play):
+    contract = {"contract": {"kit": "fail_first_try"}}
+    harness = envrig.Harness(env="Quiz", task="q0", components=[contract])
+    with pytest.raises(envrig.InputError, match="harness: was none, now given"):
+        envrig.compare(play("a", agent()), play("b", agent(), harness=harness))
+
+
 def test_runs_of_the_first_release_are_compared_or_refused(tmp_path):
     rig, duel = (shutil.copytree(ROOT / "tests/formats/v1" / name, tmp_path / name) for name in ("rig", "duel"))
     result = envrig.compare(rig, rig)

@@ -110,6 +110,16 @@ def test_a_wrong_demonstration_file_is_refused_with_the_place(content, message, 
 
 
 @pytest.mark.slow
+def test_a_run_as_demonstrations_is_refused_with_an_export_that_works(hopeless, desk, clerk, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    envrig.evaluate(env=desk, agent=clerk("mended"), task=TASK, out="good")
+    with pytest.raises(InputError, match="is a run") as refusal:
+        hopeless(demos="good")
+    assert main(str(refusal.value).split("`")[1].split()[1:]) == 0
+    assert len(hopeless(demos="wins.jsonl").harnesses) == 1
+
+
+@pytest.mark.slow
 def test_a_pass_mark_travels_in_the_harness_to_its_witness_and_to_eval(desk, clerk):
     agent = load_object(clerk("Clerk").removeprefix("py:"))(gives_up=1.0, forgets_the_rest=1.0)
     (harness,) = envrig.rig(env=desk, agent=agent, task=TASK, success_at=0.5).harnesses

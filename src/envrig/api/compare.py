@@ -4,39 +4,59 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, PlainValidator
 
 from envrig.api.compare_result import ComparedTask, ComparedWeakness, Comparison, UnpairedTask
 from envrig.api.compare_runs import MeasuredRun
 from envrig.api.keywords import Option, Settings, takes
 from envrig.api.report import report_file
+from envrig.api.rig_result import RigResult
 from envrig.api.settings import PathArg
+from envrig.core.args import arg
 from envrig.core.errors import InputError
 from envrig.harness.describe import describe
 from envrig.report.comparison import write_comparison
+from envrig.runtime.eval_result import EvalResult
 from envrig.runtime.paired import ALPHA, Difference, Pair, Tally, changed_pairs, pair_interval
 from envrig.runtime.store import Store, differences, run_folder
 
 _ENV_SETTINGS = ("env", "options", "max_steps", "success_at")
 
 
+def _folder(run: object) -> Path:
+    """The folder of a run that is given by its path or by its result."""
+    if isinstance(run, EvalResult | RigResult):
+        if run.run is None:
+            raise InputError(
+                f"A run that was kept in memory cannot be compared. Give each run a folder with {arg('out')}."
+            )
+        run = run.run
+    if not isinstance(run, str | PathLike):
+        raise ValueError("it should be a run's folder, or a result of `evaluate` or `rig`")
+    return run_folder(Path(run))
+
+
+RunArg: TypeAlias = Annotated[PathArg | EvalResult | RigResult, PlainValidator(_folder)]
+
+
 class CompareSettings(Settings):
-    run_a: Annotated[PathArg, Option("the run before the change", metavar="RUN_A")] = Field(kw_only=False)
-    run_b: Annotated[PathArg, Option("the run after it", metavar="RUN_B")] = Field(kw_only=False)
+    run_a: Annotated[RunArg, Option("the run before the change", metavar="RUN_A")] = Field(kw_only=False)
+    run_b: Annotated[RunArg, Option("the run after it", metavar="RUN_B")] = Field(kw_only=False)
     report: Annotated[PathArg | None, Option("write an HTML report to this file", metavar="FILE")] = None
 
 
 @takes(CompareSettings)
 def compare(settings: CompareSettings) -> Comparison:
-    """Pair two runs by task and harness, and say whether B is better than A. Neither run is changed."""
+    """Pair two runs, as folders or results, by task and harness, and say whether B is better. Neither is changed."""
     report = report_file(settings.report)
     with ExitStack() as stack:
         runs = []
-        for folder in (run_folder(Path(path)) for path in (settings.run_a, settings.run_b)):
+        for folder in map(_folder, (settings.run_a, settings.run_b)):
             store = stack.enter_context(closing(Store.read(folder)))
             stack.enter_context(store.together())  # a consistent snapshot, since the run may still be going
             runs.append(MeasuredRun(folder, store))
@@ -99,6 +119,9 @@ def _pair(a: MeasuredRun, b: MeasuredRun) -> dict[str, Pair]:
         raise InputError(f"{a.folder} and {b.folder} count success differently. From the first to the second:{changes}")
     pairs = {key: Pair(a.tasks[key], tally, b.tallies[key]) for key, tally in a.tallies.items() if key in b.tallies}
     if not pairs:
+        bare = [all(map(run.is_bare, run.tallies)) for run in (a, b)]
+        if bare[0] != bare[1]:
+            changes += "\n  harness: was {}, now {}".format(*("none" if one else "given" for one in bare))
         raise InputError(
             f"{a.folder} and {b.folder} have no finished task in common. A pair needs the same environment, options, "
             f"task, task seed and harness. From the first to the second:{changes or ' no setting differs.'}"

@@ -13,6 +13,7 @@ from envrig.interop.logs import read_logs
 from envrig.interop.logs.files import LOG_SUFFIXES, files_in, values_in
 from envrig.interop.logs.values import lowered
 from envrig.runtime.pool import EnvPool
+from envrig.runtime.store import FILE_NAME, run_folder
 
 _TASKS = ("task", "task_id", "instance_id")
 _EXPECTED = 'A demonstration is {"task": ID, "actions": [...]}, or a log such as {"task": ID, "messages": [...]}.'
@@ -20,6 +21,11 @@ _EXPECTED = 'A demonstration is {"task": ID, "actions": [...]}, or a log such as
 
 def read_demonstrations(path: Path) -> dict[str, list[list[Action]]]:
     """Action lists by task, from a JSON or JSONL file or a folder of them. None is trusted until it has won."""
+    if (run_folder(path) / FILE_NAME).is_file():  # an export leaves out the episodes that play a secret solution
+        raise InputError(
+            f"{arg('demos', path)} is a run. Write its wins to a file with `envrig export {path} --wins --out "
+            "wins.jsonl`, and give that."
+        )
     found: defaultdict[str, list[list[Action]]] = defaultdict(list)
     for file in files_in(path, LOG_SUFFIXES):
         for task, actions in list(_action_lists(file)) or _logs(file):

@@ -27,7 +27,7 @@ _RESET_TESTS = 50
 class RigSettings(RiggerSettings, RunSettings):
     STORED = ("rounds", "rule", "objective", "metric", "focus", "band", "task_seed")
     max_rollouts: Annotated[
-        Count | None, Option(f"for each task (default {PAID_ROLLOUTS}, or {_FREE_ROLLOUTS} for agents that are free)")
+        Count | None, Option(f"for each task (default {PAID_ROLLOUTS}, or {_FREE_ROLLOUTS} for built-in agents)")
     ] = None
     rule: Annotated[Word[Literal["curve", "paper"]], Option("paper: accept on five rollouts, for comparison")] = "curve"
     for_training: Annotated[bool, Option("write harnesses to train on: short episodes near the weak step")] = False
