@@ -46,6 +46,7 @@ nav:
       - reference/formats.md
   - Results:
       - results/rigger.md
+      - results/stress.md
       - results/learning.md
       - results/environments.md
       - results/speed.md
