@@ -29,7 +29,8 @@ def room_of(request):
 
 @pytest.fixture
 def url(tmp_path):
-    with command("serve", "--curriculum", "--env", CORRIDOR, "--task", "3-a", "--out", tmp_path / "run") as url:
+    flags = ["--env", CORRIDOR, "--task", "3-a", "--designer", f"py:{Path(__file__).with_name('staging.py')}:Staging"]
+    with command("serve", "--curriculum", *flags, "--out", tmp_path / "run") as url:
         yield url
 
 
@@ -59,19 +60,20 @@ def test_the_default_runtime_is_local():
         assert resolve_env_config({"taskset": {"id": "envrig-verifiers"}, **more}).player.runtime.type == "subprocess"
 
 
-def test_groups_are_drawn_and_reported_so_that_losses_bring_a_harness(tmp_path, url):
+def test_groups_are_drawn_and_reported_so_that_losses_bring_a_stage_whose_turns_are_not_sampled(tmp_path, url):
     def script(request):
-        """Loses the bare task in its second room, and wins wherever a choice has been hidden."""
-        helped = request["messages"][1]["content"].count("\nopen ") < len(DOORS)
-        return opening(room_of(request), wrong=room_of(request) == 1 and not helped)
+        """Is wrong only in the first room, which the Stage plays."""
+        return opening(room_of(request), wrong=room_of(request) == 0)
 
     traces, requests = evaluate(tmp_path, url, script, "-n", "5", "-r", "4", "--max-concurrent", "1")
     rewards = [trace["rewards"]["verdict"]["score"] for trace in traces]
     assert (len(rewards), rewards[:4], max(rewards)) == (20, [0] * 4, 1)
     assert curriculum_counts(url)["groups_complete"] == 5
     assert not any("seed" in request for request in requests)
-    for trace in traces:  # one sequence for the trainer: the system prompt, then a prompt and a reply for each step
-        assert len(trace["nodes"]) == 1 + 2 * trace["metrics"]["steps"]
+    for trace in traces:  # one sequence for the trainer: the system prompt, then a prompt and a reply for each turn
+        sampled = [bool(node.get("sampled")) for node in trace["nodes"][2::2]]
+        assert sampled == ([False, True, True] if trace["metrics"]["success"] else [True])
+        assert len(trace["nodes"]) == 1 + 2 * len(sampled)
 
 
 def test_an_outage_is_no_loss_but_a_limit_on_turns_is_and_held_out_tasks_are_not_reported(tmp_path, url):
