@@ -116,7 +116,7 @@ async def train(variant, seed, experiment, runner):
 
 async def run(args):
     chosen = {"env": args.env, "split": args.split, "held_out": args.held_out, "harness": args.harness}
-    settings, given = read_given(EvolveSettings.of(chosen | {"options": args.options}))
+    settings, given = read_given(EvolveSettings.of(chosen | {"options": args.options, "sample": args.sample}))
     with open_envs(settings, given) as envs:
         experiment = experiment_of(envs, settings, given, args)
         for seed in experiment.seeds:
@@ -164,6 +164,7 @@ def main():
     parser.add_argument("--tuning", action="store_true")
     parser.add_argument("--options", type=json.loads, default={}, help="the environment's, as JSON")
     parser.add_argument("--split", nargs="+", default=[])
+    parser.add_argument("--sample", type=int)
     parser.add_argument("--held-out", nargs="+", default=[])
     parser.add_argument("--harness", help="a rig run. Every arm then starts from the practised learner, on its tasks")
     parser.add_argument("--steps", type=int, default=30_000)
