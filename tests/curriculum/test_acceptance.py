@@ -9,7 +9,7 @@ from docs_examples import ROOT
 
 import envrig
 from envrig import Action, Component, ContractSpec, Detection, Draft, Tied, ToolEnv, Verdict, tool
-from envrig.curriculum.effect import effect_of
+from envrig.curriculum.effect import doubt_about, effect_of
 from envrig.curriculum.outcome import Contrast
 from envrig.curriculum.posterior import Tally
 from envrig.design.brief import Aim, Miss
@@ -276,3 +276,9 @@ def test_where_resets_cost_a_rollout_takes_at_most_two(agent):
     assert result.harnesses
     assert result.resets == len(resets) <= 2 * result.episodes
     assert all(envrig.check(harness, env=Slow).ok for harness in result.harnesses)
+
+
+def test_a_setting_whose_own_rollouts_show_no_effect_is_warned_of():
+    control = Tally(1, 17)
+    assert "won 3 of 15, and 1 of 17" in doubt_about(Aim.EASIER, Contrast(control=control, harnessed=Tally(3, 15)))
+    assert not doubt_about(Aim.EASIER, Contrast(control=control, harnessed=Tally(25, 45)))

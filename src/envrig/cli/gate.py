@@ -35,7 +35,7 @@ def _name_weak_templates(least: float, result: EvalResult, output: Output) -> No
     """A gate on all episodes together can pass although the agent always loses under one template."""
     rates = {one.name: one.success_rate for one in result.templates}
     if weak := [f"{name} ({rate:.2f})" for name, rate in rates.items() if rate is not None and round(rate, 12) < least]:
-        output.complain(f"--fail-under {least:g} passes over all episodes, but these are below it: {', '.join(weak)}.")
+        output.complain(f"The overall rate meets --fail-under {least:g}, but these are below it: {', '.join(weak)}.")
 
 
 def _rate(text: str) -> float:

@@ -36,6 +36,17 @@ def effect_of(aim: Aim, own: Contrast, pooled: Sequence[Contrast]) -> Effect | M
     )
 
 
+def doubt_about(aim: Aim, own: Contrast) -> str:
+    """A warning, unless the rollouts of one setting show an effect by themselves. Its draft's may rest on others."""
+    if _p_value(aim, [own]) <= _ALPHA:
+        return ""
+    return (
+        f" Its effect was shown for the dial as a whole. At this setting the agent won {own.harnessed.wins:g} of "
+        f"{own.harnessed.rollouts:g}, and {own.control.wins:g} of {own.control.rollouts:g} without it, which chance "
+        "could explain. Measure it with more rollouts before you rely on it."
+    )
+
+
 def _p_value(aim: Aim, contrasts: Sequence[Contrast]) -> float:
     """Fisher's exact test, stratified by task. Sums of scores are rounded to whole wins."""
     tables = []

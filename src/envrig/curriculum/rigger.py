@@ -12,7 +12,8 @@ from envrig.core.threads import run_in_thread
 from envrig.curriculum.acceptance import Candidate, certified, tested_effect, with_more_rollouts
 from envrig.curriculum.causes import diagnose_task
 from envrig.curriculum.certifier import TaskCertifier
-from envrig.curriculum.outcome import Attempt, Kind, Outcome
+from envrig.curriculum.effect import doubt_about
+from envrig.curriculum.outcome import Attempt, Contrast, Kind, Outcome
 from envrig.curriculum.reference import find_reference
 from envrig.curriculum.reuse import DraftCache
 from envrig.curriculum.rollouts import AgentBroke, HarnessBroke
@@ -159,6 +160,9 @@ class _Drafting:
         band, reason = self.brief.band, None
         if self.brief.aim is not Aim.SHORTER and not band.holds(candidate.rate.rate):
             reason = f"No setting that tests {candidate.target.name} is in the band {band}, and this is the nearest."
+            task = self.certifier.task
+            own = Contrast(control=task.rollouts.tally(task.bare), harnessed=task.rollouts.tally(candidate.setting))
+            reason += doubt_about(self.brief.aim, own) if effect else ""
         return self.ended("rigged", harness=result, after=candidate.rate, reason=reason)
 
     def ended(self, kind: Kind, **result: Any) -> Outcome:
