@@ -72,6 +72,14 @@ async def test_groups_may_be_out_at_once_and_be_reported_late_twice_or_never():
 
 
 @in_a_loop
+async def test_help_takes_at_most_half_of_a_batch():
+    async with Curriculum(env=Corridor) as curriculum:
+        await turn(curriculum, "first", lost)
+        batch = [await curriculum.draw(n) for n in range(8)]
+    assert [bool(harness.components) for harness in batch] == [True, False] * 4
+
+
+@in_a_loop
 async def test_a_restart_changes_nothing(tmp_path):
     async def train(groups, **where):
         async with Curriculum(env=Corridor, limit=3, **where) as curriculum:

@@ -286,6 +286,7 @@ class BaseCurriculum:
         steps = sum(len(episode.steps) for episode in played.values())
         shared.steps += steps
         shared.helped_steps += steps * helped
+        shared.just_helped = False
         shared.offers_choices |= any(episode.first.choices for episode in played.values())
         if self._config.designer is None:
             return True

@@ -21,6 +21,8 @@ Rig: TypeAlias = Callable[[Task], Awaitable[Setting]]
 _FIRST_WAVE, _LARGEST_WAVE = 4, 32
 _HELPED_SHARE = 0.3
 """Of the agent's steps, at most. The rest go to whole tasks, which is what it is examined on."""
+_MOST_SCANNED = 256
+"""Tasks that a draw looks through for one that needs help."""
 _REVISITED = 0.2
 """The chance that the tour stops at a task whose rate is above the band."""
 
@@ -52,9 +54,12 @@ class Scheduler:
             lost = self._tasks.get(shared.retries.pop())
             if lost and not await knows_a_win(lost) and not (setting := await rig(lost)).is_bare:
                 return Pick(lost, setting)
-        while self._may_help() and (needy := [task for task in self._tasks.values() if self._needs_help(task)]):
+        # Steps count once they are reported, so help could fill a whole batch. It gets every other draw at most.
+        may_help, shared.just_helped = self._may_help() and not shared.just_helped, False
+        while may_help and (needy := list(filter(self._needs_help, self._some_tasks(rng)))):
             task = rng.choice(needy)
             if await knows_a_win(task) and not (setting := await rig(task)).is_bare:
+                shared.just_helped = True
                 return Pick(task, setting, helped=True)
             task.state.no_help = True
         while (task := self._next_stop()).state.aim is Aim.HARDER:
@@ -76,6 +81,10 @@ class Scheduler:
 
     def _may_help(self) -> bool:
         return self._shared.helped_steps <= _HELPED_SHARE * self._shared.steps
+
+    def _some_tasks(self, rng: Random) -> Sequence[Task]:
+        tasks = list(self._tasks.values())
+        return tasks if len(tasks) <= _MOST_SCANNED else rng.sample(tasks, _MOST_SCANNED)
 
     def _needs_help(self, task: Task) -> bool:
         if task.state.no_help:

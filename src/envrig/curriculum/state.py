@@ -72,6 +72,8 @@ class SharedState(BaseModel):
     """The kinds of action that have ended a win."""
     steps: int = 0
     helped_steps: int = 0
+    just_helped: bool = False
+    """Whether the last draw was of help, with no group reported since."""
     usual_rate: float | None = None
     """A moving average of the rate of groups without help."""
     usual_dial: float = 1 / 3
