@@ -4,10 +4,10 @@
     python benchmarks/evolve_arms.py alfworld:DIR --out FOLDER --harness RUN --steps 30000 original harnessed
 
 A variant is ARM[+solutions][@RATE[,ENTROPY]]. It is that arm of `envrig evolve --no-solutions`, or with `+solutions`
-of plain `envrig evolve`, run alone so that each can have its own rate and entropy bonus. `cloned` is a control that
-imitates the solutions. An arm is examined when all of its steps reach the budget, as with `--charge all`, and again
-when the agent's do. With --tuning, every fourth training task is examined, and no held-out task is opened. Several
-processes may share one FOLDER.
+of plain `envrig evolve`, run alone so that each can have its own rate and entropy bonus, which here is 0 unless
+given. `cloned` is a control that imitates the solutions. An arm is examined after the group in which all of its steps
+reach the budget, and again when the agent's do. With --tuning, every fourth training task is examined, and no held-out
+task is opened. Several processes may share one FOLDER.
 """
 
 import argparse

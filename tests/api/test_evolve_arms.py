@@ -129,3 +129,20 @@ def test_a_harness_that_plays_a_held_out_task_is_refused():
     )
     with pytest.raises(InputError, match="held-out split"):
         envrig.evolve(harness=chained)
+
+
+@pytest.mark.slow
+def test_every_arm_trains_under_the_task_seed_of_the_harnesses(monkeypatch):
+    seeds, reset = set(), Post.reset
+
+    def noting_reset(self, task, seed):
+        seeds.add(seed)
+        return reset(self, task, seed)
+
+    monkeypatch.setattr(Post, "reset", noting_reset)
+    given = {**SMALL, "steps": 50, "agent": Learner(), "arms": "original"}
+    given["harness"] = Harness(env="Post", task="book-mill", seed=3)
+    assert not envrig.evolve(**given).warnings
+    assert seeds == {3}
+    (warning,) = envrig.evolve(**given, task_seed=0).warnings
+    assert "the seed 3, and the other arms' tasks have 0" in warning

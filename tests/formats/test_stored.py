@@ -96,6 +96,18 @@ def test_a_curriculum_goes_on_from_its_state():
     assert drawn.components == harnesses[0].components
 
 
+@pytest.mark.slow
+def test_a_seed_that_is_added_to_an_evolve_run_gets_the_entropy_bonus_of_the_first(tmp_path, monkeypatch):
+    bonuses = []
+    monkeypatch.setattr(envrig.Learner, "update", lambda self, groups, rate, entropy: bonuses.append(entropy))
+    shutil.copytree(Path(__file__).parent / "v2/evolve", tmp_path / "old")
+    sizes = {"steps": 900, "limit": 2, "held_out_sample": 2, "checkpoints": 1}
+    for run, seeds, bonus in ("old", 2, 0), ("new", 1, 0.3), ("new", 2, 0.3):
+        bonuses.clear()
+        envrig.evolve(**sizes, seeds=seeds, arms="original", out=tmp_path / run)
+        assert set(bonuses) == {bonus}
+
+
 def test_an_evolve_run_of_version_2_keeps_what_it_learnt(tmp_path):
     run = shutil.copytree(Path(__file__).parent / "v2/evolve", tmp_path / "run")
     with closing(sqlite3.connect(run / "run.sqlite")) as database:

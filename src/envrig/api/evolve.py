@@ -45,7 +45,7 @@ async def evolve_async(settings: EvolveSettings) -> EvolveResult:
             solutions=settings.solutions,
             metric=settings.metric,
             generated=generated,
-            harnesses=for_training(given, train, held_out),
+            harnesses=for_training(given, train, held_out, ready.reporter.warn),
             arms=settings.all_arms,
             counts_all_steps=settings.charge == "all",
         )

@@ -1,6 +1,6 @@
 """`evolve --harness`: the given harnesses, and the tasks that they stand in for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -14,9 +14,11 @@ from envrig.runtime.tasks import read_harnesses
 
 
 def read_given(settings: EvolveSettings) -> tuple[EvolveSettings, list[Harness]]:
-    """The harnesses. Unless the settings choose tasks, they get those of the harnesses and of their `rig` runs."""
+    """The harnesses. Unless the settings choose tasks and a task seed, they get those of the harnesses and runs."""
     given = listed(settings.harness)
     harnesses = [harness for _, harness in read_harnesses(given)]
+    if len({harness.seed for harness in harnesses}) == 1 and "task_seed" not in settings.model_fields_set:
+        settings = settings.replace(task_seed=harnesses[0].seed)
     if not harnesses or settings.split or settings.task or settings.limit:
         return settings, harnesses
     rigged = [task for item in given if not isinstance(item, Harness) for task in _rigged_tasks(Path(item))]
@@ -24,7 +26,10 @@ def read_given(settings: EvolveSettings) -> tuple[EvolveSettings, list[Harness]]
 
 
 def for_training(
-    harnesses: Sequence[Harness], train: Sequence[Harness], held_out: Mapping[str, Sequence[Harness]]
+    harnesses: Sequence[Harness],
+    train: Sequence[Harness],
+    held_out: Mapping[str, Sequence[Harness]],
+    warn: Callable[[str], None],
 ) -> list[Harness]:
     """Those that are about a training task. One that plays a held-out task, even as a Chain's leg, is refused."""
     splits = {(bare.env.lower(), bare.task): split for split, tasks in held_out.items() for bare in tasks}
@@ -40,6 +45,12 @@ def for_training(
     kept = [harness for harness in harnesses if (harness.env.lower(), harness.task) in tasks]
     if harnesses and not kept:
         raise InputError(f"{arg('harness')}: none is about a training task. The first is for {harnesses[0].task!r}.")
+    for name, field in ("task_seed", "seed"), ("options", "options"), ("success_at", "success_at"):
+        if odd := [value for harness in kept if (value := getattr(harness, field)) != getattr(train[0], field)]:
+            warn(
+                f"A harness has the {field} {odd[0]!r:.100}, and the other arms' tasks have "
+                f"{getattr(train[0], field)!r:.100}. For a fair comparison, set {arg(name)} as it was for the harness."
+            )
     return kept
 
 

@@ -20,6 +20,7 @@ from envrig.runtime.recorded_model import RecordedModel
 from envrig.runtime.resolve import resolve
 from envrig.runtime.runner import NamedAgent, Runner
 from envrig.runtime.storable import code_digest
+from envrig.runtime.store import Store
 from envrig.train.config import Arm, ExperimentConfig
 from envrig.train.direct import DirectPlayer
 from envrig.train.loop import Method, TrainerFactory
@@ -90,11 +91,23 @@ def _by_weights(ready: RunContext, settings: EvolveSettings, experiment: Experim
     _refuse_unused(
         settings, "a model or your own agent, not for the learner", "inducer", "max_rollouts", "check_skills"
     )
-    entropy = ENTROPY if settings.entropy is None else settings.entropy
-    rates, factory = _at_rates(settings, RATES, lambda r: PolicyTrainer(player.agent, r, settings.metric, entropy))
+
+    def trainer_at(rate: float, store: Store) -> Trainer:
+        entropy = _default_entropy(store) if settings.entropy is None else settings.entropy
+        return PolicyTrainer(player.agent, rate, settings.metric, entropy)
+
+    rates, factory = _at_rates(settings, RATES, trainer_at)
     stored: dict[str, Any] = {"agent": player.name, "learning_rate": rates}
-    stored |= {} if entropy == ENTROPY else {"entropy": entropy}
+    stored |= {} if settings.entropy is None else {"entropy": settings.entropy}
     return _Learning("weights", "learners", stored, factory, None)
+
+
+def _default_entropy(store: Store) -> float:
+    """A run keeps the default that it began with. One that trained before there was a bonus has none."""
+    if (note := store.versioned("run", "entropy")) is None:
+        note = {"weight": 0.0 if store.notes("training") or store.notes("trainee") else ENTROPY}
+        store.put_versioned("run", "entropy", note)
+    return float(note["weight"])
 
 
 def _by_adapter(settings: EvolveSettings, agent: str) -> _Learning:
@@ -103,13 +116,13 @@ def _by_adapter(settings: EvolveSettings, agent: str) -> _Learning:
 
     _refuse_unused(settings, "an agent that learns by skills", "inducer", "max_rollouts", "check_skills")
     start, entropy = HfAgent.load(agent.removeprefix("hf:")), settings.entropy or 0.0
-    rates, factory = _at_rates(settings, hf.RATES, lambda r: hf.HfTrainer(start, r, settings.metric, entropy))
+    rates, factory = _at_rates(settings, hf.RATES, lambda r, _: hf.HfTrainer(start, r, settings.metric, entropy))
     stored = {"agent": start.name, "learning_rate": rates, "entropy": entropy}
     return _Learning("adapters", "adapters", stored, factory, None)
 
 
 def _at_rates(
-    settings: EvolveSettings, rates: Mapping[Arm, float], trainer_at: Callable[[float], Trainer]
+    settings: EvolveSettings, rates: Mapping[Arm, float], trainer_at: Callable[[float, Store], Trainer]
 ) -> tuple[Mapping[Arm, float], Callable[[Runner], TrainerFactory]]:
     """The learning rates, by default `rates`, and what makes each arm's trainer at its rate."""
     if given := listed(settings.learning_rate):
@@ -117,7 +130,7 @@ def _at_rates(
 
     def factory(runner: Runner) -> TrainerFactory:
         def make(arm: Arm, seed: int) -> tuple[Trainer, GroupPlayer]:
-            trainer = trainer_at(rates.get("rigged" if arm == "untargeted" else arm, rates["original"]))
+            trainer = trainer_at(rates.get("rigged" if arm == "untargeted" else arm, rates["original"]), runner.store)
             return trainer, DirectPlayer(runner, trainer, seed)
 
         return make
