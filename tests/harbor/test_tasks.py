@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+import envrig
 from envrig import InputError, Verdict
 from envrig.envs.harbor import Harbor, _messages
 from envrig.envs.harbor._tasks import digest_of
@@ -52,6 +53,12 @@ def test_a_task_gets_the_users_variable_only_if_it_is_passed(make_task, monkeypa
     with pytest.raises(InputError, match="reads your variable JUDGE_KEY"):
         Harbor(task)
     assert Harbor(task, pass_env="OTHER, JUDGE_KEY").tasks("all") == ["answer"]
+
+
+def test_a_harness_file_cannot_name_the_folder_whose_dockerfile_is_built(tmp_path):
+    harness = envrig.Harness(env="harbor", task="answer", options={"where": str(tmp_path)})
+    with pytest.raises(InputError, match="option 'where', a setting of this machine"):
+        envrig.check(harness, env="harbor")
 
 
 def test_a_byte_order_mark_and_windows_line_endings_leave_the_goal_as_it_is(make_task):

@@ -29,7 +29,7 @@ class Harbor(ToolEnv):
 
     max_steps = 100
     secret_solution = True
-    local_options = ("engine", "engine_options", "network", "pass_env", "check_tasks")
+    local_options = ("where", "engine", "engine_options", "network", "pass_env", "check_tasks")
     _self_timed = ("reset", "step", "evaluate", "_end_lease")
     about = (
         "The agent does a task in a Linux container. bash runs a command there; files and background processes last "
