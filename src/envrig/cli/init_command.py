@@ -49,7 +49,7 @@ def run(given: dict[str, Any], output: Output) -> int:
         draft = draft_file(given["mcp"], folder)
         _write(folder, {_MCP_FILE: "\n".join([*draft.lines, ""]).encode()}, [START] * draft.uses_start)
         state = f"put the server's starting files in {folder / START}, " * draft.uses_start
-        steps, notes = _MCP_NEXT, CAUTION
+        steps, notes = _MCP_NEXT, [*CAUTION, *draft.warnings]
         lead = f"Next, {state}fill in the blank keys ({', '.join(draft.blanks)}), and run:"
     else:
         _write(folder, {name: (files("envrig.cli") / "starter" / f"{name}.txt").read_bytes() for name in _FILES})

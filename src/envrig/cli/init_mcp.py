@@ -29,10 +29,11 @@ _PLAIN_WORD = re.compile(r"[\w@%+=:,./${}-]+")
 
 @dataclass(slots=True)
 class Draft:
-    """The file's lines, the keys that the user has to fill in, and whether it refers to the folder START."""
+    """The file's lines, the keys that the user has to fill in, warnings, and whether it refers to the folder START."""
 
     lines: list[str] = field(default_factory=list)
     blanks: list[str] = field(default_factory=lambda: ["goal", "check"])
+    warnings: list[str] = field(default_factory=list)
     uses_start: bool = False
 
 
@@ -91,6 +92,11 @@ def _add_command(draft: Draft, words: list[str], directory: Path) -> None:
     for n, path in paths.items():
         if n not in data or (data[n] != folder and directory.is_relative_to(data[n])):
             new = _anchored(path, directory)
+            if n in data:
+                draft.warnings.append(
+                    f"The command still names your own {data[n]}, which holds the checks and so is not copied. "
+                    "If the tools can read or change it, take it out of `command`."
+                )
         elif folder and (data[n] == folder or (data[n].is_relative_to(folder) and not holds_file)):
             new = str(Path(f"${{{EPISODE_DIR}}}", data[n].relative_to(folder)))
         else:

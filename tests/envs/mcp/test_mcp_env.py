@@ -217,7 +217,8 @@ def test_init_writes_a_file_whose_episodes_leave_the_users_data_alone(opened, ca
     Path("other.db").write_text("rows")
     command = f"{sys.executable} -S {os.environ['NOTES_SERVER']} start --db=other.db"
     assert main(["init", "--mcp", command]) == 0
-    assert "cannot be undone" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert ("cannot be undone" in printed, "still names your own" in printed) == (True, False)
     text = Path("mcp.yaml").read_text()
     assert "- count_calls  # read (guessed)" in text
     with pytest.raises(InputError, match="`goal` is missing"):
@@ -231,6 +232,12 @@ def test_init_writes_a_file_whose_episodes_leave_the_users_data_alone(opened, ca
     assert env.evaluate().success
     assert Path("start/list").read_text() == "milk"
     assert main(["init", "--mcp", command]) == 2
+
+
+def test_init_warns_of_a_folder_that_it_cannot_copy(capsys):
+    assert main(["init", "--mcp", f"{sys.executable} -S {os.environ['NOTES_SERVER']} . start"]) == 0
+    assert "${ENVRIG_FILE_DIR} ${ENVRIG_EPISODE_DIR}" in Path("mcp.yaml").read_text()
+    assert "still names your own" in capsys.readouterr().out
 
 
 def test_init_writes_nothing_if_the_server_does_not_start(capsys):

@@ -32,6 +32,7 @@ URL = "url: http://localhost/mcp"
         ("", [(COMMAND, "command: DEBUG=1 server")], "set DEBUG under `env`"),
         ("env: {KEY: '${NOT_SET_ANYWHERE}'}\n", [], "line 10: the environment variable NOT_SET_ANYWHERE is not set"),
         ("env: {VERSION: 1.10}\n", [], "line 10: `VERSION` is 1.1, but it should be a valid string"),
+        ("tools:\n  # - misbehave\n", [], "line 10: `tools` names no tool"),
         ("roles: {peek: look}\n", [], "line 10: `peek` is 'look', but it should be 'read'"),
         (f"{URL}\n", [], "line 10: give either `command`"),
         ("", [(COMMAND, URL)], "line 2: `folder` goes with `command`"),

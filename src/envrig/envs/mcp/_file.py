@@ -203,6 +203,8 @@ def read_file(where: str | PathLike[str]) -> McpFile:
     except ValidationError as error:
         raise input_error(document, error, {None: Settings, "tasks": Task, "reference": Call}) from None
     file = McpFile(settings, document, path.absolute().parent)
+    if settings.tools is None and "tools" in document.data:  # those left out as comments must not all come back
+        raise file.fault(("tools",), "`tools` names no tool. List those on offer, or remove the key to offer all.")
     _check_server(file)
     _check_folder(file)
     seen: dict[str, int] = {}
