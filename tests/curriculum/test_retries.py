@@ -3,6 +3,8 @@
 import asyncio
 import re
 
+from post import Post
+
 import envrig
 from envrig import Curriculum
 from envrig.design.components import name_of
@@ -59,6 +61,20 @@ def test_a_retry_that_wins_gives_the_task_its_known_win():
     (thinned,) = [part.contract for part in later.components if name_of(part) == "thin_choices"]
     assert thinned.params["keep"] == FETCH + WASH + PUT
     assert envrig.check(later).ok
+
+
+def test_where_resets_are_costly_a_retry_does_not_replay_the_action_that_ended_the_loss():
+    class Threaded(Post):
+        runs_in = "thread"
+
+    async def staged_after(plan):
+        async with Curriculum(env=Threaded, task="book-mill", solutions=False) as curriculum:
+            await curriculum.report(0, [envrig.play(plan, env=Threaded, harness=await curriculum.draw(0))] * 4)
+            return staged(await curriculum.draw(1))
+
+    start = ["wait here", "fetch book", "stamp book"]
+    assert asyncio.run(staged_after([*start, "ship farm"])) == start
+    assert asyncio.run(staged_after(["fetch lamp", "ship mill"])) == []
 
 
 def test_there_is_no_retry_where_stages_are_not_allowed():

@@ -29,12 +29,13 @@ def setback(brief: Brief, envs: EnvPool) -> Component | None:
 def direct_route(bare: Harness, loss: FurthestLoss, envs: EnvPool) -> Sequence[Action]:
     """The loss's milestones, each after as few of the steps before it as it needs. It ends at one that needs many.
 
-    Each try takes a reset, so where those are costly the loss is taken as it is.
+    Each try takes a reset, so where those are costly the loss is taken as it is, unless its last milestone ends it.
     """
     with envs.lease() as acquire:
         env = acquire(bare.env, bare.options)
         if env.runs_in != "inline":
-            return loss.actions
+            earlier = max(loss.milestones[:-1], default=-1)
+            return loss.actions if _play(env, bare, loss.actions) else loss.actions[: earlier + 1]
         route: list[Action] = []
         begin = 0
         for mark in loss.milestones:
