@@ -79,3 +79,7 @@ def test_where_resets_are_costly_a_retry_does_not_replay_the_action_that_ended_t
 
 def test_there_is_no_retry_where_stages_are_not_allowed():
     assert not any(map(staged, drawn_after(FETCH + PUT, FETCH + PUT, components="contract")))
+
+
+def test_there_is_no_retry_where_partial_scores_are_rewarded():
+    assert not any(harness.components for harness in drawn_after(FETCH + PUT, FETCH + PUT, metric="score"))

@@ -24,6 +24,8 @@ _RECORDED = 12
 _HINTS = 6
 _SPARE_RESETS = 3
 """Of a task's resets, for the run's reset test and a further draft."""
+_CHAIN_RESETS = 8
+"""For a Chain in training. Blind play of its long episodes would take more steps than the agent's groups."""
 _INSTANCES = 4
 _CHECK = TypeAdapter(Check)
 _NOTE = "certificate"
@@ -137,6 +139,8 @@ class TaskCertifier:
         key = f"{setting.id}/{len(wins)}"
         if not task.config.rule.settles:
             known |= {"hints": [_after_stage(setting.harness, hint) for hint in hints], "played": wins}
+            if self.harder and all(part.chain for part in setting.harness.components):
+                known["resets"] = _CHAIN_RESETS
         if (left := self.resets_left) is not None:
             played = list(task.rollouts.episodes(setting).values())
             instances = 1 if task.traits.takes_turns else task.config.runner.concurrency

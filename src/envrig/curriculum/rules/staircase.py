@@ -164,7 +164,9 @@ def may_retry(task: Task) -> bool:
     """Whether the designer can start a group where one of the task's losses got to."""
     config = task.config
     may_stage = "stage" in config.components and task.traits.deterministic
-    return may_stage and task.shared.offers_choices and isinstance(config.designer, SearchDesigner)
+    # With partial scores a lost group teaches as it is, and a retry that none wins gets no certificate.
+    all_or_nothing = config.metric == "success"
+    return may_stage and all_or_nothing and task.shared.offers_choices and isinstance(config.designer, SearchDesigner)
 
 
 def seems_too_hard(task: Task) -> bool:
