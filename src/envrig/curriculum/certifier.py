@@ -24,7 +24,7 @@ _RECORDED = 12
 _HINTS = 6
 _SPARE_RESETS = 3
 """Of a task's resets, for the run's reset test and a further draft."""
-_CHAIN_RESETS = 8
+_CHAIN_RESETS = 16
 """For a Chain in training. Blind play of its long episodes would take more steps than the agent's groups."""
 _INSTANCES = 4
 _CHECK = TypeAdapter(Check)
