@@ -110,7 +110,8 @@ def encoder_for(model: FrozenModel, width: int) -> Encoder:
 
 def _matches(one: Text, other: Text) -> Array:
     """How well each word of one text matches each word of the other, from 0 to 1."""
-    return np.maximum(one.embeddings @ other.embeddings.T - _UNRELATED, 0) / (1 - _UNRELATED)
+    matches = np.maximum(one.embeddings @ other.embeddings.T - _UNRELATED, 0) / (1 - _UNRELATED)
+    return matches.astype(np.float32, copy=False)
 
 
 class Transcript:
