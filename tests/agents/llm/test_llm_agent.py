@@ -296,6 +296,14 @@ def test_the_text_format_lists_a_new_legs_tools():
     assert "- run: Run a command." in told(requests[1])
 
 
+def test_calls_that_were_not_run_are_left_out_of_the_history():
+    wait, win = (f'<action>{{"tool": "do", "args": {{"text": "{text}"}}}}' for text in ("wait", "win"))
+    closed = f"{wait}</action> Then I will use <action> again."
+    episode, (_, second, third) = play(Game(), [f"First: {wait}{win}", closed, win], "text")
+    assert (episode.won, len(episode.steps)) == (True, 3)
+    assert (second["messages"][-2]["content"], third["messages"][-2]["content"]) == (f"First: {wait}", closed)
+
+
 def test_an_unknown_format_is_refused():
     with pytest.raises(InputError, match="tools, text, choice"):
         LlmAgent(open_model("m@http://127.0.0.1/v1"), "json")

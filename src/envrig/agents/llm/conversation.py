@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from envrig.agents.llm.intents import ActionFormat, Offer
+from envrig.agents.llm.intents import ActionFormat, Offer, without_later_calls
 from envrig.agents.llm.templates import note
 from envrig.agents.llm.transcript import Transcript
 from envrig.core.episode import History
@@ -40,7 +40,11 @@ class Conversation(Transcript):
                 self._session.warn(note("cut_prompt_warning", self._model.name))
             self._last = offer, reply.tokens.input
         self._holds_reasoning |= bool(reply.reasoning and reply.calls)
-        self.messages.append(dict(reply.message))
+        message = dict(reply.message)
+        if offer.form == "text" and not reply.cut_off and isinstance(message.get("content"), str):
+            # A model that sees calls which were never run takes them for done, and writes more of them.
+            message["content"] = without_later_calls(message["content"])
+        self.messages.append(message)
         return reply
 
     def _was_cut(self, prompt_tokens: int) -> bool:

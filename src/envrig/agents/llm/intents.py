@@ -86,6 +86,14 @@ def intent_of(reply: Reply, offer: Offer) -> Action | PlainText | Finished | Unr
     return PlainText(text)
 
 
+def without_later_calls(text: str) -> str:
+    """The reply up to the end of the call that is run, if it leaves its tags open and goes on to further calls."""
+    if _ACTION.search(text) or not (call := _unclosed_call(text)):
+        return text
+    before, _, rest = text.partition(call)
+    return before + call if "<action>" in rest.lower() else text
+
+
 def _unclosed_call(text: str) -> str | None:
     """The first call after an <action> that is never closed, if its JSON is whole.
 
