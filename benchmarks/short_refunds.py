@@ -1,6 +1,6 @@
 """Refund requests of three steps, so short that a 3B model on one CPU thread can play all the stock templates.
 
-docs/results/stress.md gives the commands and the result.
+docs/results/stress.md gives the command and the result.
 """
 
 from envrig import Action, Observation, ToolEnv, Verdict, tool
