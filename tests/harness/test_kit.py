@@ -147,4 +147,4 @@ def test_each_kit_contract_describes_itself():
     for model in KIT.values():
         schema = model.model_json_schema()
         assert schema["properties"]
-        assert "\n" not in schema["description"]
+        assert "\n" not in schema["description"].partition("\n\n")[0], "the designer is shown the first line"
