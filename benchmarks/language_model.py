@@ -1,6 +1,6 @@
 """Tunes the `hf:` trainer on `house` without opening its held-out tasks.
 
-    python benchmarks/language_model.py --out FOLDER 0.3,0 0.6,0 0.6,0.3
+    python benchmarks/language_model.py --out FOLDER 0.6,0 1.1,0
 
 Each setting is RATE,ENTROPY, and every arm gets every setting. The training tasks that name a pear or a flask are the
 development set, since held-out goals too name things that no training goal does.
