@@ -306,7 +306,8 @@ class Counting:
 
 @pytest.mark.slow
 def test_a_trainer_of_your_own_starts_afresh_in_every_arm(tmp_path):
-    result = evolve(trainer=Counting(), seeds=2, rollouts=3, out=tmp_path)
+    # This trainer learns only from the steps that it takes itself, and a Stage would take the first.
+    result = evolve(trainer=Counting(), seeds=2, rollouts=3, components="contract", out=tmp_path)
     assert result.method == "Counting"
     assert max(result.arms["none"]["test"].by_seed) < 0.15 < min(result.arms["rigged"]["test"].by_seed)
     assert "stamp True" in Path(result.learned["rigged"][1]).read_text()
