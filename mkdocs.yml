@@ -48,6 +48,5 @@ nav:
       - results/rigger.md
       - results/stress.md
       - results/learning.md
-      - results/language-model.md
       - results/environments.md
       - results/speed.md

@@ -95,13 +95,13 @@ function hardestTasksView() {
   const arm = Object.keys(run.evolve.arms).at(-1);
   const never = run.tasks.filter((task) => task[arm]?.rate === 0);
   const words = `of ${count(run.tasks.length, "held-out task")} are never won ${arm === "none" ? "before training" : `after training in the ${arm} arm`}`;
-  const advice = "The learner's episodes are not kept. To see its weaknesses, run `envrig eval --agent learner:FILE` ";
+  const advice = "The held-out episodes are not kept. To see a trained agent's weaknesses, run `envrig eval --agent` ";
   return {
     answer: run.tasks.length ? [count(never.length, "task"), words] : ["Nothing yet", "No arm has been evaluated."],
     content: [
       run.tasks.length > 0 && h("p", `${number(never.length)} ${words}.`),
       never.length > 0 && folded("more", "Which ones", () => numbered(never.map((task) => task.task))),
-      h("p.soft", withCode(`${advice}with a file from this run's \`learners\` folder.`)),
+      h("p.soft", withCode(`${advice}with a value from \`learned\` in \`envrig evolve --json\`.`)),
     ],
   };
 }
