@@ -151,7 +151,7 @@ def test_without_solutions_the_environments_own_is_never_asked_for():
 
     for solutions in (False, True):
         sessions.clear()
-        result, _ = evolved(env=Watched, agent=watching(sessions), solutions=solutions, steps=150)
+        result, _ = evolved(env=Watched, agent=watching(sessions), solutions=solutions, components="contract")
         assert (bool(asked), result.spent["rigged"].search_steps > 0) == (solutions, True)
 
 
