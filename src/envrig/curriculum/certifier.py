@@ -163,14 +163,17 @@ class TaskCertifier:
 
 def _after_stage(harness: Harness, plan: Sequence[Action]) -> Sequence[Action]:
     """What is left of a plan that begins with the actions of the harness's Stage."""
-    staged = next((list(part.stage.actions) for part in resolve(harness) if part.stage), [])
+    return _after(next((list(part.stage.actions) for part in resolve(harness) if part.stage), []), plan)
+
+
+def _after(staged: list[Action], plan: Sequence[Action]) -> Sequence[Action]:
     return plan[len(staged) :] if list(plan[: len(staged)]) == staged else plan
 
 
 def _replaying(actions: Sequence[Action]) -> NamedAgent:
     async def agent(session: Session) -> None:
         staged = [effect.action for effect in session.privileged.staged]
-        for action in actions[len(staged) :] if list(actions[: len(staged)]) == staged else actions:
+        for action in _after(staged, actions):
             await session.step(action)
             if session.privileged.steps[-1].blocked:
                 await session.step(action)

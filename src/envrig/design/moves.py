@@ -38,11 +38,12 @@ def lead_in(brief: Brief) -> Component | None:
     return head_start(win if brief.weak_step is None else win[: brief.weak_step + 1])
 
 
-def thinning(brief: Brief) -> Component | None:
+def thinning(brief: Brief, share: Tied | None = None) -> Component | None:
     """Hides choices that are no part of the win."""
     if not brief.reference or not brief.offers_choices:
         return None
-    return kit("thin_choices", share=Tied(easy=0.98, hard=0), keep=list(dict.fromkeys(map(str, brief.reference))))
+    keep = list(dict.fromkeys(map(str, brief.reference)))
+    return kit("thin_choices", share=share or Tied(easy=0.98, hard=0), keep=keep)
 
 
 def reminder(brief: Brief, finding: Finding | None, weakness: str) -> Component | None:

@@ -7,11 +7,12 @@ from envrig.core.types import NEXT_LEG, Action
 from envrig.design.brief import Aim, Brief, Draft
 from envrig.design.components import head_start, kit, stage
 from envrig.design.explore import direct_route
+from envrig.design.moves import thinning
 from envrig.diagnosis import FurthestLoss
 from envrig.harness.spec import ChainSpec, Component, Leg, Tied
 from envrig.runtime.pool import EnvPool
 
-_THINNED, _THINNED_TO_CALIBRATE = Tied(easy=0.9, hard=0.5), Tied(easy=0.98, hard=0)
+_THINNED = Tied(easy=0.9, hard=0.5)
 _EXPLORING, _HABITS_HIDDEN = 0.3, 0.6
 _STEPS_PER_STEP, _SPARE_STEPS = 2, 4
 _FEWEST_RETRY_STEPS = 10
@@ -31,8 +32,7 @@ def training_drafts(brief: Brief, envs: EnvPool) -> Iterator[Draft]:
         return
     start = _approach(brief, win) if brief.offers_choices and "stage" in brief.components else ()
     staged = [stage(start, Tied(easy=len(start), hard=1) if start[1:] else None, as_turns=True)] if start else []
-    share = _THINNED_TO_CALIBRATE if brief.calibrated else _THINNED
-    thinned = [kit("thin_choices", share=share, keep=list(dict.fromkeys(map(str, win))))] if thins else []
+    thinned = [part] if thins and (part := thinning(brief, None if brief.calibrated else _THINNED)) else []
     if staged or thinned:
         yield Draft((*staged, *thinned, *_budget(brief, len(win) - len(start), len(win) - len(staged))), weakness)
 
