@@ -1,11 +1,10 @@
 """What the learner remembers within an episode. Playing and updating share it, so both see the same features."""
 
-from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
+from envrig.agents.episode_memory import EpisodeMemory
 from envrig.agents.learner.parsing import Option, label_of, parse_goal
-from envrig.core.episode import History
-from envrig.core.types import Choice, Observation
+from envrig.core.types import Choice
 
 START = "start"
 ChoiceStatus: TypeAlias = tuple[str, str, str]
@@ -39,32 +38,12 @@ class View(NamedTuple):
     statuses: list[ChoiceStatus]
 
 
-class Memory:
-    def __init__(self, goal: str, first: Observation, history: History | None = None) -> None:
-        """The turns that a Stage showed in `history` are remembered as the learner's own."""
-        opening, turns = history if history and history.turns else History(first)
-        self._begin((opening.goal or "") if turns else goal)
-        self._had_goal = True
-        self.see(opening)
-        for action, seen in turns:
-            self.did(action)
-            self.see(seen)
-
+class Memory(EpisodeMemory):
     def _begin(self, goal: str) -> None:
-        self.choices: Sequence[Choice] = ()
+        super()._begin(goal)
         self._goal = parse_goal(goal)
         self._progress = self._last = START
         self._tried: dict[str, str] = {}
-
-    def see(self, shown: Observation) -> None:
-        """Record an observation. One with a goal starts a new leg; one without choices keeps the previous choices."""
-        # Two legs may have the same goal, and an environment may repeat its goal in every observation.
-        if shown.goal is not None and not (self._had_goal and shown.goal == self._goal.text):
-            self._begin(shown.goal)
-        self._had_goal = shown.goal is not None
-        if shown.choices is not None:
-            self.choices = shown.choices
-        self._text = shown.text.lower()
 
     def did(self, choice: Choice) -> None:
         option = self._goal[label_of(choice)]
@@ -75,7 +54,7 @@ class Memory:
         self._tried[option.label] = "again" if self._tried.get(option.label) in ("once", "again") else "once"
 
     def view(self) -> View:
-        goal, text, tried = self._goal, self._text, self._tried.get
+        goal, text, tried = self._goal, self._text.lower(), self._tried.get
         options = [goal[choice if isinstance(choice, str) else label_of(choice)] for choice in self.choices]
         statuses = [
             (shape, tried(label, "never"), ("quoted" if label in text else "named") if tail in text else "absent")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from envrig.agents.episode_memory import EpisodeMemory
 from envrig.core.episode import History
 from envrig.core.types import Choice, Observation
 from envrig.train.hf.model import Array, FrozenModel, unit
@@ -114,47 +115,29 @@ def _matches(one: Text, other: Text) -> Array:
     return matches.astype(np.float32, copy=False)
 
 
-class Transcript:
+class Transcript(EpisodeMemory):
     """What the agent has seen and done in an episode. Playing and updating share it, so both get the same inputs."""
 
     def __init__(
         self, encoder: Encoder, instructions: str, goal: str, first: Observation, history: History | None
     ) -> None:
-        """The turns that a Stage showed in `history` count as the agent's own."""
         self._encoder, self._instructions = encoder, instructions
-        opening, turns = history if history and history.turns else History(first)
-        self._begin((opening.goal or "") if turns else goal)
-        self._had_goal = True
-        self.see(opening)
-        for action, seen in turns:
-            self.did(action)
-            self.see(seen)
+        super().__init__(goal, first, history)
 
     def _begin(self, goal: str) -> None:
-        self.choices: Sequence[Choice] = ()
-        self._goal = goal
+        super()._begin(goal)
         self._prompt = f"{self._instructions}\nGoal: {goal}\nNext action:".lstrip()
         self._memory = np.zeros((len(_DECAYS), 4 * self._encoder.width), np.float32)
         self._turns = 0
         self._last_taken: dict[str, int] = {}
 
-    def see(self, shown: Observation) -> None:
-        """Record an observation. One with a new goal starts a Chain's next leg; one without choices keeps the last."""
-        # Two legs may have the same goal, and an environment may repeat its goal in every observation.
-        if shown.goal is not None and not (self._had_goal and shown.goal == self._goal):
-            self._begin(shown.goal)
-        self._had_goal = shown.goal is not None
-        if shown.choices is not None:
-            self.choices = shown.choices
-        self._text = shown.text
-
-    def did(self, action: Choice) -> None:
-        self._memory = _DECAYS * self._memory + self._encoder.action(self._goal, str(action))
+    def did(self, choice: Choice) -> None:
+        self._memory = _DECAYS * self._memory + self._encoder.action(self._goal_text, str(choice))
         self._turns += 1
-        self._last_taken[str(action)] = self._turns
+        self._last_taken[str(choice)] = self._turns
 
     def view(self) -> View:
-        encoder, goal, width = self._encoder, self._goal, self._encoder.width
+        encoder, goal, width = self._encoder, self._goal_text, self._encoder.width
         labels = tuple(map(str, self.choices))
         sentences = tuple(_SENTENCE_END.split(self._text.strip())[-_MAX_SENTENCES:])
         actions = np.array([encoder.action(goal, label) for label in labels])
